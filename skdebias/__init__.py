@@ -1,0 +1,1 @@
+"""Recommenders that learn what people like, not what they were shown."""

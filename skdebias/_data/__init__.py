@@ -1,0 +1,1 @@
+"""The edge: frames and ids in, validated integer arrays out."""

@@ -1,0 +1,79 @@
+"""Refusals that name the cause: bad rows, bad parameters, and models too large for memory."""
+
+import math
+import os
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+
+def refuse_rows(bad: np.ndarray, name: str, problem: str, values: Any = None) -> None:
+    """Raise if any row is bad, naming the column, the count and the first such row."""
+    if not bad.any():
+        return
+    count, first = int(np.count_nonzero(bad)), int(np.argmax(bad))
+    shown = "" if values is None else f" ({np.asarray(values)[first : first + 1].tolist()[0]!r})"
+    raise ValueError(
+        f"{name} has {count} {'row' if count == 1 else 'rows'} with {problem}; "
+        f"the first is row {first}{shown}, counting from 0."
+    )
+
+
+def check_probabilities(values: np.ndarray, name: str) -> np.ndarray:
+    """Return propensities after checking that all lie in (0, 1]."""
+    refuse_rows(~((values > 0) & (values <= 1)), name, "a propensity outside (0, 1]", values)
+    return values
+
+
+def check_choice(value: Any, name: str, choices: Collection[str | None]) -> None:
+    """Refuse a parameter that is none of the listed options."""
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_count(value: Any, name: str, low: int = 1) -> None:
+    """Refuse a parameter that is not an integer of at least `low`."""
+    check_scalar(value, name, Integral, min_val=low)
+
+
+def check_number(
+    value: Any,
+    name: str,
+    low: float = 0.0,
+    high: float | None = None,
+    *,
+    closed: bool = True,
+    also: Collection[str | None] = (),
+) -> None:
+    """Refuse a parameter that is neither a finite number in range nor a keyword in `also`.
+
+    With ``closed=False`` the number must exceed `low`.
+    """
+    if also and isinstance(value, str | None):
+        if value not in also:
+            keywords = " or ".join(map(repr, also))
+            raise ValueError(f"{name} must be a number or {keywords}, not {value!r}.")
+        return
+    check_scalar(value, name, Real, min_val=low, include_boundaries="left" if closed else "neither")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value!r}.")
+    if high is not None:
+        check_scalar(value, name, Real, max_val=high)
+
+
+def check_memory(n_rows: int, n_components: int) -> None:
+    """Refuse, before allocating them, vectors and Gramians that this machine cannot hold."""
+    if not hasattr(os, "sysconf"):  # Windows never overcommits, so allocation fails at once
+        return
+    # Fitting holds about three float32 copies of the vectors and a few float64 Gramians.
+    needed = 12 * int(n_rows) * int(n_components) + 48 * int(n_components) ** 2
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > installed:
+        raise MemoryError(
+            f"Fitting {n_rows:,} vectors of {n_components:,} components needs about "
+            f"{needed / 2**30:,.1f} GiB of memory, and this machine has "
+            f"{installed / 2**30:,.1f} GiB. Lower n_components, or drop rare ids."
+        )

@@ -1,0 +1,205 @@
+"""Map the user's own ids, integers or strings, to row numbers and back."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from .._threads import SERIAL, Workers
+from .checks import refuse_rows
+
+_FEW = 32
+
+
+class Coded(NamedTuple):
+    """A column as int32 codes into its sorted, distinct ids."""
+
+    codes: np.ndarray
+    ids: np.ndarray
+
+    def values(self) -> np.ndarray:
+        """Return the id of each row."""
+        return self.ids[self.codes]
+
+
+@dataclass(frozen=True)
+class IdMap:
+    """Distinct ids in row order, as integers or Python strings, with the order that sorts them."""
+
+    ids: np.ndarray
+    sorter: np.ndarray
+
+    @classmethod
+    def of_sorted(cls, ids: np.ndarray) -> Self:
+        """Build the map of ids that are sorted and distinct, as `factorize` returns them."""
+        return cls(ids, np.arange(len(ids)))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: np.ndarray, name: str) -> np.ndarray:
+        """Return the int32 row of each id, or -1; ids of the other kind are an error."""
+        if len(ids) == 0 or len(self) == 0:
+            return np.full(len(ids), -1, dtype=np.int32)
+        if _kind(ids) != _kind(self.ids):
+            raise IdTypeError(
+                f"Type mismatch: {name} has {_kind(ids)} ids, such as {ids[:1].tolist()[0]!r}, "
+                f"but the known ids are of {_kind(self.ids)} type, such as "
+                f"{self.ids[:1].tolist()[0]!r}. Convert them to the same type."
+            )
+        # A cast may wrap around; the exact comparison below then rejects the match.
+        slots = self.ids.searchsorted(ids.astype(self.ids.dtype, copy=False), sorter=self.sorter)
+        rows = self.sorter[np.minimum(slots, len(self) - 1)]
+        return np.where(self.ids[rows] == ids, rows, -1).astype(np.int32)
+
+    def locate(self, column: Coded, name: str) -> np.ndarray:
+        """Return the row of each entry of a column, or -1."""
+        return self.find(column.ids, name)[column.codes]
+
+    def extended(self, ids: np.ndarray, name: str) -> Self:
+        """Append those of the sorted, distinct ids that are new; known ids keep their rows."""
+        new = ids[self.find(ids, name) < 0]
+        if len(new) == 0:
+            return self
+        joined = concatenate_ids([self.ids, new])
+        slots = joined[: len(self)].searchsorted(joined[len(self) :], sorter=self.sorter)
+        return type(self)(joined, np.insert(self.sorter, slots, np.arange(len(self), len(joined))))
+
+
+class IdTypeError(TypeError, ValueError):
+    """Integer ids were given where strings are known, or the reverse."""
+
+
+def concatenate_ids(parts: list[np.ndarray]) -> np.ndarray:
+    """Join ids of one kind without the detour through floats that int64 with uint64 takes."""
+    if np.result_type(*parts).kind == "f":
+        return _exact_integers([value for part in parts for value in part.tolist()], "The ids")
+    return np.concatenate(parts)
+
+
+def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
+    """Validate a 1-d array or series of ids, and code it."""
+    if isinstance(column, nw.Series):
+        refuse_rows(column.is_null().to_numpy(), name, "a missing id")
+        if not column.dtype.is_numeric() and len(column):
+            column = column.cast(nw.String) if _is_text(column) else column
+            distinct = column.unique()
+            ids = distinct.to_list()
+            codes = column.replace_strict(ids, list(range(len(ids))), return_dtype=nw.Int32)
+            return _sorted(codes.to_numpy(), _objects(ids), name)
+        column = column.to_numpy()
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column):
+        values = np.asarray(column)
+        low, high = values.min(), values.max()
+        if int(high) - int(low) < 2 * len(values) and values.itemsize >= 4:
+            return _factorize_dense(values, low, int(high) - int(low) + 1, workers)
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError as error:
+        raise ValueError(f"{name} must hold integer or string ids: {error}.") from error
+    refuse_rows(codes < 0, name, "a missing id (NaN or None)")
+    return _sorted(codes, np.asarray(distinct), name)
+
+
+def read_ids(values: Any, name: str) -> np.ndarray:
+    """Read one id, or any collection of ids, keeping order and repeats."""
+    if isinstance(values, str) or not hasattr(values, "__iter__"):
+        values = [values]
+    if isinstance(values, list) and 0 < len(values) <= _FEW:  # the common query, without pandas
+        if all(isinstance(value, str) for value in values):
+            return _objects([str(value) for value in values])
+        if all(isinstance(value, int | np.integer) for value in values):
+            return _exact_integers(values, name)
+    if not isinstance(values, np.ndarray | pd.Series | pd.Index):
+        values = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(values, pd.DataFrame):
+            raise ValueError(f"{name} must be one id or a list of ids, not a table.")
+        if not isinstance(values, nw.Series):
+            values = _objects(list(values))
+    if len(values.shape) > 1:
+        raise ValueError(f"{name} must be one id or a list of ids, not of shape {values.shape}.")
+    if isinstance(values, np.ndarray):
+        values = np.atleast_1d(values)
+        if values.dtype.kind in "iu":
+            return values
+    return factorize(values, name).values()
+
+
+def _factorize_dense(values: np.ndarray, low: np.integer, span: int, workers: Workers) -> Coded:
+    """Code integers from a narrow range through a table, which beats hashing severalfold."""
+    present = np.zeros(span, dtype=bool)
+    codes = np.empty(len(values), dtype=np.int32)
+
+    def mark(part: slice) -> None:
+        codes[part] = places = values[part] - low
+        present[places] = True
+
+    workers.slices(mark, len(values), 1 << 16)
+    if not present.all():
+        table = np.cumsum(present, dtype=np.int32) - 1
+        workers.slices(lambda part: np.copyto(codes[part], table.take(codes[part])), len(codes))
+    return Coded(codes, np.flatnonzero(present).astype(values.dtype) + low)
+
+
+def _sorted(codes: np.ndarray, distinct: np.ndarray, name: str) -> Coded:
+    ids = _normalise(codes, distinct, name)
+    # Python's sort compares strings several times faster than NumPy's does on objects.
+    order = (
+        np.array(sorted(range(len(ids)), key=ids.tolist().__getitem__), dtype=np.intp)
+        if ids.dtype == object
+        else np.argsort(ids)
+    )
+    rank = np.empty(len(ids), dtype=np.int32)
+    rank[order] = np.arange(len(ids))
+    return Coded(rank[codes], ids[order])
+
+
+def _normalise(codes: np.ndarray, distinct: np.ndarray, name: str) -> np.ndarray:
+    """Turn distinct values into integers or Python strings, or name the rows that are neither."""
+    if distinct.dtype.kind in "iu":
+        return distinct
+    if len(distinct) == 0:
+        return np.empty(0, dtype=np.int64)
+    values = distinct.tolist() if distinct.dtype.kind in "fbUTO" else list(distinct)
+
+    def refuse(bad: Any, problem: str) -> None:
+        if np.any(bad):
+            refuse_rows(np.asarray(bad)[codes], name, problem, distinct[codes])
+
+    text = np.array([isinstance(value, str) for value in values])
+    if text.all():
+        return _objects([str(value) for value in values])
+    numeric = np.array([isinstance(v, Real) and not isinstance(v, np.timedelta64) for v in values])
+    refuse(~text & ~numeric, "an id that is neither an integer nor a string")
+    if text.any():
+        rarer = text if text[codes].mean() < 0.5 else ~text
+        refuse(rarer, "an id of another type than the rest, so that integers and strings mix")
+    floats = np.array([v if isinstance(v, float | np.floating) else 0.0 for v in values])
+    refuse(~np.isfinite(floats), "a missing or infinite id (NaN or inf)")
+    refuse(floats != np.floor(floats), "a fractional id")
+    exact = 2.0 ** (np.finfo(distinct.dtype if distinct.dtype.kind == "f" else float).nmant + 1)
+    refuse(np.abs(floats) > exact, "a float id too large to be exact (read ids as integers)")
+    return _exact_integers(values, name)
+
+
+def _exact_integers(values: list[Any], name: str) -> np.ndarray:
+    integers = [int(value) for value in values]
+    try:
+        return np.array(integers, dtype=np.int64 if max(integers) < 2**63 else np.uint64)
+    except OverflowError as error:
+        raise ValueError(f"{name} has integers beyond 64 bits; pass them as strings.") from error
+
+
+def _objects(values: list[Any]) -> np.ndarray:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def _is_text(column: nw.Series) -> bool:
+    return column.dtype in (nw.Categorical, nw.Enum) and isinstance(column[0], str)
+
+
+def _kind(ids: np.ndarray) -> str:
+    return "string" if ids.dtype == object else "integer"

@@ -1,0 +1,107 @@
+"""Group the repeats among integer pairs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._kernels import grouping
+from .._threads import SERIAL, Workers
+
+RULES = {"sum": grouping.SUM, "max": grouping.MAX, "mean": grouping.MEAN}
+_BUCKET_SIZE = 1 << 15
+_MAX_BUCKETS = 1 << 11
+_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True)
+class PairGroups:
+    """Distinct pairs in sorted order; pair g came from ``order[starts[g]:starts[g + 1]]``."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    order: np.ndarray
+    starts: np.ndarray
+
+    def counts(self) -> np.ndarray:
+        """Return how often each pair occurs."""
+        return np.diff(self.starts)
+
+    def inverse(self) -> np.ndarray:
+        """Return, for each entry of the input, the number of its pair."""
+        result = np.empty(len(self.order), dtype=np.int32)
+        result[self.order] = np.repeat(np.arange(len(self.rows), dtype=np.int32), self.counts())
+        return result
+
+    def reduce(self, values: np.ndarray, rule: str, workers: Workers = SERIAL) -> np.ndarray:
+        """Return each pair's "sum", "max" or "mean" of one value per entry, as float64."""
+        values = np.ascontiguousarray(values, dtype=np.float64).view()
+        values.flags.writeable = False  # one compiled signature for every caller
+        out = np.empty(len(self.rows))
+
+        def reduce_part(part: slice) -> None:
+            starts = self.starts[part.start : part.stop + 1]
+            grouping.reduce_groups(values, self.order, starts, RULES[rule], out[part])
+
+        workers.slices(reduce_part, len(out))
+        return out
+
+
+def group_pairs(
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], workers: Workers = SERIAL
+) -> PairGroups:
+    """Sort int32 pairs, all within `shape`, by row and then column, and find their repeats."""
+    n = len(rows)
+    if n >= 2**31:
+        raise ValueError(f"{n:,} rows are more than one process can index; see skdebias.dask.")
+    row_bits, column_bits = (max(int(size) - 1, 0).bit_length() for size in shape)
+    shift = max(row_bits - min(n // _BUCKET_SIZE, _MAX_BUCKETS).bit_length(), 0)
+    n_buckets = 1 << (row_bits - shift)
+
+    counts = np.zeros((-(-n // _CHUNK), n_buckets), dtype=np.int64)
+    workers.slices(
+        lambda part: grouping.count_buckets(rows[part], shift, counts[part.start // _CHUNK]),
+        n,
+        _CHUNK,
+    )
+    edges = offsets(counts.sum(axis=0))
+    cursors = edges[:-1] + counts.cumsum(axis=0) - counts
+    keys, order = np.empty(n, dtype=np.int64), np.empty(n, dtype=np.int32)
+
+    def scatter(part: slice) -> None:
+        cursor = cursors[part.start // _CHUNK]
+        grouping.scatter_buckets(
+            rows[part], columns[part], part.start, shift, column_bits, cursor, keys, order
+        )
+
+    workers.slices(scatter, n, _CHUNK)
+    buckets = [slice(edges[b], edges[b + 1]) for b in range(n_buckets)]
+    slots = offsets(
+        workers.map(lambda b: grouping.sort_bucket(keys[b], order[b], shift + column_bits), buckets)
+    )
+    out = [np.empty(slots[-1] + extra, dtype=np.int32) for extra in (0, 0, 1)]
+    out[2][-1] = n
+
+    def unpack(b: int) -> None:
+        tails = (array[slots[b] :] for array in out)
+        grouping.unpack_distinct(keys[buckets[b]], edges[b], column_bits, *tails)
+
+    workers.map(unpack, range(n_buckets))
+    return PairGroups(out[0], out[1], order, out[2])
+
+
+def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
+    """Return the int64 boundaries of consecutive runs with these lengths."""
+    result = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.cumsum(counts, out=result[1:])
+    return result
+
+
+def row_offsets(sorted_rows: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the CSR ``indptr`` of sorted row numbers."""
+    return np.searchsorted(sorted_rows, np.arange(n_rows + 1, dtype=sorted_rows.dtype))
+
+
+def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Concatenate ``arange(start, start + length)`` for every start and length."""
+    edges = offsets(lengths)
+    return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)

@@ -1,0 +1,33 @@
+"""What every `fit` shares: all-or-nothing state, a progress bar, and a seed for the kernels."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from sklearn.utils import check_random_state
+from tqdm import tqdm
+
+Estimator = TypeVar("Estimator")
+
+
+@contextmanager
+def staged(estimator: Estimator) -> Iterator[Estimator]:
+    """Yield a shallow copy to fit, whose state replaces the estimator's only if all goes well.
+
+    The copy shares its arrays with the original: assign new ones, never write into them.
+    """
+    draft = copy.copy(estimator)
+    yield draft
+    estimator.__dict__ = draft.__dict__
+
+
+def progress(estimator: Any, n_epochs: int) -> tqdm:
+    """Return a bar over epochs, shown only under the estimator's `verbose`."""
+    name = type(estimator).__name__
+    return tqdm(total=n_epochs, desc=name, unit="epoch", disable=not estimator.verbose)
+
+
+def draw_seed(random_state: Any) -> int:
+    """Draw a positive 31-bit seed from scikit-learn's `random_state`."""
+    return int(check_random_state(random_state).randint(1, 2**31 - 1))

@@ -1,0 +1,1 @@
+"""Factors in, ranked frames and files out."""

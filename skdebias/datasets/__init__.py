@@ -1,0 +1,1 @@
+"""Simulated logs with a known truth, and loaders for public data sets."""

@@ -1,0 +1,1 @@
+"""Ranking metrics, and scorers for scikit-learn's model selection."""

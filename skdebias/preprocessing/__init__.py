@@ -1,0 +1,1 @@
+"""Graders, and conversions from matrices and impression logs to pairs."""
