@@ -1,0 +1,6 @@
+"""Item embeddings and position bias, learned from co-clicks."""
+
+from .embedding import CoClickEmbedding
+from .position import PositionBiasEstimator
+
+__all__ = ["CoClickEmbedding", "PositionBiasEstimator"]
