@@ -33,7 +33,8 @@ class Bias:
 
     def probe(self, rows: Rows, which: np.ndarray, weights: np.ndarray | None) -> Probe:
         """Prepare some rows for measuring vectors on."""
-        tilt = None
+        distinct = rows.anchors[which] != rows.items[which]
+        which, tilt = which[distinct] if rows.clicks[which[distinct]].any() else which, None
         if self.log_tilt is not None and self.position is not None:
             tilt = self.log_tilt[self.position.codes[which]]
         ends = np.column_stack([rows.anchors[which], rows.items[which]])

@@ -18,7 +18,7 @@ _OCTAVES = (-16, 16)
 _BINS_PER_OCTAVE = 6
 _N_BINS = (_OCTAVES[1] - _OCTAVES[0]) * _BINS_PER_OCTAVE + 1
 _MAX_LOG_SCALE = 7.0
-_BLEND_COST = 0.002
+_BLEND_COST = 0.001
 """A full blend must lower the loss by this share, since it brings position bias back."""
 
 

@@ -72,7 +72,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     max_iter : int, default=100
         The most epochs. Without early stopping all are run, while the step falls to zero.
     learning_rate : float, default=0.4
-        The first step, before it is scaled to each item's number of clicks.
+        A factor on all steps, which are scaled to each item's number of clicks.
     tol : float, default=1e-4
         The relative gain in held-out loss that early stopping counts as progress.
     early_stopping : "auto" or bool, default="auto"
@@ -283,7 +283,10 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """
         check_is_fitted(self)
         table = Table(X)
-        rows = self._locate(table, self._layout.find(table, ["item"], type(self).__name__)[0])
+        (column,) = self._layout.find(table, ["item"], type(self).__name__)
+        if table.names is None:  # a frame may lack anchors, but an array is checked whole
+            table.ids(self._layout.positions["anchor"])
+        rows = self._locate(table, column)
         vectors = self.embedding_[rows]
         vectors[rows < 0] = 0
         return vectors
@@ -396,9 +399,10 @@ def _closeness(vectors: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.n
 
 def _check_learnable(rows: Rows) -> None:
     if np.array_equal(rows.anchors, rows.items):
-        raise ValueError(
-            f"All {len(rows)} sample(s) of X pair an item with itself, which says nothing about "
-            "distances; check anchor_col and item_col."
+        warnings.warn(
+            "Every row pairs an item with itself, which says nothing about distances; check "
+            "anchor_col and item_col.",
+            stacklevel=3,
         )
     if (rows.clicks >= (1 if rows.counts is None else rows.counts)).all():
         warnings.warn(

@@ -41,13 +41,15 @@ def hold_out(rows: Rows, session: Coded | None, seed: int, workers: Workers) -> 
 
     One page yields both a-b and b-a, so whole sessions are held out, or else whole pairs.
     """
-    n_clicks = rows.clicks.sum()
+    distinct = rows.anchors != rows.items
+    n_clicks = rows.clicks.sum(where=distinct)
     share = min(0.2 if n_clicks < 5_000 else 0.1, MAX_PROBED_ROWS / len(rows))
     if session is None or len(session.ids) < 4:
         held = rows.draw(share, seed, workers)
     else:
         ranks = np.random.default_rng(seed).permutation(len(session.ids))
         held = look_up(ranks < max(round(share * len(ranks)), 1), session.codes, workers)
+    held &= distinct
     held_clicks = rows.clicks[held].sum()
     return held if _MIN_HELD_CLICKS <= held_clicks <= n_clicks / 2 else None
 
@@ -101,7 +103,7 @@ def pool(
     pairs = Pairs(np.column_stack([groups.rows, groups.columns >> 1]), sums)
     held_pairs = (groups.columns & 1).astype(bool)
     distinct = pairs.ends[:, 0] != pairs.ends[:, 1]  # an item's distance from itself is fixed
-    if distinct.all():
+    if distinct.all() or not sums[distinct, 1].any():
         return pairs, held_pairs
     return pairs.take(np.flatnonzero(distinct)), held_pairs[distinct]
 

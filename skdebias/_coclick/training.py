@@ -23,7 +23,13 @@ _STRANGER_CLICKS = 2.0
 _START_RELEVANCE = 0.5
 _MAX_RELEVANCE = 0.7
 """A free level starts at the first mean relevance, and stays high enough for the second."""
+_FLAT = 0.99
+"""The mean relevance of vectors that predict nothing; they keep enough spread to be ranked."""
+_ANNEALING_HEAT = 2.5
+"""A run that cools throughout starts with longer steps, which shake flat maps out of folds."""
 _PATIENCE = 4
+_MIN_GAIN = 4.0
+"""A gain in held-out log-likelihood of fewer nats than this is chance: co-clicks count twice."""
 _MIN_COOLING = 4
 _MAX_PROBED = 200_000
 
@@ -78,7 +84,7 @@ class Descent:
         # A higher level fits noise better, so it is charged for that as in Akaike's criterion.
         pressure = (0.5 + 1 / plan.n_components) / max(self.support, AMPLE_CLICKS)
         for epoch in range(plan.max_iter):
-            cells = self._epoch(1 - epoch / plan.max_iter, everything=True)
+            cells = self._epoch(_ANNEALING_HEAT * (1 - epoch / plan.max_iter), everything=True)
             if plan.free_level:
                 fit = cells.calibrate(self.level, free_level=True, pressure=pressure)
                 self._rescale(fit.level, fit.scale)
@@ -101,9 +107,9 @@ class Descent:
         for epoch in range(n_epochs):
             self._epoch(1 - epoch / n_epochs, everything=True)
         # Cooling has changed the scale, so the advice is carried over as a mean relevance.
-        level = min(best.level * luck, 1.0) if plan.free_level else 1.0
-        relevance = min(relevance * luck * best.level / level, 0.99)
-        self._rescale(level, probe.measure(self.vectors).scale_for(relevance))
+        rate = best.level * relevance * luck
+        level = min(rate / min(relevance, _FLAT), 1.0) if plan.free_level else 1.0
+        self._rescale(level, probe.measure(self.vectors).scale_for(min(rate / level, _FLAT)))
         return self._result(best.blend)
 
     def _search(self, probe: Probe, luck: float) -> tuple[Calibration, float, int]:
@@ -114,10 +120,13 @@ class Descent:
                 self._epoch(1.0, everything=False)
             cells = probe.measure(self.vectors)
             fit = self._calibrate(cells)
-            if plan.free_level and epoch > 0:
+            if plan.free_level and epoch == 0:  # the start, too, must beat having no vectors
+                flat = self._calibrate(cells._replace(squares=0 * cells.squares))
+                fit = fit if flat.loss - fit.loss > _MIN_GAIN else flat._replace(scale=0.0)
+            elif plan.free_level:
                 level = min(max(fit.level * luck, self.click_rate / _MAX_RELEVANCE), 1.0)
                 self._rescale(level, cells.scale_for(cells.relevance(1) * self.level / level))
-            if epoch == 0 or fit.loss < lowest * (1 - plan.tol):
+            if epoch == 0 or lowest - fit.loss > max(plan.tol * lowest, _MIN_GAIN):
                 lowest, best = fit.loss, (fit, cells.relevance(fit.scale), epoch)
                 state = self.vectors.copy(), self.level
             elif epoch - best[2] >= _PATIENCE:
@@ -158,7 +167,7 @@ class Descent:
         ends = np.empty((_STRANGERS * n_items, 2), dtype=np.int32)
         ends[:, 0] = np.tile(np.arange(n_items, dtype=np.int32), _STRANGERS)
         ends[:, 1] = self.rng.integers(n_items, size=len(ends), dtype=np.int32)
-        shown = min(2 * self.grid.n_training / (n_items * (n_items - 1)), 1.0)
+        shown = min(2 * self.grid.n_training / max(n_items * (n_items - 1), 1), 1.0)
         relevance = self._relevance() * (shown + (1 - shown) / 4)
         clicks, examination = _STRANGER_CLICKS / _STRANGERS, self.level / 2
         sums = np.array([clicks / (relevance * examination), clicks, examination], np.float32)
