@@ -1,1 +1,20 @@
 """Recommenders that learn what people like, not what they were shown."""
+
+from importlib.metadata import version
+
+from ._coclick import CoClickEmbedding, PositionBiasEstimator
+from ._graded.cv import GradedIPSMFCV
+from ._graded.estimator import GradedIPSMF
+from ._propensity import PropensityEstimator
+from ._serving.wrappers import recommend
+
+__version__ = version("skdebias")
+
+__all__ = [
+    "CoClickEmbedding",
+    "GradedIPSMF",
+    "GradedIPSMFCV",
+    "PositionBiasEstimator",
+    "PropensityEstimator",
+    "recommend",
+]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from tqdm import tqdm
 
 Estimator = TypeVar("Estimator")
@@ -31,3 +31,10 @@ def progress(estimator: Any, n_epochs: int) -> tqdm:
 def draw_seed(random_state: Any) -> int:
     """Draw a positive 31-bit seed from scikit-learn's `random_state`."""
     return int(check_random_state(random_state).randint(1, 2**31 - 1))
+
+
+def pair_tags(tags: Tags) -> Tags:
+    """Declare the input of the user–item estimators: ids or a sparse matrix, and y ≥ 0."""
+    tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.sparse = True
+    tags.target_tags.positive_only = True
+    return tags

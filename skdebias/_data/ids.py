@@ -91,6 +91,11 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
             codes = column.replace_strict(ids, list(range(len(ids))), return_dtype=nw.Int32)
             return _sorted(codes.to_numpy(), _objects(ids), name)
         column = column.to_numpy()
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(column):
+        labels = pd.Categorical(column)
+        refuse_rows(labels.codes < 0, name, "a missing id (NaN or None)")
+        used = _factorize_dense(labels.codes, np.int32(0), len(labels.categories), workers)
+        return _sorted(used.codes, np.asarray(labels.categories)[used.ids], name)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column):
         values = np.asarray(column)
         low, high = values.min(), values.max()

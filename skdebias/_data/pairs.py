@@ -105,3 +105,13 @@ def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Concatenate ``arange(start, start + length)`` for every start and length."""
     edges = offsets(lengths)
     return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
+
+
+def sums_by(codes: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarray:
+    """Return ``np.bincount``'s sums, in chunks so that its 64-bit copies stay small."""
+    step = max(1 << 18, 4 * size)
+    result = np.zeros(size)
+    for start in range(0, len(codes), step):
+        part = slice(start, start + step)
+        result += np.bincount(codes[part], None if values is None else values[part], size)
+    return result

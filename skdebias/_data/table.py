@@ -81,6 +81,16 @@ class Table:
             return self.data.iloc[:, position]
         return self.data[:, position]
 
+    def gathered(self, rows: list[np.ndarray]) -> Any:
+        """Return a table of the same kind in which each column takes its own rows."""
+        if isinstance(self.data, np.ndarray):
+            return np.column_stack([self.data[own, n] for n, own in enumerate(rows)])
+        if isinstance(self.data, pd.DataFrame):
+            parts = [self.data.iloc[own, n].reset_index(drop=True) for n, own in enumerate(rows)]
+            return pd.concat(parts, axis=1)
+        frames = [self.data[own, [n]] for n, own in enumerate(rows)]
+        return nw.concat(frames, how="horizontal").to_native()
+
     def ids(self, position: int, workers: Workers = SERIAL) -> Coded:
         """Read a column of ids or labels."""
         return factorize(self.column(position), self.label(position), workers)

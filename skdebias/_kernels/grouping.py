@@ -101,3 +101,21 @@ def reduce_groups(
             if rule == MEAN:
                 result /= stop - start
         out[group] = result
+
+
+@kernel
+def rank_in_groups(
+    indptr: np.ndarray, table: np.ndarray, groups: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """Write each value's percentile among its group's sorted `table` entries; ties share theirs."""
+    for n in range(out.size):
+        start, stop = indptr[groups[n]], indptr[groups[n] + 1]
+        below, upto, size = start, start, stop - start
+        while size > 1:  # two binary searches in step, without branches
+            half = size >> 1
+            below += half * (table[np.uint64(below + half)] < values[n])
+            upto += half * (table[np.uint64(upto + half)] <= values[n])
+            size -= half
+        below += table[below] < values[n]
+        upto += table[upto] <= values[n]
+        out[n] = (below + upto - 2 * start + (upto > below)) / (2 * (stop - start))

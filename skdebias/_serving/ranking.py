@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._data.pairs import expand_ranges, row_offsets
 from .._kernels import topk
 from .._threads import SERIAL, Workers
 
@@ -29,6 +30,23 @@ class Skip(NamedTuple):
     def nothing(cls, n_queries: int) -> "Skip":
         """Skip no candidate."""
         return cls(np.zeros((n_queries, 2), dtype=np.int64), np.empty(0, dtype=np.int32))
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return every skipped (query, candidate), as int32 and sorted."""
+        lengths = self.ranges[:, 1] - self.ranges[:, 0]
+        queries = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+        return queries, self.candidates[expand_ranges(self.ranges[:, 0], lengths)]
+
+    @classmethod
+    def of_pairs(cls, queries: np.ndarray, candidates: np.ndarray, n_queries: int) -> "Skip":
+        """Skip these sorted pairs."""
+        return cls.of_rows(row_offsets(queries, n_queries), candidates, np.arange(n_queries))
+
+    def plus(self, other: "Skip") -> "Skip":
+        """Skip what either skips, for the same queries."""
+        queries, candidates = map(np.concatenate, zip(self.pairs(), other.pairs(), strict=True))
+        order = np.lexsort((candidates, queries))
+        return self.of_pairs(queries[order], candidates[order], len(self.ranges))
 
 
 class Ranked(NamedTuple):

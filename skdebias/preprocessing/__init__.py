@@ -1,1 +1,14 @@
 """Graders, and conversions from matrices and impression logs to pairs."""
+
+from ._coclick import coclick_pairs
+from ._graders import QuantileGrader, RatingGrader, SaturatingGrader, WatchTimeGrader
+from ._matrix import pairs_from_matrix
+
+__all__ = [
+    "QuantileGrader",
+    "RatingGrader",
+    "SaturatingGrader",
+    "WatchTimeGrader",
+    "coclick_pairs",
+    "pairs_from_matrix",
+]

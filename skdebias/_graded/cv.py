@@ -1,0 +1,153 @@
+"""`GradedIPSMF` with its main parameters chosen by debiased validation."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import ParameterGrid
+
+from .._data.checks import check_count
+from .._data.features import Sides
+from .._data.table import Column
+from .._propensity import PropensityEstimator
+from .._threads import Workers
+from ..preprocessing._grading import GradedLog
+from .debiased import DebiasedRecommender
+from .defaults import IPS_POWER, Setting, automatic, grade_trust, noise_level
+from .validation import Validation
+
+# From following the clicks to following the grades: the unclicked term's weight as a multiple of
+# the log's density, its power, and the ridge as a multiple of the noise level.
+_PATH = [(2, 0, 0.55), (0.4, 0, 0.4), (0.4, 0.75, 0.3), (0.1, 0.75, 0.17), (0.03, 0.75, 0.12)]
+
+
+class GradedIPSMFCV(DebiasedRecommender):
+    """:class:`GradedIPSMF` that tunes itself for true relevance, from the biased log alone.
+
+    It holds out a fifth of each user's pairs and walks a path of settings, from one that follows
+    the clicks to one that follows the grades, each fit starting from the last. Around the best it
+    varies the correction and the ridge, and then refits on the whole log. Settings are judged by
+    debiased DCG@50, so its choice may well score lower than the default on held-out *clicks*.
+
+    Parameters
+    ----------
+    n_components : int, default=64
+        The length of each vector.
+    param_grid : dict or list of dicts, default=None
+        Settings to try in place of the path, as for ``GridSearchCV``, with any of the keys
+        ``ips_power``, ``unobserved_weight``, ``unobserved_power`` and ``alpha``.
+    cv : int, default=None
+        Average over this many folds of each user's pairs, at that many times the cost.
+    max_weight, zero_weight, fit_intercept, loss, solver, grader, aggregate
+        As for :class:`GradedIPSMF`.
+    propensity, propensity_col, user_col, item_col, max_iter, learning_rate, tol
+        As for :class:`GradedIPSMF`. The same propensities serve training and validation.
+    n_jobs, random_state, verbose
+        As for :class:`GradedIPSMF`.
+
+    Attributes
+    ----------
+    cv_results_ : dict of ndarray
+        One entry per setting tried, ready for ``pd.DataFrame``: the four parameters,
+        ``mean_test_score`` and ``rank_test_score``.
+    best_params_ : dict
+        The chosen setting; ``GradedIPSMF(**best_params_)`` refits it without a search.
+    best_score_ : float
+        Its debiased DCG@50; NaN if the log was too small to hold anything out.
+    ips_power_, unobserved_weight_, unobserved_power_, alpha_ : float
+        The chosen values. The other attributes are those of :class:`GradedIPSMF`.
+    debias_ : str
+        The estimator that judged: "dr" where grades alone predict taste well, else "ips".
+
+    Examples
+    --------
+    >>> from skdebias import GradedIPSMFCV
+    >>> from skdebias.datasets import make_graded_log
+    >>> data = make_graded_log(300, 100, random_state=0)
+    >>> model = GradedIPSMFCV(8, random_state=0).fit(data.X, data.y)
+    >>> list(model.best_params_)
+    ['ips_power', 'unobserved_weight', 'unobserved_power', 'alpha']
+    """
+
+    def __init__(
+        self,
+        n_components: int = 64,
+        *,
+        param_grid: Any = None,
+        cv: int | None = None,
+        max_weight: float | None = 20.0,
+        zero_weight: float = 1.0,
+        fit_intercept: bool = False,
+        loss: str = "squared",
+        solver: str = "sgd",
+        grader: Any = "auto",
+        aggregate: str = "auto",
+        propensity: PropensityEstimator | None = None,
+        propensity_col: Column | None = None,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        max_iter: int = 100,
+        learning_rate: float = 0.6,
+        tol: float | None = 1e-4,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.param_grid = param_grid
+        self.cv = cv
+        self.max_weight = max_weight
+        self.zero_weight = zero_weight
+        self.fit_intercept = fit_intercept
+        self.loss = loss
+        self.solver = solver
+        self.grader = grader
+        self.aggregate = aggregate
+        self.propensity = propensity
+        self.propensity_col = propensity_col
+        self.user_col = user_col
+        self.item_col = item_col
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.cv is not None:
+            check_count(self.cv, "cv", 2)
+
+    def _fit(self, data: GradedLog, workers: Workers, sides: Sides = (None, None)) -> None:
+        seed = self._fit_propensity(data, sides)
+        objective = self._weighted(data, IPS_POWER, workers)
+        trust = grade_trust(objective)
+        default = automatic(objective, trust)
+        self.debias_ = "dr" if trust >= 0.5 else "ips"
+        validation = Validation(self, data, sides, seed, workers)
+
+        if self.param_grid is not None:
+            grid = ParameterGrid(self.param_grid)
+            scores = validation.scores([default.updated(params) for params in grid])
+        else:
+            first = automatic(objective, 0.0)
+            noise, density = noise_level(objective), objective.density
+            path = [Setting(IPS_POWER, a * density, c, ridge * noise) for a, c, ridge in _PATH]
+            path = [s for s in path if s.unobserved_weight < first.unobserved_weight / 1.5 or trust]
+            scores = validation.scores([first, *path])
+            if scores:
+                best = max(scores, key=scores.__getitem__)
+                around = [best._replace(ips_power=power) for power in (0.0, 0.5)]
+                around += [best._replace(alpha=best.alpha * factor) for factor in (1.4, 0.7)]
+                scores |= validation.scores(around, from_best=True)
+
+        scores = scores or {default: np.nan}
+        best = max(scores, key=scores.__getitem__)
+        values = np.array(list(scores.values()))
+        self.cv_results_ = dict(zip(Setting._fields, np.array(list(scores)).T.copy(), strict=True))
+        self.cv_results_["mean_test_score"] = values
+        self.cv_results_["rank_test_score"] = (values > values[:, None]).sum(axis=1) + 1
+        self.best_params_, self.best_score_ = best._asdict(), scores[best]
+        self.ips_power_, self.unobserved_power_ = best.ips_power, best.unobserved_power
+        objective = self._weighted(data, best.ips_power, workers)
+        self._solve(data, objective, best, self._plan(), sides, seed, workers)

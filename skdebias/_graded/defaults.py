@@ -1,0 +1,145 @@
+"""The objective's main settings, and what "auto" means for them, worked out from the log."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.checks import check_choice, check_number
+from .._data.pairs import group_pairs, row_offsets, sums_by
+from .._serving.ranking import pair_scores
+from .._solvers.objective import Objective
+from .._solvers.rows import FixedSide, Rows
+from .._threads import SERIAL
+
+IPS_POWER = 0.25
+_PILOT_ROWS = 200_000
+_PILOT_RANK = 16
+_PILOT_SWEEPS = 8
+_NO_TRUST, _FULL_TRUST = 0.15, 0.35
+_AMPLE_ROWS = 25
+
+
+class Setting(NamedTuple):
+    """The parameters that cross-validation chooses, with every "auto" resolved."""
+
+    ips_power: float
+    unobserved_weight: float
+    unobserved_power: float
+    alpha: float
+
+    def updated(self, parameters: dict[str, Any]) -> "Setting":
+        """Return a checked copy with these parameters; "auto" keeps the present value."""
+        for name, value in parameters.items():
+            check_choice(name, "A key of param_grid", self._fields)
+            powers = name.endswith("power")
+            check_number(value, name, 0, 1 if powers else None, also=[] if powers else ["auto"])
+        return self._replace(**{k: float(v) for k, v in parameters.items() if v != "auto"})
+
+
+def automatic(objective: Objective, trust: float) -> Setting:
+    """Return the default setting for a log.
+
+    An unclicked pair says more where the log is dense and users have many rows. It matters less
+    as `trust`, from `grade_trust`, shows that the grades alone reveal taste.
+    """
+    ample = min(len(objective) / objective.active_shape[0] / _AMPLE_ROWS, 1)
+    ordinary = 2 * objective.density ** (1 / 3) * max(ample**2, 0.025)
+    unobserved = ordinary ** (1 - trust) * min(ordinary, objective.density / 10) ** trust
+    factor = (0.55 + 0.45 * (1 - ample) ** 2) ** (1 - trust) * 0.25**trust
+    return Setting(IPS_POWER, unobserved, 0.0, safe_ridge(objective, factor))
+
+
+def safe_ridge(objective: Objective, factor: float) -> float:
+    """Return a multiple of the noise level, but never enough to erase a small log's model."""
+    return min(factor * noise_level(objective), _top_singular_value(objective) / 2)
+
+
+def noise_level(objective: Objective) -> float:
+    """Return the largest singular value that these targets would have at random places.
+
+    The ridge is a threshold on singular values, so a multiple of this suits any log.
+    """
+    rows_per_id = len(objective) / np.array(objective.active_shape)
+    mean_square = sum(float(part @ part) for part in _chunks(objective.targets)) / len(objective)
+    return float(np.sqrt(rows_per_id).sum() * np.sqrt(mean_square))
+
+
+def grade_trust(objective: Objective) -> float:
+    """Tell, from 0 to 1, how well a user's grades can be predicted from other people's.
+
+    A small pilot model predicts what user and item means leave over. It is judged where it has
+    the most data, so that the answer reflects the noise in the grades and not the log's size.
+    """
+    targets = objective.targets
+    if len(objective) < 2000 or targets.min() == targets.max():
+        return 0.0
+    stride = len(objective) // _PILOT_ROWS + 1
+    rows = np.flatnonzero((objective.users % stride == 0) & (targets > 0))
+    if len(rows) < 2000 or np.ptp(targets[rows]) == 0:
+        return 0.0
+    users, items, grades = objective.users[rows] // stride, objective.items[rows], targets[rows]
+    shape = int(users[-1]) + 1, len(objective.item_counts)
+    scarcity = 1 / np.bincount(users)[users] + 1 / np.bincount(items)[items]
+    rng = np.random.default_rng(0)
+    held = (rng.random(len(rows)) < 0.1) & (scarcity <= np.quantile(scarcity, 0.25))
+    residuals = _less_means(users, items, grades, ~held, shape)
+    pilot = Objective.of(
+        users[~held], items[~held], np.ones((~held).sum()), residuals[~held], shape
+    )
+    P, Q = _pilot_factors(replace(pilot, ridge=0.8 * noise_level(pilot)), rng)
+    predicted, actual = pair_scores(P, Q, users[held], items[held]), residuals[held]
+    if held.sum() < 50 or predicted.std() == 0 or actual.std() == 0:
+        return 0.0
+    explained = max(np.corrcoef(predicted, actual)[0, 1], 0) ** 2
+    return float(np.clip((explained - _NO_TRUST) / (_FULL_TRUST - _NO_TRUST), 0, 1))
+
+
+def _less_means(
+    users: np.ndarray, items: np.ndarray, grades: np.ndarray, use: np.ndarray, shape: tuple
+) -> np.ndarray:
+    """Subtract the overall mean and shrunken item and user means, learned on the rows in `use`."""
+    residuals = grades - grades[use].mean(dtype=np.float64)
+    sides = [(items, shape[1]), (users, shape[0])]
+    effects = [np.zeros(size) for _, size in sides]
+    for _ in range(3):
+        for effect, (codes, size) in zip(effects, sides, strict=True):
+            residuals += effect[codes]
+            effect[:] = sums_by(codes, residuals * use, size) / (sums_by(codes, use, size) + 5)
+            residuals -= effect[codes]
+    return residuals
+
+
+def _pilot_factors(pilot: Objective, rng: np.random.Generator) -> list[np.ndarray]:
+    shape = len(pilot.user_counts), len(pilot.item_counts)
+    groups = group_pairs(pilot.items, pilot.users, shape[::-1])
+    by_item = row_offsets(groups.rows, shape[1]), groups.columns, pilot.weights
+    rows = (
+        Rows(pilot.indptr, pilot.items, pilot.weights, pilot.targets),
+        Rows(*by_item, pilot.targets[groups.order]),
+    )
+    masses = [np.ones(size, dtype=np.float32) for size in shape]
+    vectors = [0.1 * rng.standard_normal((size, _PILOT_RANK), np.float32) for size in shape]
+    unused = np.zeros((_PILOT_RANK, _PILOT_RANK))
+    for side in [0, 1] * _PILOT_SWEEPS:
+        fixed = FixedSide(vectors[1 - side], masses[1 - side], unused, 0.0, pilot.ridge)
+        fixed.improve(rows[side], masses[side], vectors[side], None, 2, SERIAL)
+    return vectors
+
+
+def _top_singular_value(objective: Objective) -> float:
+    """Bound it from below, for small logs only: a ridge above it would erase the whole model."""
+    if len(objective) > _PILOT_ROWS:
+        return np.inf
+    values = np.abs(objective.weights) * objective.targets
+    shape = len(objective.user_counts), len(objective.item_counts)
+    vector = np.ones(shape[0]) / np.sqrt(objective.active_shape[0])
+    for _ in range(3):
+        across = sums_by(objective.items, values * vector[objective.users], shape[1])
+        vector = sums_by(objective.users, values * across[objective.items], shape[0])
+        vector /= np.linalg.norm(vector)
+    return float(np.linalg.norm(across))
+
+
+def _chunks(values: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(values, len(values) // 65_536 + 1)

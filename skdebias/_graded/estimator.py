@@ -1,0 +1,206 @@
+"""The main recommender."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.features import Sides
+from .._data.log import Log
+from .._data.table import Column
+from .._propensity import PropensityEstimator
+from .._threads import Workers
+from ..preprocessing._grading import GradedLog
+from .debiased import DebiasedRecommender
+from .defaults import Setting, automatic, grade_trust
+
+
+class GradedIPSMF(DebiasedRecommender):
+    """Matrix factorisation of graded feedback, corrected for what each user was shown.
+
+    With s = pᵤ·qᵢ, grade γ and propensity θ, it minimises::
+
+        Σ_clicks w·(γ − s)²  +  a·Σ_unclicked cᵢ·s²  +  alpha·(Σ ‖pᵤ‖² + Σ cᵢ·‖qᵢ‖²)
+
+    where w ∝ (θγ)^(−ips_power) and cᵢ ∝ θᵢ^unobserved_power both have mean 1, and a is
+    `unobserved_weight`. ``ips_power=1, unobserved_weight=0, max_weight=None`` is Eq. 4 of Saito et
+    al., "Unbiased Recommender Learning from Biased Graded Implicit Feedback", plus the ridge.
+
+    Parameters
+    ----------
+    n_components : int, default=64
+        The length of each vector.
+    ips_power : float in [0, 1], default=0.25
+        How far to correct for exposure: 0 is not at all, and 1 is unbiased but noisy.
+    max_weight : float or None, default=20.0
+        Clip each weight at this many times the median weight.
+    unobserved_weight : float or "auto", default="auto"
+        How strongly an unclicked pair counts against relevance. More favours items that are
+        often clicked; less favours items that are well liked when clicked. "auto" follows the
+        log's density and rows per user, and falls where the grades alone predict taste well.
+    unobserved_power : float in [0, 1], default=0.0
+        Above 0, not clicking a widely seen item counts for more than not clicking a rare one.
+    zero_weight : float, default=1.0
+        The weight of a row whose y is 0 (shown and not wanted), beside a mean click's 1.
+    alpha : float or "auto", default="auto"
+        The ridge, a threshold on singular values. "auto" sets it by the log's noise level.
+    fit_intercept : bool, default=False
+        Shrink vectors toward their side's mean, not zero, so that an id with few rows looks
+        average rather than poor.
+    loss : {"squared", "log"}, default="squared"
+        The clicks' loss. "log" is half the cross-entropy of γ and σ(4s − 2).
+    solver : {"sgd", "als"}, default="sgd"
+        Stochastic gradient descent, or alternating least squares, which is slower per epoch and
+        has no step size.
+    grader : grader, "auto" or None, default="auto"
+        Maps the merged signal to (0, 1]. "auto" is the identity if no signal exceeds 1, and
+        otherwise a :class:`~skdebias.preprocessing.QuantileGrader`. None refuses signals above 1.
+    aggregate : {"auto", "sum", "max", "mean"}, default="auto"
+        How repeated pairs merge. "auto" takes the grader's own rule; failing that, the largest
+        if y is given and never exceeds 1, and otherwise the sum.
+    propensity : PropensityEstimator, default=None
+        Estimates θ from the log. None is ``PropensityEstimator()``.
+    propensity_col : str or int, default=None
+        The column of X that holds known propensities, in place of an estimate.
+    user_col, item_col : str or int, default=0 and 1
+        The id columns of X, by name or position.
+    max_iter : int, default=100
+        The most epochs to run. The step size falls to zero within them.
+    learning_rate : float, default=0.6
+        SGD's step, relative to each row's curvature. An epoch that raises the loss is run again
+        with a smaller step.
+    tol : float or None, default=1e-4
+        Wind down when epochs gain less than this share of the loss. None runs all `max_iter`.
+    early_stopping : bool, default=False
+        Also wind down when the loss on held-out clicks stops falling. They then rejoin.
+    warm_start : bool, default=False
+        Start from the previous fit's vectors, for the ids that it shares with the new log.
+    n_jobs : int, default=None
+        The number of threads; None is all cores. It never changes the result.
+    random_state : int, RandomState or None, default=None
+        Seeds the start, the order of updates and the held-out sample.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    user_ids_, item_ids_ : ndarray
+        The id of each row of the factors.
+    user_factors_, item_factors_ : ndarray of shape (n_ids, n_components)
+        Their dot products give `recommend`'s order, so they can feed a vector index.
+    unobserved_weight_, alpha_ : float
+        The values in use.
+    grader_ : grader or None
+        The fitted grader; None is the identity.
+    aggregate_ : str
+        The rule that merged repeated pairs.
+    propensity_ : PropensityEstimator or None
+        The fitted propensity model; None under `propensity_col`.
+    loss_curve_ : list of float
+        The objective per merged row, by epoch. SGD measures it on the way through the epoch.
+    validation_loss_curve_ : list of float or None
+        Under `early_stopping`, the held-out loss by epoch until those clicks rejoin.
+    n_iter_ : int
+        The number of epochs run.
+
+    Notes
+    -----
+    `predict` maps the dot product through an increasing link, fitted with full inverse weights
+    on clicks that the first epochs do not see. If all grades are equal there is nothing to fit:
+    the link is fixed, and the scores then rank but are not probabilities.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skdebias import GradedIPSMF
+    >>> log = pd.DataFrame(
+    ...     [("ann", "jazz", 31), ("ann", "soul", 40), ("bo", "jazz", 12), ("cy", "punk", 7)],
+    ...     columns=["user", "genre", "plays"],
+    ... )
+    >>> model = GradedIPSMF(random_state=0).fit(log[["user", "genre"]], log["plays"])
+    >>> model.recommend("bo", k=1)[["user", "item", "rank"]]
+      user  item  rank
+    0   bo  soul     1
+    """
+
+    def __init__(
+        self,
+        n_components: int = 64,
+        *,
+        ips_power: float = 0.25,
+        max_weight: float | None = 20.0,
+        unobserved_weight: float | str = "auto",
+        unobserved_power: float = 0.0,
+        zero_weight: float = 1.0,
+        alpha: float | str = "auto",
+        fit_intercept: bool = False,
+        loss: str = "squared",
+        solver: str = "sgd",
+        grader: Any = "auto",
+        aggregate: str = "auto",
+        propensity: PropensityEstimator | None = None,
+        propensity_col: Column | None = None,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        max_iter: int = 100,
+        learning_rate: float = 0.6,
+        tol: float | None = 1e-4,
+        early_stopping: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.ips_power = ips_power
+        self.max_weight = max_weight
+        self.unobserved_weight = unobserved_weight
+        self.unobserved_power = unobserved_power
+        self.zero_weight = zero_weight
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.loss = loss
+        self.solver = solver
+        self.grader = grader
+        self.aggregate = aggregate
+        self.propensity = propensity
+        self.propensity_col = propensity_col
+        self.user_col = user_col
+        self.item_col = item_col
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        Setting(0, 0, 0, 0).updated({name: getattr(self, name) for name in Setting._fields})
+
+    def _fit(self, data: GradedLog, workers: Workers, sides: Sides = (None, None)) -> None:
+        seed = self._fit_propensity(data, sides)
+        objective = self._weighted(data, self.ips_power, workers)
+        given = {name: getattr(self, name) for name in Setting._fields}
+        trust = grade_trust(objective) if "auto" in given.values() else 0.0
+        setting = automatic(objective, trust).updated(given)
+        plan = replace(self._plan(), early_stopping=self.early_stopping)
+        start = self._previous_vectors(data.log) if self.warm_start else None
+        self._solve(data, objective, setting, plan, sides, seed, workers, start)
+
+    def _previous_vectors(self, log: Log) -> tuple[np.ndarray, np.ndarray] | None:
+        if not self.__sklearn_is_fitted__():
+            return None
+        if (previous := self.item_factors_.shape[1]) != self.n_components:
+            raise ValueError(
+                f"warm_start cannot change n_components, from {previous} to {self.n_components}."
+            )
+        rows = (
+            self._history.user_map.find(log.user_map.ids, "the user column"),
+            self._history.item_map.find(log.item_map.ids, "the item column"),
+        )
+        if any((side < 0).all() for side in rows):
+            return None
+        return self._vectors(0, rows[0]), self._vectors(1, rows[1])

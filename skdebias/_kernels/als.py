@@ -1,0 +1,100 @@
+"""Solve rows of one side of the factorisation, by preconditioned conjugate gradients."""
+
+import numpy as np
+
+from .jit import helper, kernel
+from .simd import LANES, div, fma, load, mul, prefetch, splat, store, sub, total
+
+_RESIDUAL, _DIRECTION, _PRODUCT, _DECAY, _DIAGONAL = range(5)
+_AHEAD = 6
+_TINY = 1e-20
+
+
+@helper
+def _dot(left: np.ndarray, row: int, right: np.ndarray, column: int) -> np.float32:
+    sums = splat(0)
+    for d in range(0, left.shape[1], LANES):
+        sums = fma(load(left, row, d), load(right, column, d), sums)
+    return total(sums)
+
+
+@kernel
+def solve_rows(
+    indptr: np.ndarray,
+    entries: tuple[np.ndarray, np.ndarray, np.ndarray],
+    other: np.ndarray,
+    other_mass: np.ndarray,
+    spectrum: np.ndarray,
+    mass: np.ndarray,
+    ridge: np.ndarray,
+    centers: np.ndarray,
+    n_steps: int,
+    vectors: np.ndarray,
+) -> None:
+    """Move each row x of `vectors` toward the minimum of its part of the objective.
+
+    `entries` are CSR columns j, weights w and targets t. With s = x·other[j], that part is
+
+        Σ_entries [w·(t − s)² − mass·other_mass[j]·s²] + mass·Σ_d spectrum[d]·x_d²
+        + ridge·‖x − center‖²
+
+    so `other` must be in the basis where its weighted Gramian is the diagonal `spectrum`.
+    `centers` may have no rows, which means zeros.
+    """
+    columns, weights, targets = entries
+    width, last = vectors.shape[1], np.uint64(max(columns.size - 1, 0))
+    work = np.empty((5, width), np.float32)
+    for row in range(vectors.shape[0]):
+        start, stop = indptr[row], indptr[row + 1]
+        for d in range(0, width, LANES):
+            decay = fma(splat(mass[row]), load(spectrum, 0, d), splat(ridge[row] + _TINY))
+            pull = mul(splat(ridge[row]), load(centers, row, d)) if centers.size else splat(0)
+            store(work, _DECAY, d, decay)
+            store(work, _DIAGONAL, d, decay)
+            store(work, _RESIDUAL, d, sub(pull, mul(decay, load(vectors, row, d))))
+            store(work, _DIRECTION, d, splat(0))
+        for n in range(np.uint64(start), np.uint64(stop)):
+            j, coming = np.uint32(columns[n]), columns[min(n + np.uint64(_AHEAD), last)]
+            curvature = weights[n] - mass[row] * other_mass[j]
+            error = splat(weights[n] * targets[n] - curvature * _dot(vectors, row, other, j))
+            bend = splat(max(curvature, np.float32(0)))
+            for d in range(0, width, LANES):
+                prefetch(other, coming, d)
+                v = load(other, j, d)
+                store(work, _RESIDUAL, d, fma(error, v, load(work, _RESIDUAL, d)))
+                store(work, _DIAGONAL, d, fma(mul(bend, v), v, load(work, _DIAGONAL, d)))
+
+        first = previous = np.float32(0)
+        for step in range(n_steps):
+            sums = splat(0)
+            for d in range(0, width, LANES):
+                residual = load(work, _RESIDUAL, d)
+                scaled = div(residual, load(work, _DIAGONAL, d))
+                store(work, _PRODUCT, d, scaled)
+                sums = fma(scaled, residual, sums)
+            size = total(sums)
+            if step == 0:
+                first = size
+            if not size > max(1e-12 * first, _TINY):
+                break
+            momentum, previous = splat(size / previous if step else 0), size
+            for d in range(0, width, LANES):
+                direction = fma(momentum, load(work, _DIRECTION, d), load(work, _PRODUCT, d))
+                store(work, _DIRECTION, d, direction)
+                store(work, _PRODUCT, d, mul(load(work, _DECAY, d), direction))
+            for n in range(np.uint64(start), np.uint64(stop)):
+                j = np.uint32(columns[n])
+                curvature = weights[n] - mass[row] * other_mass[j]
+                change = splat(curvature * _dot(work, _DIRECTION, other, j))
+                for d in range(0, width, LANES):
+                    product = fma(change, load(other, j, d), load(work, _PRODUCT, d))
+                    store(work, _PRODUCT, d, product)
+            bending = _dot(work, _DIRECTION, work, _PRODUCT)
+            if not bending > 0:
+                break
+            forward, back = splat(size / bending), splat(-size / bending)
+            for d in range(0, width, LANES):
+                moved = fma(forward, load(work, _DIRECTION, d), load(vectors, row, d))
+                store(vectors, row, d, moved)
+                residual = fma(back, load(work, _PRODUCT, d), load(work, _RESIDUAL, d))
+                store(work, _RESIDUAL, d, residual)

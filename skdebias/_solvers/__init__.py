@@ -1,0 +1,1 @@
+"""Minimise the weighted factorisation objective: integer arrays and weights in, factors out."""

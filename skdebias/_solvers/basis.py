@@ -1,0 +1,57 @@
+"""Gramians and changes of basis. Callers hold `serial_blas`; the chunks here do the threading."""
+
+import numpy as np
+
+from .._kernels.simd import padded, padded_zeros
+from .._threads import SERIAL, Workers
+
+CHUNK = 4096
+_FLOOR = 1e-6  # of the largest eigenvalue: below it, a float32 Gramian is rounding noise
+
+
+def gramian(vectors: np.ndarray, mass: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:
+    """Return ``Σ mass[n] · outer(vectors[n], vectors[n])`` in float64."""
+
+    def part(rows: slice) -> np.ndarray:
+        chunk = vectors[rows]
+        if (mass[rows] != 1).any():
+            chunk = chunk * np.sqrt(mass[rows, None])
+        return chunk.T @ chunk
+
+    return np.array(workers.slices(part, len(vectors), CHUNK)).sum(axis=0, dtype=np.float64)
+
+
+def project(
+    vectors: np.ndarray,
+    matrix: np.ndarray,
+    workers: Workers = SERIAL,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return the product of the leading columns of `vectors` and a matrix, with padded rows."""
+    result = padded_zeros(len(vectors), matrix.shape[1]) if out is None else out
+    right = padded(matrix)
+
+    def part(rows: slice) -> None:
+        np.matmul(vectors[rows, : len(right)], right, out=result[rows])
+
+    workers.slices(part, len(vectors), CHUNK)
+    return result
+
+
+def matrix_power(gram: np.ndarray, power: float) -> np.ndarray:
+    """Raise a Gramian to a power, with its eigenvalues floored so that lost rank does no harm."""
+    values, vectors = np.linalg.eigh(gram)
+    return vectors * np.maximum(values, max(_FLOOR * values[-1], 1e-24)) ** power @ vectors.T
+
+
+def balancing(
+    user_gram: np.ndarray, item_gram: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a map for each side, which keep every score, and the diagonal of both new Gramians.
+
+    Among all bases with the same scores, this one also has the smallest ridge penalty.
+    """
+    user_root, item_root = matrix_power(user_gram, 0.5), matrix_power(item_gram, 0.5)
+    left, spectrum, right = np.linalg.svd(user_root @ item_root)
+    scale = spectrum**-0.5
+    return item_root @ right.T * scale, user_root @ left * scale, spectrum

@@ -1,0 +1,112 @@
+"""One epoch of each solver."""
+
+import numpy as np
+
+from .._data.pairs import group_pairs, offsets
+from .._kernels.sgd import descend
+from .._kernels.simd import padded
+from .factors import Factors
+from .grid import Grid
+from .objective import Objective
+from .rows import NO_CENTERS, Rows
+
+_CG_STEPS = 3
+_RETRIES = 6
+_TOLERATED_RISE = 1.02
+# The term over all pairs is one epoch stale, so steps count its curvature several times over.
+_STALENESS = 3
+
+
+class SGD:
+    """One update per entry and epoch. An epoch that raises the loss is run again, more gently."""
+
+    anneals = True
+
+    def __init__(
+        self, factors: Factors, grid: Grid, learning_rate: float, rng: np.random.Generator
+    ) -> None:
+        self.factors, self.grid, self.rng = factors, grid, rng
+        self.rate = self.top_rate = learning_rate
+        stride = len(factors.objective) // 50_000 + 1
+        self.last_loss = factors.loss(slice(None, None, stride)) * 1.1
+
+    def epoch(self, pace: float, hold_out: bool) -> float:
+        """Run an epoch at `pace` times the full rate, and return the loss met on the way."""
+        factors, loss, measured = self.factors, np.inf, None
+        for attempt in range(_RETRIES):
+            if attempt:
+                factors.undo()
+                self.rate = min(self.rate / 2, 1.0)
+            loss = self._sweep(pace * self.rate, hold_out)
+            if (measured := factors.measure()) is not None:
+                loss += (factors.penalty() + factors.penalty(measured[2])) / 2
+                if loss <= self.last_loss * _TOLERATED_RISE:
+                    break
+        factors.rebalance(measured)
+        self.last_loss, self.rate = loss, min(self.rate * 1.1, self.top_rate)
+        return loss
+
+    def _sweep(self, rate: float, hold_out: bool) -> float:
+        factors, objective = self.factors, self.factors.objective
+        spectrum, a, ridge = factors.spectrum, objective.unobserved, objective.ridge
+        # Steps are scaled by each dimension's typical curvature, then by each row's.
+        curvature = ridge + (_STALENESS * a + objective.density) * spectrum
+        curvature = np.maximum(curvature, 1e-3 * curvature.max())
+        decay = ridge + a * spectrum
+        profile = padded(np.array([1 / curvature, decay, np.full(len(decay), ridge)]))
+        rates = []
+        counts, n_others = (objective.user_counts, objective.item_counts), objective.active_shape
+        for count, mass, n_other in zip(counts, factors.masses, n_others[::-1], strict=True):
+            count = np.maximum(count, 1)
+            step = min(rate, 1e3) / (mass + count * (np.mean(spectrum / curvature) / n_other))
+            share = step * mass / (count + step * mass * (np.max(decay / curvature) / 2))
+            rates.append(np.column_stack([step, share, a * mass]).astype(np.float32))
+        centers = tuple(NO_CENTERS if side is None else side for side in factors.centers)
+        state = factors.vectors, centers, tuple(rates), profile, objective.log_loss, hold_out
+        return self.grid.sweep(
+            lambda start, stop: descend(self.grid.entries, start, stop, *state),
+            self.rng.permutation(self.grid.side),
+        )
+
+
+class ALS:
+    """Solve all users, then all items, by a few conjugate-gradient steps each."""
+
+    anneals = False
+
+    def __init__(self, factors: Factors) -> None:
+        self.factors, objective = factors, factors.objective
+        shape = len(objective.item_counts), len(objective.user_counts)
+        groups = group_pairs(objective.items, objective.users, shape, factors.workers)
+        self.order, self.users = groups.order, groups.columns
+
+    def epoch(self, pace: float, hold_out: bool) -> float:
+        """Run an epoch, and return the loss after it; there is no step size for `pace` to set."""
+        factors = self.factors
+        by_user = user_rows(factors.objective, hold_out)
+        by_item = Rows(
+            offsets(factors.objective.item_counts.astype(np.int64)),
+            self.users,
+            by_user.weights[self.order],
+            by_user.targets[self.order],
+        )
+        for side, rows in enumerate([by_user, by_item]):
+            improve(factors, side, rows, _CG_STEPS)
+            factors.rebalance()
+        return factors.loss()
+
+
+def user_rows(objective: Objective, hold_out: bool) -> Rows:
+    """Return the entries by user; while held out, an entry is one more unclicked pair."""
+    weights, targets = np.abs(objective.weights), objective.targets
+    if hold_out:
+        held = objective.weights < 0
+        weights[held] = objective.unobserved * objective.item_mass[objective.items[held]]
+        targets = np.where(held, np.float32(0), targets)
+    return Rows(objective.indptr, objective.items, weights, targets)
+
+
+def improve(factors: Factors, side: int, rows: Rows, n_steps: int) -> None:
+    """Solve one side of balanced factors in place."""
+    mass, vectors, centers = factors.masses[side], factors.vectors[side], factors.centers[side]
+    factors.fixed(1 - side).improve(rows, mass, vectors, centers, n_steps, factors.workers)

@@ -1,0 +1,69 @@
+"""A spectral start, which costs less than two epochs and saves many."""
+
+import numpy as np
+
+from .._kernels.sgd import accumulate
+from .._kernels.simd import LANES, padded_zeros
+from .._serving.ranking import pair_scores
+from .._threads import Workers
+from .basis import gramian, matrix_power, project
+from .grid import Grid
+from .objective import Objective
+
+_POWER_STEPS = 2
+_SAMPLE = 20_000
+
+
+def spectral_start(
+    objective: Objective, grid: Grid, n_components: int, rng: np.random.Generator, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return padded factors from a randomised SVD of the weighted targets.
+
+    Each row is divided by roughly its curvature in the objective, as a least-squares solve would.
+    """
+    n_users, n_items = objective.active_shape
+    user_curvature = objective.unobserved * n_items + objective.user_counts
+    item_curvature = objective.unobserved * n_users * objective.item_mass + objective.item_counts
+    user_curvature, item_curvature = (
+        (np.maximum(curvature, 1) / curvature.max()).astype(np.float32)
+        for curvature in (user_curvature, item_curvature)
+    )
+    # Spare directions make the wanted ones converge in far fewer steps.
+    P = padded_zeros(len(user_curvature), n_components + LANES)
+    Q = padded_zeros(len(item_curvature), n_components + LANES)
+    active = objective.item_counts > 0
+    Q[active] = rng.random((n_items, Q.shape[1]), dtype=np.float32) - 0.5
+    users, items, weights, targets = grid.entries
+
+    def multiply(entries: tuple, source: np.ndarray, out: np.ndarray, by: np.ndarray) -> None:
+        workers.slices(lambda rows: out[rows].fill(0), len(out), 1 << 14)
+        grid.sweep(lambda start, stop: accumulate(entries, start, stop, source, out))
+        workers.slices(lambda r: np.multiply(out[r], 1 / by[r, None], out[r]), len(out), 1 << 14)
+
+    for _ in range(_POWER_STEPS):
+        multiply(grid.entries, Q, P, user_curvature)
+        multiply((items, users, weights, targets), P, Q, item_curvature)
+        Q /= max(np.abs(Q).max(), 1e-30)
+        Q = project(Q, matrix_power(gramian(Q, item_curvature, workers), -0.5), workers)
+    multiply(grid.entries, Q, P, user_curvature)
+    leading = np.linalg.eigh(gramian(P, user_curvature, workers))[1][:, ::-1][:, :n_components]
+    P, Q = project(P, leading, workers), project(Q, leading, workers)
+    Q *= _best_scale(objective, P, Q, rng, workers)
+    return P, Q
+
+
+def _best_scale(
+    objective: Objective, P: np.ndarray, Q: np.ndarray, rng: np.random.Generator, workers: Workers
+) -> float:
+    """Return the multiple of all scores that minimises the squared loss, judged on a sample."""
+    sample = rng.integers(len(objective), size=_SAMPLE)
+    scores = pair_scores(P, Q, objective.users[sample], objective.items[sample])
+    weights, a = np.abs(objective.weights[sample]), objective.unobserved
+    some = slice(None, None, len(P) // _SAMPLE + 1)
+    user_gram = gramian(P[some], objective.user_mass[some], workers) * some.step
+    squares = np.linalg.eigvals(user_gram @ gramian(Q, objective.item_mass, workers)).real.clip(0)
+    gain = len(objective) * np.mean(weights * objective.targets[sample] * scores)
+    net_weights = np.maximum(weights - a * objective.item_mass[objective.items[sample]], 0)
+    curvature = len(objective) * np.mean(net_weights * scores**2) + a * squares.sum()
+    gain = max(gain - objective.ridge * np.sqrt(squares).sum(), gain / 5)
+    return float(gain / curvature) if gain > 0 and curvature > 0 else 1.0

@@ -1,0 +1,116 @@
+"""The training loop: when held-out entries rejoin, when steps shrink, and when to stop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.simd import padded
+from .._threads import Workers
+from .epochs import ALS, SGD, improve, user_rows
+from .factors import Factors
+from .grid import Grid
+from .objective import Objective
+from .prior import Prior
+from .start import spectral_start
+
+_HOLD_OUT_EPOCHS = 6
+_FEWEST_LAST_EPOCHS = 6
+_PATIENCE = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to train; the fields are the estimator's parameters of the same names."""
+
+    n_components: int
+    solver: str = "sgd"
+    max_iter: int = 100
+    learning_rate: float = 0.6
+    tol: float | None = 1e-4
+    early_stopping: bool = False
+
+
+class Solution(NamedTuple):
+    """The factors, the losses per entry by epoch, and the held-out entries' last unseen scores."""
+
+    user_vectors: np.ndarray
+    item_vectors: np.ndarray
+    losses: list[float]
+    validation_losses: list[float]
+    held_scores: np.ndarray
+
+
+def train(
+    objective: Objective,
+    plan: Plan,
+    seed: int,
+    workers: Workers,
+    *,
+    start: tuple[np.ndarray, np.ndarray] | None = None,
+    priors: tuple[Prior | None, Prior | None] = (None, None),
+    on_epoch: Callable[[float], None] = lambda loss: None,
+) -> Solution:
+    """Minimise the objective. The caller holds `serial_blas`.
+
+    SGD runs at its full rate until the loss stalls, or for two thirds of `max_iter`. The rate
+    then falls to zero over half as many epochs again, which removes the noise of the steps.
+    """
+    rng, k = np.random.default_rng(seed), plan.n_components
+    grid = Grid(objective, seed, workers)
+    if start is None:
+        vectors = spectral_start(objective, grid, k, rng, workers)
+    else:
+        # A little noise revives the dimensions that an earlier, stronger ridge erased.
+        vectors = padded(start[0]), padded(start[1])
+        for side in vectors:
+            noise = rng.random((len(side), k), dtype=np.float32) - 0.5
+            side[:, :k] += noise * max(0.2 * side.std(), 1e-3)
+    factors = Factors(objective, vectors, k, workers)
+    for prior, side in zip(priors, factors.vectors, strict=True):
+        if prior is not None:
+            prior.choose_variances(side, workers)
+    factors.priors = priors
+    factors.fit_priors()
+    solver = SGD(factors, grid, plan.learning_rate, rng) if plan.solver == "sgd" else ALS(factors)
+
+    held = np.flatnonzero(objective.weights < 0)
+    holding, held_scores = len(held) > 0, np.empty(0)
+    losses: list[float] = []
+    validation: list[float] = []
+
+    def run(pace: float) -> None:
+        losses.append(solver.epoch(pace, holding) / len(objective))
+        on_epoch(losses[-1])
+
+    while len(losses) < plan.max_iter - plan.max_iter // 3:
+        run(1.0)
+        if holding:
+            held_scores = factors.scores(held) / max(np.linalg.norm(factors.spectrum), 1e-30)
+            if plan.early_stopping:
+                ridge = objective.ridge * (2 * factors.spectrum.sum() - factors.explained)
+                validation.append((factors.loss(held) - ridge) / len(objective))
+            holding = plan.early_stopping or len(losses) < _HOLD_OUT_EPOCHS
+        if _stalled(validation, plan.tol or 0.0) or (not holding and _stalled(losses, plan.tol)):
+            break
+    n_last = max(len(losses) // 2, _FEWEST_LAST_EPOCHS) if solver.anneals or holding else 0
+    n_last, holding = min(n_last, plan.max_iter - len(losses)), False
+    for remaining in range(n_last, 0, -1):
+        run(remaining / (n_last + 1))
+
+    # Scores grow once the held-out entries rejoin; theirs are put on the final scale.
+    held_scores = held_scores * np.linalg.norm(factors.spectrum)
+    # Ending on the users' own least squares makes them agree with fold-in and `explain`.
+    improve(factors, 0, user_rows(objective, False), 2 if len(objective) > 10**6 else 8)
+    P, Q = (np.ascontiguousarray(side[:, :k]) for side in factors.vectors)
+    Q[objective.item_counts == 0] = 0
+    return Solution(P, Q, losses, validation, held_scores)
+
+
+def _stalled(losses: list[float], tol: float | None) -> bool:
+    """Tell whether the last few epochs each gained less than `tol` of the best earlier loss."""
+    if tol is None or len(losses) <= _PATIENCE:
+        return False
+    best = min(losses[:-_PATIENCE])
+    return min(losses[-_PATIENCE:]) > best - _PATIENCE * tol * abs(best)

@@ -1,0 +1,65 @@
+"""Each metric, per user, from the gains of their ranked list."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+
+class Gains(NamedTuple):
+    """Per user: the list's gains in order, the best possible ones, and totals over all items."""
+
+    ranked: np.ndarray
+    ideal: np.ndarray
+    n_relevant: np.ndarray
+    total: np.ndarray
+    k: int  # the arrays may be narrower, if no list is that long
+
+    @classmethod
+    def of(cls, hits: np.ndarray, users: np.ndarray, gains: np.ndarray, k: int) -> Self:
+        """Collect held-out gains; `hits` holds each list's held-out rows, or -1."""
+        order = np.lexsort((-gains, users))
+        places = np.arange(len(users)) - users[order].searchsorted(users[order])
+        ideal = np.zeros((len(hits), min(k, places.max(initial=0) + 1)))
+        top = places < k
+        ideal[users[order[top]], places[top]] = gains[order[top]]
+        totals = (np.bincount(users, values, len(hits)) for values in (gains > 0, gains))
+        return cls(np.append(gains, 0)[hits], ideal, next(totals), next(totals), k)
+
+
+def discounted(gains: np.ndarray) -> np.ndarray:
+    """Return each row's DCG."""
+    return gains @ (1 / np.log2(np.arange(gains.shape[1]) + 2))
+
+
+def _ranks(gains: Gains) -> np.ndarray:
+    return np.arange(1, gains.ranked.shape[1] + 1)
+
+
+def _precisions(values: np.ndarray) -> np.ndarray:
+    """Sum, over the ranks of relevant items, the mean of the values down to there."""
+    return ((values > 0) * values.cumsum(axis=1)) @ (1 / np.arange(1, values.shape[1] + 1))
+
+
+# Each gives a numerator and a denominator per user.
+Formula = Callable[[Gains], tuple[np.ndarray, np.ndarray | float]]
+
+PLAIN: dict[str, Formula] = {
+    "ndcg": lambda g: (discounted(g.ranked), discounted(g.ideal)),
+    "dcg": lambda g: (discounted(g.ranked), 1),
+    "recall": lambda g: ((g.ranked > 0).sum(axis=1), g.n_relevant),
+    "precision": lambda g: ((g.ranked > 0).sum(axis=1), g.k),
+    "map": lambda g: (_precisions(g.ranked > 0), g.n_relevant),
+    "mrr": lambda g: (((g.ranked > 0) / _ranks(g)).max(axis=1, initial=0), 1),
+    "graded_dcg": lambda g: (g.ranked @ (1 / np.maximum(np.log2(_ranks(g)), 1)), g.total),
+    "graded_recall": lambda g: (g.ranked.sum(axis=1), g.total),
+    "graded_map": lambda g: (_precisions(g.ranked), g.total),
+}
+
+# Only sums of gains have unbiased estimates; a denominator is averaged over users first.
+DEBIASED: dict[str, Formula] = {
+    "ndcg": PLAIN["ndcg"],
+    "dcg": PLAIN["dcg"],
+    "recall": PLAIN["graded_recall"],
+    "precision": lambda g: (g.ranked.sum(axis=1), g.k),
+}

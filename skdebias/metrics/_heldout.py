@@ -1,0 +1,124 @@
+"""Held-out rows as a yardstick: gains and propensities that owe nothing to the judged model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._data.checks import check_choice, check_count, check_number
+from .._data.log import PAIR, Log, read_extras, read_like, read_log
+from .._data.table import Column, Layout, Table, read_signal
+from .._propensity import fit_nested
+from .._serving.recommender import Recommender
+from .._serving.wrappers import split_history, transformed
+from ..preprocessing._grading import (
+    GradedLog,
+    fit_grader,
+    grade_later,
+    grader_columns,
+    merge_rule,
+)
+from ._formulas import DEBIASED, PLAIN
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """How to judge; the fields are `ranking_scorer`'s parameters."""
+
+    k: int = 10
+    candidates: str = "all"
+    debias: str | None = None
+    max_weight: float | str | None = "auto"
+    grader: Any = "auto"
+    aggregate: str = "auto"
+    propensity: Any = None
+    propensity_col: Column | None = None
+    interactions: Any = None
+    unknown_users: str = "raise"
+    user_col: Column = 0
+    item_col: Column = 1
+
+    def check(self, metrics: list[str]) -> None:
+        """Refuse options that make no sense, alone or together."""
+        check_count(self.k, "k")
+        check_choice(self.candidates, "candidates", ["all", "observed"])
+        check_choice(self.debias, "debias", [None, "ips", "snips", "dr"])
+        check_choice(self.unknown_users, "unknown_users", ["raise", "skip", "score"])
+        check_number(self.max_weight, "max_weight", 1, also=["auto", None])
+        grader_columns(self.grader)
+        for metric in metrics:
+            check_choice(metric, "metric", PLAIN)
+            if self.debias:
+                check_choice(metric, "With debias, metric", DEBIASED)
+        if self.propensity is not None and self.propensity_col is not None:
+            raise ValueError("Give propensity or propensity_col, not both.")
+        if self.debias and self.candidates == "observed":
+            raise ValueError("candidates='observed' is for randomised tests, which need no debias.")
+        if self.debias and self.propensity_col is None and self.interactions is None:
+            raise ValueError(
+                "debias needs propensities: name a column of known ones in propensity_col, or "
+                "pass the whole log as interactions=(X, y) to estimate them from."
+            )
+
+
+class HeldOut(NamedTuple):
+    """Merged held-out rows with their gains, and the whole log if it was given."""
+
+    log: Log
+    gains: np.ndarray
+    theta: np.ndarray | None = None
+    whole: Log | None = None
+
+    def take(self, rows: np.ndarray) -> "HeldOut":
+        """Keep some rows."""
+        theta = None if self.theta is None else self.theta[rows]
+        return HeldOut(self.log.take(rows), self.gains[rows], theta, self.whole)
+
+
+def read_held_out(
+    options: Options, model: Any, steps: list[Any], X: Any, y: Any, columns: dict[str, Any]
+) -> HeldOut:
+    """Read rows as `model` would after `steps`; `columns` adds further numbers per row."""
+    roles: dict[str, Column] = grader_columns(options.grader)
+    whole = None
+    if options.interactions is not None:
+        given = split_history(options.interactions, "interactions")
+        whole = _read(options, model, steps, *given, roles)
+    if options.debias and options.propensity_col is not None:
+        roles = roles | {"propensity": options.propensity_col}
+    log = _read(options, model, steps, X, y, roles)
+    for name, values in columns.items():
+        if name == "sample_weight":
+            values = read_signal(values, X.shape[0] if sparse.issparse(X) else len(log), name)
+        log.extras[name] = values[log.users] if sparse.issparse(X) else values
+
+    rule = merge_rule(options.aggregate, options.grader, log if whole is None else whole)
+    log, whole = log.merged(rule), whole and whole.merged(rule)
+    if not log.signal.any():
+        raise ValueError("No held-out row has a positive y, so there is nothing to find.")
+    if options.grader is None and not options.debias:
+        return HeldOut(log, log.signal, None, whole)
+    grader = fit_grader(options.grader, log if whole is None else whole)
+    theta = log.extras.get("propensity")
+    if options.debias and theta is None and whole is not None:
+        layout = Layout({"user": 0, "item": 1}, None, 2)
+        data = GradedLog(whole, grade_later(grader, whole).astype(np.float32), layout, rule, grader)
+        known = log.recoded(whole.user_map, whole.item_map)
+        theta = fit_nested(options.propensity, data, 1)._theta(known.users, known.items)
+    return HeldOut(log, grade_later(grader, log), theta, whole)
+
+
+def _read(
+    options: Options, model: Any, steps: list[Any], X: Any, y: Any, roles: dict[str, Column]
+) -> Log:
+    """Take ids from what a recommender would see, and the scorer's own columns from X itself."""
+    if sparse.issparse(X):
+        return read_log(X, y, {"user": 0, "item": 1, **roles})[0]
+    if isinstance(model, Recommender):
+        log = read_like(transformed(steps, X), y, model._layout, PAIR, type(model).__name__)
+    else:
+        log, _ = read_log(X, y, {"user": options.user_col, "item": options.item_col})
+    table = Table(X)
+    positions = {role: table.position(column, f"{role}_col") for role, column in roles.items()}
+    return replace(log, extras=read_extras(table, positions))

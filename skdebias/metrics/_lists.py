@@ -1,0 +1,178 @@
+"""Rank once for every held-out user, with any model, and note where their held-out rows landed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.log import Log
+from .._data.splitting import held_out_pairs
+from .._data.table import Table, read_numbers
+from .._serving.ranking import Skip, tie_keys, top_k
+from .._serving.recommender import Recommender
+from .._serving.wrappers import split_history, unwrap
+from .._threads import Workers
+from ._heldout import HeldOut, Options, read_held_out
+
+_HIDDEN_SHARE = 0.25
+_PAIRS_PER_CALL = 1 << 18
+
+
+class Lists(NamedTuple):
+    """One list per user of `held`."""
+
+    held: HeldOut
+    hits: np.ndarray  # the held-out row at each rank, or -1
+    items: np.ndarray  # the catalogue's row at each rank, or -1
+    judged: np.ndarray  # False for the users who are skipped as unknown
+    popularity: np.ndarray  # each catalogue item's number of training rows
+    held_items: np.ndarray  # the catalogue's row of each held-out row's item, or -1
+    n_idle_users: int = 0  # known users without held-out rows
+    n_masked: int = 0  # training clicks that are not among the held-out rows
+
+
+def make_lists(options: Options, estimator: Any, X: Any, y: Any, sample_weight: Any) -> Lists:
+    """Rank with a recommender or any regressor, perhaps inside searches and Pipelines."""
+    model, steps = unwrap(estimator)
+    columns = {} if sample_weight is None else {"sample_weight": sample_weight}
+    if not isinstance(model, Recommender):
+        return _regressor_lists(options, estimator, X, y, columns)
+    check_is_fitted(model)
+    held = read_held_out(options, model, steps, X, y, columns)
+    recent, shape = None, (len(model.user_ids_), len(model.item_ids_))
+    if sparse.issparse(X) and X.shape != shape:
+        if X.shape[1] != shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but the model has {shape[1]} items.")
+        hidden = held_out_pairs(held.log.users, _HIDDEN_SHARE, 1)
+        recent = held.log.take(~hidden).recoded(held.log.user_map, model._history.item_map)
+        recent, held = recent.take(recent.items >= 0).merged("max"), held.take(hidden)
+    with Workers(model.n_jobs) as workers:
+        return recommender_lists(options, model, held, workers, recent)
+
+
+def recommender_lists(
+    options: Options, model: Recommender, held: HeldOut, workers: Workers, recent: Log | None = None
+) -> Lists:
+    """Rank for the model's own users, or, given their `recent` rows, for strangers."""
+    known, log = model._history, held.log
+    rows = known.user_map.find(log.user_map.ids, "the user column")
+    items = known.item_map.find(log.item_map.ids, "the item column")[log.items]
+    if recent is None:
+        judged = _judged(options, rows >= 0, log)
+        vectors, seen = model._vectors(0, rows), Skip.of_rows(known.indptr, known.items, rows)
+        n_idle = len(known.user_map) - int(np.count_nonzero(rows >= 0))
+    else:
+        judged, n_idle = np.ones(len(rows), dtype=bool), 0
+        vectors = model._fold_in(recent, np.full(len(rows), -1), workers)
+        seen = Skip.of_pairs(recent.users, recent.items, len(rows))
+    n_items = len(known.item_map)
+    masked_users, masked_items = seen.pairs()
+    scored = find_pairs(log.users, items, masked_users, masked_items, n_items) >= 0
+    if options.candidates == "observed":
+        scores = model._dots(vectors, log.users, items, workers)
+        hits = _rank_rows(log, scores, options.k)
+        found = np.append(items, -1)[hits]
+    else:
+        skip = Skip.of_pairs(masked_users[~scored], masked_items[~scored], len(rows))
+        seeds = np.arange(1, len(rows) + 1)
+        catalogue = model.item_factors_
+        found = top_k(vectors, catalogue, options.k, skip=skip, tie_seeds=seeds, workers=workers)[0]
+        hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
+    n_masked = int(np.count_nonzero(known.grades) - np.count_nonzero(scored))
+    popularity = np.bincount(known.items, minlength=n_items)
+    return Lists(held, hits, found, judged, popularity, items, n_idle, max(n_masked, 0))
+
+
+def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: dict) -> Lists:
+    """Rank by `predict`; the training rows are taken to be `interactions` less the held-out."""
+    observed = options.candidates == "observed"
+    if observed:
+        columns = columns | {"prediction": _predict(estimator, X)}
+    elif options.interactions is None:
+        raise ValueError(
+            f"To rank the catalogue with {type(estimator).__name__}, which is not a skdebias "
+            "recommender, pass the whole log as interactions=(X, y)."
+        )
+    held = read_held_out(options, None, [], X, y, columns)
+    log, whole = held.log, held.whole or held.log
+    n_users, n_items = log.shape[0], whole.shape[1]
+    items = whole.item_map.find(log.item_map.ids, "the item column")[log.items]
+    users = log.user_map.find(whole.user_map.ids, "interactions")[whole.users]
+    train = find_pairs(log.users, items, users, whole.items, n_items) < 0
+    if observed:
+        hits = _rank_rows(log, log.extras["prediction"], options.k)
+        found = np.append(items, -1)[hits]
+    else:
+        own = train & (users >= 0)
+        seen = sparse.csr_array((own[own], (users[own], whole.items[own])), (n_users, n_items))
+        found = _rank_catalogue(options, estimator, log, seen)
+        hits = find_pairs(log.users, items, np.arange(n_users)[:, None], found, n_items)
+    popularity = np.bincount(whole.items[train], minlength=n_items)
+    n_idle, n_masked = max(whole.shape[0] - n_users, 0), int((whole.signal[train] > 0).sum())
+    return Lists(held, hits, found, np.ones(n_users, bool), popularity, items, n_idle, n_masked)
+
+
+def _rank_catalogue(options: Options, estimator: Any, log: Log, seen: Any) -> np.ndarray:
+    """Predict every item for a few users at a time, in tables shaped like `interactions`."""
+    source = split_history(options.interactions, "interactions")[0]
+    table = Table(source)
+    users = table.ids(table.position(options.user_col, "user_col"))
+    items = table.ids(table.position(options.item_col, "item_col"))
+    user_rows, item_rows = (np.unique(side.codes, return_index=True)[1] for side in (users, items))
+    if not np.isin(log.user_map.ids, users.ids).all():
+        raise ValueError("interactions must be the whole log, held-out users included.")
+    wanted = user_rows[users.ids.searchsorted(log.user_map.ids)]
+    # A column that is constant within users describes the user; any other is the item's.
+    codes = (pd.factorize(np.asarray(table.column(n)))[0] for n in range(table.n_columns))
+    of_user = [(column == column[user_rows][users.codes]).all() for column in codes]
+    of_user[table.position(options.item_col, "item_col")] = False
+
+    n_items, parts = len(item_rows), []
+    for start in range(0, len(wanted), step := _PAIRS_PER_CALL // n_items + 1):
+        batch = np.arange(start, min(start + step, len(wanted)))
+        rows = np.tile(item_rows, len(batch)), wanted[batch].repeat(n_items)
+        scores = _predict(estimator, table.gathered([rows[int(side)] for side in of_user]))
+        scores = np.where(seen[batch].toarray(), -np.inf, scores.reshape(len(batch), n_items))
+        ties = tie_keys(batch.repeat(n_items) + 1, np.tile(np.arange(n_items), len(batch)))
+        order = np.lexsort((ties.reshape(scores.shape), -scores))[:, : options.k]
+        parts.append(np.where(np.take_along_axis(scores, order, 1) > -np.inf, order, -1))
+    return np.vstack(parts)
+
+
+def _predict(estimator: Any, X: Any) -> np.ndarray:
+    return read_numbers(estimator.predict(X), f"The output of {type(estimator).__name__}.predict")
+
+
+def _judged(options: Options, known: np.ndarray, log: Log) -> np.ndarray:
+    if options.unknown_users == "score":
+        return np.ones(len(known), dtype=bool)
+    if options.unknown_users == "raise" and (share := 1 - known[log.users].mean()) > 0.5:
+        raise ValueError(
+            f"{share:.0%} of the held-out rows are from users whom the model has not seen. Split "
+            "within users, with cv=PairKFold(), or pass unknown_users='skip' or 'score' to "
+            "ranking_scorer."
+        )
+    return known
+
+
+def _rank_rows(log: Log, scores: np.ndarray, k: int) -> np.ndarray:
+    """Return each user's best rows, with ties in random order."""
+    order = np.lexsort((tie_keys(log.users + 1, log.items), -scores, log.users))
+    places = np.arange(len(log)) - log.indptr()[log.users]
+    hits = np.full((log.shape[0], min(k, places.max(initial=0) + 1)), -1)
+    hits[log.users[places < k], places[places < k]] = order[places < k]
+    return hits
+
+
+def find_pairs(
+    users: np.ndarray, items: np.ndarray, wanted_users: Any, wanted_items: Any, n_items: int
+) -> np.ndarray:
+    """Return the position of each wanted pair among the given ones, or -1; -1 matches nothing."""
+    keys = np.append(np.where(items >= 0, users.astype(np.int64) * n_items + items, -2), -2)
+    wanted = wanted_users.astype(np.int64) * n_items + wanted_items
+    wanted[(wanted_items < 0) | (wanted_users < 0)] = -1
+    order = np.argsort(keys, kind="stable")
+    positions = order[keys[order].searchsorted(wanted).clip(max=len(keys) - 1)]
+    return np.where(keys[positions] == wanted, positions, -1)

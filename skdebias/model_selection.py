@@ -1,0 +1,207 @@
+"""Splitters that never put one (user, item) pair on both sides."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import _safe_indexing, check_consistent_length
+
+from ._data.checks import check_count, check_number, refuse_rows
+from ._data.log import Log, read_log
+from ._data.pairs import PairGroups, group_pairs
+from ._data.splitting import deal_folds, held_out_pairs
+from ._data.table import Column, Table
+from ._fitting import draw_seed
+
+__all__ = ["PairKFold", "TimeSplit", "pair_train_test_split"]
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+class _PairSplitter(BaseCrossValidator):
+    n_splits: int
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return `n_splits`; the arguments are ignored."""
+        return self.n_splits
+
+
+class PairKFold(_PairSplitter):
+    """Deal each user's distinct pairs at random over the folds.
+
+    Every fold then tests users whom its model has seen, and all rows of a pair stay together.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds.
+    user_col, item_col : str or int, default=0 and 1
+        The id columns of X.
+    random_state : int, RandomState or None, default=None
+        The seed.
+
+    Examples
+    --------
+    >>> from skdebias.model_selection import PairKFold
+    >>> X = [["ann", "a"], ["ann", "a"], ["ann", "b"]]
+    >>> sorted(test.tolist() for _, test in PairKFold(2, random_state=0).split(X))
+    [[0, 1], [2]]
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        random_state: Any = None,
+    ) -> None:
+        check_count(n_splits, "n_splits", 2)
+        self.n_splits = n_splits
+        self.user_col = user_col
+        self.item_col = item_col
+        self.random_state = random_state
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        """Yield the training and test rows of each fold; `y` and `groups` are ignored."""
+        pairs = _table_pairs(X, self.user_col, self.item_col)
+        if len(pairs.rows) < self.n_splits:
+            raise ValueError(f"n_splits={self.n_splits} exceeds the {len(pairs.rows)} pair(s).")
+        folds = deal_folds(pairs.rows, self.n_splits, draw_seed(self.random_state))[pairs.inverse()]
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+class TimeSplit(_PairSplitter):
+    """Train on the past and test on the next stretch of time.
+
+    Rows with the same time stay together. A test row whose pair already occurs in training is
+    dropped, as it is no discovery. Later stretches hold new users, so score with
+    ``unknown_users="skip"`` or ``"score"``.
+
+    Parameters
+    ----------
+    n_splits : int, default=3
+        The number of consecutive test stretches, which end with the log.
+    test_size : float in (0, 1), default=None
+        The share of rows in each. None is ``1 / (n_splits + 1)``.
+    time_col : str or int, default=2
+        The column of X that holds datetimes or numbers.
+    user_col, item_col : str or int, default=0 and 1
+        The id columns of X.
+
+    Examples
+    --------
+    >>> from skdebias.model_selection import TimeSplit
+    >>> X = [["ann", "a", 1], ["bo", "b", 2], ["ann", "a", 3], ["ann", "b", 4]]
+    >>> list(TimeSplit(1).split(X))
+    [(array([0, 1]), array([3]))]
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 3,
+        *,
+        test_size: float | None = None,
+        time_col: Column = 2,
+        user_col: Column = 0,
+        item_col: Column = 1,
+    ) -> None:
+        check_count(n_splits, "n_splits")
+        check_number(test_size, "test_size", 0, 1 / n_splits, closed=False, also=[None])
+        self.n_splits = n_splits
+        self.test_size = test_size
+        self.time_col = time_col
+        self.user_col = user_col
+        self.item_col = item_col
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        """Yield the training and test rows of each stretch; `y` and `groups` are ignored."""
+        pairs, times = _table_pairs(X, self.user_col, self.item_col), self._times(Table(X))
+        first_times = np.minimum.reduceat(times[pairs.order], pairs.starts[:-1])[pairs.inverse()]
+        share = self.test_size or 1 / (self.n_splits + 1)
+        places = np.rint(len(times) * (1 - share * np.arange(self.n_splits, 0, -1))).astype(int)
+        cuts = np.sort(times)[places.clip(max=len(times) - 1)]
+        for n, cut in enumerate(cuts):
+            train, test = times < cut, first_times >= cut
+            if n + 1 < len(cuts):
+                test &= times < cuts[n + 1]
+            if not (train.any() and test.any()):
+                raise ValueError(
+                    f"Split {n} has no {'test' if train.any() else 'training'} rows: the log has "
+                    "too few distinct times or new pairs. Lower n_splits or change test_size."
+                )
+            yield np.flatnonzero(train), np.flatnonzero(test)
+
+    def _times(self, table: Table) -> np.ndarray:
+        position = table.position(self.time_col, "time_col")
+        times = pd.Series(np.asarray(table.column(position))).infer_objects()
+        refuse_rows(times.isna().to_numpy(), table.label(position), "a missing time")
+        if pd.api.types.infer_dtype(times) in ("string", "mixed", "mixed-integer"):
+            raise ValueError(f"{table.label(position)} holds text: parse it with pd.to_datetime.")
+        return pd.factorize(times, sort=True)[0]
+
+
+def pair_train_test_split(
+    X: Any,
+    y: Any = None,
+    *,
+    test_size: float = 0.2,
+    user_col: Column = 0,
+    item_col: Column = 1,
+    random_state: Any = None,
+) -> list[Any]:
+    """Hold out a random share of each user's distinct pairs, leaving every user at least one.
+
+    Parameters
+    ----------
+    X : frame, array or sparse matrix
+        The log. A sparse matrix is split into two of its own shape.
+    y : array-like, default=None
+        The signal of each row.
+    test_size : float in (0, 1), default=0.2
+        The share of pairs to hold out.
+    user_col, item_col : str or int, default=0 and 1
+        The id columns of X.
+    random_state : int, RandomState or None, default=None
+        The seed.
+
+    Returns
+    -------
+    list
+        ``X_train, X_test, y_train, y_test``, or only the first two if there is no y.
+
+    Examples
+    --------
+    >>> from skdebias.model_selection import pair_train_test_split
+    >>> X = [[user, item] for user in range(4) for item in range(5)]
+    >>> [len(part) for part in pair_train_test_split(X, random_state=0)]
+    [16, 4]
+    """
+    check_number(test_size, "test_size", 0, 0.999, closed=False)
+    if sparse.issparse(X):
+        log, _ = read_log(X, y, {"user": 0, "item": 1})
+        pairs = group_pairs(log.users, log.items, log.shape)
+    else:
+        check_consistent_length(X, y)
+        pairs = _table_pairs(X, user_col, item_col)
+    test = held_out_pairs(pairs.rows, test_size, draw_seed(random_state))[pairs.inverse()]
+    sides = np.flatnonzero(~test), np.flatnonzero(test)
+    if sparse.issparse(X):
+        return [_matrix_like(X, log.take(rows)) for rows in sides]
+    return [_safe_indexing(data, rows) for data in ([X] if y is None else [X, y]) for rows in sides]
+
+
+def _table_pairs(X: Any, user_col: Column, item_col: Column) -> PairGroups:
+    table = Table(X)
+    users = table.ids(table.position(user_col, "user_col"))
+    items = table.ids(table.position(item_col, "item_col"))
+    return group_pairs(users.codes, items.codes, (len(users.ids), len(items.ids)))
+
+
+def _matrix_like(matrix: Any, log: Log) -> Any:
+    kind = sparse.csr_array if isinstance(matrix, sparse.sparray) else sparse.csr_matrix
+    return kind((log.signal.astype(matrix.dtype), (log.users, log.items)), shape=log.shape)

@@ -1,0 +1,120 @@
+"""The steps from raw input to merged, graded rows, shared by estimators and scorers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from .._data.checks import check_choice, refuse_rows
+from .._data.log import Log, read_log
+from .._data.pairs import RULES
+from .._data.table import Column, Layout
+from .._threads import SERIAL, Workers
+from ._graders import SMALLEST_GRADE, Grader, QuantileGrader
+
+
+class GradedLog(NamedTuple):
+    """A merged log, its float32 grades, and the fitted choices that produced them."""
+
+    log: Log
+    grades: np.ndarray
+    layout: Layout
+    aggregate: str
+    grader: Any
+
+
+def read_graded(settings: Any, X: Any, y: Any, workers: Workers = SERIAL) -> GradedLog:
+    """Read, merge and grade training input as an estimator's parameters say."""
+    columns = {
+        "user": settings.user_col,
+        "item": settings.item_col,
+        "propensity": getattr(settings, "propensity_col", None),
+        **grader_columns(settings.grader),
+    }
+    log, layout = read_log(X, y, columns, workers)
+    if not log.signal.any():
+        raise ValueError("y has no positive value: with no click there is nothing to learn from.")
+    aggregate = merge_rule(settings.aggregate, settings.grader, log)
+    log = log.merged(aggregate, workers)
+    grader = fit_grader(settings.grader, log)
+    return GradedLog(log, grade(grader, log).astype(np.float32), layout, aggregate, grader)
+
+
+def grader_columns(grader: Any) -> dict[str, Column]:
+    """Check a `grader` parameter, and return by role the columns that it names in ``*_col``."""
+    if grader is None or isinstance(grader, str):
+        check_choice(grader, "grader", ["auto", None])
+        return {}
+    if isinstance(grader, type) or not (hasattr(grader, "fit") and hasattr(grader, "grade")):
+        raise TypeError(
+            f"grader must be 'auto', None or an object with fit(X, y) and grade(X, y), "
+            f"not {grader!r}."
+        )
+    return {
+        f"grader__{name.removesuffix('_col')}": column
+        for name, column in vars(grader).items()
+        if name.endswith("_col") and column is not None and column not in ("user", "item")
+    }
+
+
+def merge_rule(aggregate: str, grader: Any, log: Log) -> str:
+    """Resolve `aggregate`: the grader's own rule, else the largest grade, else the sum."""
+    check_choice(aggregate, "aggregate", ["auto", *RULES])
+    if aggregate != "auto":
+        return aggregate
+    graded = log.signal.max() <= 1 and not (log.counted and grader is not None)
+    rule = getattr(grader, "aggregate", "max" if graded else "sum")
+    check_choice(rule, "The grader's aggregate", RULES)
+    return rule
+
+
+def fit_grader(grader: Any, log: Log) -> Any:
+    """Fit a copy of the grader on a merged log; None stands for the identity."""
+    if isinstance(grader, str):
+        grader = None if log.signal.max() <= 1 else QuantileGrader()
+    if grader is not None:
+        grader = clone(grader, safe=False)
+        grader.fit(_frame(grader, log), log.signal)
+    return grader
+
+
+def grade(grader: Any, log: Log) -> np.ndarray:
+    """Return the grades of a merged log under a fitted grader."""
+    if grader is None:
+        if log.signal.max(initial=0) > 1:
+            raise ValueError(
+                f"y must hold grades in [0, 1] when there is no grader, but after merging "
+                f"{np.count_nonzero(log.signal > 1)} pair(s) exceed 1, up to "
+                f"{log.signal.max():g}. Pass a grader, such as QuantileGrader()."
+            )
+        grades = log.signal
+    else:
+        grades = np.asarray(grader.grade(_frame(grader, log), log.signal), dtype=np.float64)
+        name = f"The output of {type(grader).__name__}.grade"
+        if grades.shape != log.signal.shape:
+            raise ValueError(f"{name} has shape {grades.shape}, for {len(log)} merged rows.")
+        refuse_rows(~((grades >= 0) & (grades <= 1)), name, "a grade outside [0, 1]", grades)
+    if grades.min(initial=1) >= SMALLEST_GRADE and log.signal.all():
+        return grades
+    return np.where((grades > 0) & (log.signal > 0), np.maximum(grades, SMALLEST_GRADE), 0.0)
+
+
+def grade_later(grader: Any, log: Log) -> np.ndarray:
+    """Grade rows that come after `fit`: where no event was repeated then, a repeat is a click."""
+    if grader is None and log.counted:
+        return np.minimum(log.signal, 1)
+    return grade(grader, log)
+
+
+def _frame(grader: Any, log: Log) -> pd.DataFrame:
+    """Lay out merged rows for a grader. Ours take ids as categoricals, which cost no copy."""
+    data: dict[Column, Any] = {}
+    for name, codes, known in ("user", log.users, log.user_map), ("item", log.items, log.item_map):
+        data[name] = (
+            pd.Categorical.from_codes(codes, known.ids, validate=False)
+            if isinstance(grader, Grader)
+            else known.ids[codes]
+        )
+    data |= {column: log.extras[role] for role, column in grader_columns(grader).items()}
+    return pd.DataFrame(data, copy=False)
