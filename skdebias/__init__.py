@@ -7,6 +7,7 @@ from ._graded.cv import GradedIPSMFCV
 from ._graded.estimator import GradedIPSMF
 from ._propensity import PropensityEstimator
 from ._serving.wrappers import recommend
+from ._storage import load, save
 
 __version__ = version("skdebias")
 
@@ -16,5 +17,7 @@ __all__ = [
     "GradedIPSMFCV",
     "PositionBiasEstimator",
     "PropensityEstimator",
+    "load",
     "recommend",
+    "save",
 ]

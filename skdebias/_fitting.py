@@ -1,14 +1,16 @@
 """What every `fit` shares: all-or-nothing state, a progress bar, and a seed for the kernels."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from sklearn.utils import Tags, check_random_state
 from tqdm import tqdm
 
 Estimator = TypeVar("Estimator")
+_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
@@ -26,6 +28,24 @@ def progress(estimator: Any, n_epochs: int) -> tqdm:
     """Return a bar over epochs, shown only under the estimator's `verbose`."""
     name = type(estimator).__name__
     return tqdm(total=n_epochs, desc=name, unit="epoch", disable=not estimator.verbose)
+
+
+@contextmanager
+def listening(listener: Callable[[float], None]) -> Iterator[None]:
+    """Have fits in this thread pass each epoch's loss to a function."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def report_epoch(bar: tqdm, loss: float) -> None:
+    """Advance a `progress` bar, and tell whoever is `listening`."""
+    bar.set_postfix(loss=f"{loss:.5g}", refresh=False)
+    bar.update()
+    if listener := _listener.get():
+        listener(loss)
 
 
 def draw_seed(random_state: Any) -> int:

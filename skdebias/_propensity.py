@@ -1,6 +1,6 @@
 """Estimate how likely each user was to be aware of each item."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,27 @@ from .preprocessing._grading import GradedLog, grade_later, grader_columns, read
 
 MODELS = ("rank_one", "item", "mf", "popularity")
 _SMALLEST = 1e-9
+
+
+class ItemCounts(NamedTuple):
+    """What the items' levels depend on. The counts of disjoint sets of users add up."""
+
+    sums: np.ndarray  # of 1/γ by item; for "popularity", of clicks
+    total: float
+    squares: float
+    n_users: int
+
+    @classmethod
+    def of(cls, log: Log, targets: np.ndarray, model: str) -> Self:
+        """Count a merged log, given Eq. 6's targets."""
+        sums = sums_by(log.items, targets > 0 if model == "popularity" else targets, log.shape[1])
+        total, squares = targets.sum(dtype=np.float64), np.square(targets).sum(dtype=np.float64)
+        return cls(sums, float(total), float(squares), log.shape[0])
+
+    @property
+    def noise(self) -> float:
+        """The variance of a sum of 1/γ, per unit of its mean."""
+        return self.squares / self.total
 
 
 class PropensityEstimator(BaseEstimator):
@@ -64,6 +85,9 @@ class PropensityEstimator(BaseEstimator):
     """
 
     __metadata_request__fit = {"user_features": True, "item_features": True}  # noqa: RUF012
+
+    _levels: tuple[np.ndarray, np.ndarray]
+    _user_sums: np.ndarray | None
 
     def __init__(
         self,
@@ -168,26 +192,36 @@ class PropensityEstimator(BaseEstimator):
         self.user_ids_, self.item_ids_ = log.user_map.ids, log.item_map.ids
         targets = inverse_grades(data.grades)
         user_sums = sums_by(log.users, targets, log.shape[0])
-        item_sums = sums_by(log.items, targets, log.shape[1])
-        self._mean = float(item_sums.sum() / log.shape[0] / log.shape[1])
-        # Each side ends with one more row, for unknown ids, which index -1 reaches.
-        users = np.ones(log.shape[0] + 1)
-        if self.model == "popularity":
-            clicks = np.append(sums_by(log.items, targets > 0, log.shape[1]), 0).clip(0.5)
-            items = np.sqrt(clicks / clicks.max())
-        elif self.model == "item" and sides[1] is None:
-            items = np.append(item_sums, 0).clip(0.5) / log.shape[0]
+        counts = ItemCounts.of(log, targets, self.model)
+        self._fit_items(counts, sides[1])
+        if self.model in ("rank_one", "mf"):
+            users = _smoothed(user_sums, counts.noise, sides[0])[:-1] / user_sums.mean()
+            self._user_sums = user_sums
         else:
-            noise = float(targets @ targets / item_sums.sum())
-            items = _smoothed(item_sums, noise, sides[1]) / log.shape[0]
-            if self.model != "item":
-                users[:-1] = _smoothed(user_sums, noise, sides[0])[:-1] / user_sums.mean()
-        self._sums = user_sums if self.model in ("rank_one", "mf") else None, item_sums
-        self._levels = users[:, None], items[:, None]
+            users = np.ones(log.shape[0])
+        self._levels = np.append(users, 1)[:, None], self._levels[1]
         if self.model == "mf":
             seed = draw_seed(random_state)
             self._levels = low_rank_exposure(log, targets, self._levels, self.n_components, seed)
         return self
+
+    def _fit_items(self, counts: ItemCounts, features: Features | None) -> None:
+        """Set the items' levels. Each side's last row, which index -1 reaches, is an unknown id."""
+        sums, n_users = counts.sums, counts.n_users
+        if self.model == "popularity":
+            clicks = np.append(sums, 0).clip(0.5)
+            items = np.sqrt(clicks / clicks.max())
+        elif self.model == "item" and features is None:
+            items = np.append(sums, 0).clip(0.5) / n_users
+        else:
+            items = _smoothed(sums, counts.noise, features) / n_users
+        self._levels = np.ones((1, 1)), items[:, None]
+        self._mean, self._item_sums = counts.total / n_users / len(sums), sums
+        self._user_sums = None
+
+    def _knows(self, log: Log) -> bool:
+        """Tell whether a log is numbered by the very users that were fitted."""
+        return log.user_map.ids is self.user_ids_ and log.shape[1] == len(self.item_ids_)
 
     def _theta(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Return θ for rows of the fitted maps, where -1 is an unknown id."""
@@ -203,7 +237,7 @@ class PropensityEstimator(BaseEstimator):
     ) -> np.ndarray:
         """Return θ for training clicks, each with its own share taken out of the levels."""
         theta = self._theta(users, items)
-        for sums, rows in zip(self._sums, (users, items), strict=True):
+        for sums, rows in [(self._user_sums, users), (self._item_sums, items)]:
             if sums is not None and self.model != "popularity":
                 theta *= (np.maximum(sums[rows] - 1 / grades, 0) + 1) / (sums[rows] + 1)
         return theta
@@ -212,9 +246,9 @@ class PropensityEstimator(BaseEstimator):
         """Return θ for rows whose users' levels must come from those rows alone."""
         left, right = self._levels
         theta = right.take(log.items, axis=0, mode="clip") @ left[-1].astype(np.float64)
-        if self._sums[0] is not None:
+        if self.model in ("rank_one", "mf"):
             sums = sums_by(log.users, inverse_grades(grades), log.shape[0])
-            theta *= (sums[log.users] + 1) / (self._mean * len(self._maps[1]) + 1)
+            theta *= (sums[log.users] + 1) / (self._mean * len(self._item_sums) + 1)
         return theta.clip(_SMALLEST, 1)
 
 

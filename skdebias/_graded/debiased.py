@@ -231,13 +231,15 @@ class DebiasedRecommender(WeightedRecommender):
         vectors = solution.user_vectors[users], solution.item_vectors[items]
         return calibrate(scores, grades, theta, self_selection(scores, grades, *vectors))
 
+    def _theta_of(self, log: Log, grades: np.ndarray) -> np.ndarray:
+        """Return θ for any log that holds all its users' rows."""
+        if self.propensity_ is None or self.propensity_._knows(log):
+            return self._theta(log)
+        return self.propensity_._theta_of_newcomers(log, grades)
+
     def _weigh(self, log: Log, grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         grades = grades.astype(np.float32, copy=False)
-        if self.propensity_ is None or log.user_map is self.propensity_._maps[0]:
-            theta = self._theta(log)
-        else:
-            theta = self.propensity_._theta_of_newcomers(log, grades)
-        return self._weighting(theta.astype(np.float32), grades), grades
+        return self._weighting(self._theta_of(log, grades).astype(np.float32), grades), grades
 
     def _refresh(self, data: GradedLog) -> np.ndarray:
         if self.propensity_ is not None:

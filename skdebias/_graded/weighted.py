@@ -1,17 +1,20 @@
 """Models that minimise the weighted objective: their fold-in, explanations and updates."""
 
+import copy
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._data.checks import check_count
+from .._data.history import History
 from .._data.ids import IdMap
 from .._data.log import Log
 from .._data.pairs import group_pairs, row_offsets, sums_by
-from .._fitting import progress
+from .._fitting import progress, report_epoch
 from .._serving.link import Link
 from .._serving.neighbors import known_rows
 from .._solvers.basis import gramian
@@ -19,7 +22,7 @@ from .._solvers.objective import Objective, working_targets
 from .._solvers.rows import FixedSide, Rows
 from .._solvers.training import Plan, Solution, train
 from .._threads import Workers, serial_blas
-from ..preprocessing._grading import GradedLog
+from ..preprocessing._grading import GradedLog, grade_later
 from .base import BaseRecommender
 
 _UPDATE_STEPS = 3
@@ -104,11 +107,7 @@ class WeightedRecommender(BaseRecommender):
         self, objective: Objective, plan: Plan, seed: int, workers: Workers, **options: Any
     ) -> Solution:
         with progress(self, plan.max_iter) as bar:
-
-            def on_epoch(loss: float) -> None:
-                bar.set_postfix(loss=f"{loss:.5g}", refresh=False)
-                bar.update()
-
+            on_epoch = partial(report_epoch, bar)
             solution = train(objective, plan, seed, workers, on_epoch=on_epoch, **options)
             bar.total = bar.n
         self.loss_curve_, self.n_iter_ = solution.losses, len(solution.losses)
@@ -164,6 +163,32 @@ class WeightedRecommender(BaseRecommender):
         users[touched] = True
         self._resolve(data, users, stale, workers)
 
+    def _with_users(self, rows: np.ndarray, log: Log) -> Self:
+        """Return a copy in which these row numbers, perhaps new, have the log's users' rows."""
+        result, known = copy.copy(self), self._history
+        with Workers(self.n_jobs) as workers:
+            vectors = self._fold_in(log, np.full(len(rows), -1), workers)
+        user_map = _numbered(known.user_map, rows)
+        old, grades = known.log(), grade_later(self.grader_, log) if len(log) else log.signal
+        kept = ~np.isin(old.users, rows)
+        joined = old.take(kept).joined(replace(log, users=rows[log.users], user_map=user_map))
+        order = np.argsort(joined.users, kind="stable")
+        grades = np.concatenate([known.grades[kept], grades], dtype=np.float32)
+        result._history = History.of(joined.take(order), grades[order])
+        result.user_factors_ = _with_rows(self.user_factors_, len(user_map), self._averages[0])
+        result.user_factors_[rows] = vectors
+        return result
+
+    def _with_items(self, rows: np.ndarray, items: np.ndarray, *entries: np.ndarray) -> Self:
+        """Return a copy in which these item numbers have only these users and signals."""
+        result, old = copy.copy(self), self._history.log()
+        new = Log(entries[0], items, entries[1], old.user_map, _numbered(old.item_map, rows))
+        with Workers(self.n_jobs) as workers, serial_blas():
+            log = old.take(~np.isin(old.items, rows)).joined(new).merged(self.aggregate_, workers)
+            chosen = np.isin(np.arange(log.shape[1]), rows)
+            result._resolve(self._regraded(log), np.zeros(log.shape[0], bool), chosen, workers)
+        return result
+
     def _resolve(
         self, data: GradedLog, users: np.ndarray, items: np.ndarray, workers: Workers
     ) -> None:
@@ -217,6 +242,11 @@ class WeightedRecommender(BaseRecommender):
             self._terms = replace(terms, item_mass=mass, item_gram=gram, solved_counts=counts)
         if not (np.isfinite(P.sum()) and np.isfinite(Q.sum())):
             raise ValueError("The update diverged: refit with a higher alpha.")
+
+
+def _numbered(known: IdMap, rows: np.ndarray) -> IdMap:
+    """Grow a map whose ids are its row numbers to cover these rows."""
+    return IdMap.of_sorted(np.arange(max(len(known), rows.max(initial=-1) + 1)))
 
 
 def _with_rows(vectors: np.ndarray, n_rows: int, fill: Any) -> np.ndarray:

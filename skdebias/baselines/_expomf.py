@@ -9,7 +9,7 @@ from scipy import sparse
 from .._data.checks import check_count, check_memory, check_number
 from .._data.log import Log
 from .._data.table import Column
-from .._fitting import draw_seed, progress
+from .._fitting import draw_seed, progress, report_epoch
 from .._graded.base import BaseRecommender
 from .._graded.defaults import safe_ridge
 from .._serving.link import Link
@@ -116,7 +116,7 @@ class ExpoMF(BaseRecommender):
                 penalty = self.precision * self.alpha_ * (np.sum(P**2) + np.sum(Q**2)) / 2
                 loss = self._expect(by_item, Q, P, mu, workers)[1].sum() + penalty
                 self.loss_curve_.append(float(loss / len(P) / len(Q)))
-                bar.update()
+                report_epoch(bar, self.loss_curve_[-1])
         self.item_propensity_, self.n_iter_ = mu, self.max_iter
         self._publish(data, P, Q, Link())
 

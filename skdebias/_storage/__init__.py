@@ -1,0 +1,5 @@
+"""One versioned file per model, with no pickle."""
+
+from .archive import load, save
+
+__all__ = ["load", "save"]

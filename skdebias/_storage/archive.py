@@ -1,0 +1,133 @@
+"""Write and read the model file: a ZIP archive of one JSON manifest and its arrays."""
+
+import json
+import os
+import shutil
+import uuid
+import zipfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from .codec import Encoder, decode
+
+FORMAT, VERSION = "skdebias-model", 1
+_MANIFEST = "model.json"
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def save(model: Any, path: File) -> None:
+    """Save an estimator or a grader, fitted or not, to one file that holds no pickle.
+
+    The file appears only when it is complete, so an earlier one survives a save that fails or is
+    killed. It includes the merged training rows, which filtering and `partial_fit` need.
+
+    Parameters
+    ----------
+    model : estimator
+        Any of skdebias's. Your own graders and subclasses need pickle, joblib or skops.
+    path : path or binary file
+        Where to write. No suffix is added.
+
+    Examples
+    --------
+    >>> import io, skdebias
+    >>> file = io.BytesIO()
+    >>> skdebias.save(skdebias.GradedIPSMF(8).fit([["ann", "a"], ["bo", "b"]]), file)
+    >>> skdebias.load(file).user_ids_.tolist()
+    ['ann', 'bo']
+    """
+    if not hasattr(model, "get_params"):
+        raise TypeError(f"save takes the estimator first, then the path; got {model!r} first.")
+    encoder = Encoder()
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": version("skdebias"),
+        "model": encoder.encode(model, "the model"),
+    }
+    if not isinstance(path, str | os.PathLike):
+        _write(path, manifest, encoder.arrays)
+        return
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} is missing.")
+    draft = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.is_file():
+                shutil.copymode(target, draft)
+            _write(file, manifest, encoder.arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: File) -> Any:
+    """Load what :func:`save` wrote, in this or any earlier release.
+
+    It runs no code from the file, and builds only skdebias's own classes.
+
+    Parameters
+    ----------
+    path : path or binary file
+        The model file.
+
+    Returns
+    -------
+    estimator
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model file, or comes from a newer release.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] != FORMAT:
+                raise ValueError(f"its format is {manifest['format']!r}")
+            if manifest["version"] <= VERSION:
+                return decode(manifest["model"], cache(lambda n: _read_array(archive, n)))
+    except (
+        zipfile.BadZipFile,
+        EOFError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ValueError(
+            f"{path} is not a skdebias model file, or it is truncated or damaged: {error}."
+        ) from error
+    raise ValueError(
+        f"{path} has format version {manifest['version']}, from a newer release; this one reads "
+        f"up to version {VERSION}. Upgrade skdebias."
+    )
+
+
+def _write(file: IO[bytes], manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(arrays):
+            if array.dtype == object:
+                archive.writestr(zipfile.ZipInfo(f"{number}.json"), json.dumps(array.tolist()))
+            else:
+                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
+    if f"{number}.json" in archive.namelist():
+        return np.array(json.loads(archive.read(f"{number}.json")), dtype=object)
+    with archive.open(f"{number}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read():  # reaching the end is also what verifies the checksum
+            raise ValueError(f"array {number} is longer than its header says")
+        return array

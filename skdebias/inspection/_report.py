@@ -1,0 +1,132 @@
+"""What the inverse propensity weights cost, in numbers and in words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._graded.debiased import DebiasedRecommender
+from .._graded.weights import inverse_propensity
+from .._serving.wrappers import unwrap
+
+
+@dataclass(frozen=True, repr=False)
+class PropensityReport:
+    """The figures of :func:`propensity_report`; print it to read them."""
+
+    n_clicks: int
+    ips_power: float
+    effective_sample_size: float
+    full_effective_sample_size: float
+    clipped_share: float
+    weight_spread: float
+    propensity_range: tuple[float, float]
+    advice: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        low, high = self.propensity_range
+        lines = [
+            f"{self.n_clicks:,} clicks, with propensities from {low:.2g} to {high:.2g} "
+            "(1st to 99th percentile).",
+            f"Effective sample size at ips_power={self.ips_power:g}: "
+            f"{self.effective_sample_size:,.0f} ({self.effective_sample_size / self.n_clicks:.0%}"
+            f"); fully corrected and unclipped: {self.full_effective_sample_size:,.0f} "
+            f"({self.full_effective_sample_size / self.n_clicks:.1%}).",
+            f"Weight spread: {self.weight_spread:.1f}-fold. Clipped: {self.clipped_share:.1%}.",
+        ]
+        return "\n".join([*lines, *(f"- {sentence}" for sentence in self.advice)])
+
+
+def propensity_report(estimator: Any) -> PropensityReport:
+    """Report how uneven a fitted model's weights are, and what to do about it.
+
+    Parameters
+    ----------
+    estimator : fitted GradedIPSMF or GradedIPSMFCV
+        It may sit inside a search or a Pipeline.
+
+    Returns
+    -------
+    report
+        Print it, or read its fields. ``effective_sample_size`` is the number of equally weighted
+        clicks that would be as informative as the ``n_clicks`` weighted ones, and
+        ``full_effective_sample_size`` the same at full correction. ``clipped_share`` is the share
+        of clicks capped by `max_weight`. ``weight_spread`` is the weights' 99th percentile over
+        their 1st, and ``propensity_range`` those percentiles of θ. ``advice`` holds sentences.
+
+    Examples
+    --------
+    >>> from skdebias import GradedIPSMF
+    >>> from skdebias.datasets import make_graded_log
+    >>> from skdebias.inspection import propensity_report
+    >>> data = make_graded_log(300, 100, random_state=0)
+    >>> report = propensity_report(GradedIPSMF(8).fit(data.X, data.y))
+    >>> report.full_effective_sample_size < report.effective_sample_size < report.n_clicks
+    True
+    """
+    model = debiased_model(estimator)
+    theta, grades = click_propensities(model)
+    weighting = model._weighting
+    raw = inverse_propensity(theta, grades, weighting.power)
+    weights = np.minimum(raw, weighting.cap)
+    size, full_size = _effective(weights), _effective(inverse_propensity(theta, grades, 1))
+    clipped = float(np.mean(raw > weighting.cap * (1 + 1e-6)))
+    low, high = (float(value) for value in np.quantile(theta, [0.01, 0.99]))
+
+    advice = []
+    if high < 3 * low:
+        advice.append("Exposure is nearly even, so the correction will change little.")
+    if size < 0.3 * len(theta):
+        advice.append(
+            "A few rarely shown clicks dominate the fit, which makes it noisy: lower ips_power "
+            "or max_weight."
+        )
+    elif full_size > 0.3 * len(theta) and weighting.power < 1:
+        advice.append("The log can afford a stronger correction: try a higher ips_power.")
+    else:
+        advice.append("The weights are safe. Let GradedIPSMFCV judge any stronger correction.")
+    if clipped > 0.05:
+        advice.append(
+            "So many weights are clipped that rare items stay under-corrected: raise max_weight, "
+            "or lower ips_power."
+        )
+    if full_size < 0.05 * len(theta):
+        advice.append(
+            "Debiased scores on this log rest on few clicks: use evaluate's intervals, and trust "
+            "only large differences."
+        )
+    if np.ptp(grades) == 0:
+        advice.append(
+            "All grades are equal, so exposure cannot be told from relevance: pass plays, dwell "
+            "time or stars as y if you have them."
+        )
+    spread = float(np.quantile(weights, 0.99) / np.quantile(weights, 0.01))
+    return PropensityReport(
+        len(theta), weighting.power, size, full_size, clipped, spread, (low, high), tuple(advice)
+    )
+
+
+def fitted_model(estimator: Any, kind: Any, description: str) -> Any:
+    """Return the fitted model inside an estimator, which must be of this kind."""
+    model, _ = unwrap(estimator)
+    if not isinstance(model, kind):
+        raise TypeError(f"This needs a fitted {description}, not {type(model).__name__}.")
+    check_is_fitted(model)
+    return model
+
+
+def debiased_model(estimator: Any) -> DebiasedRecommender:
+    """Return the fitted model inside an estimator, which must have propensities."""
+    return fitted_model(estimator, DebiasedRecommender, "GradedIPSMF or GradedIPSMFCV")
+
+
+def click_propensities(model: DebiasedRecommender) -> tuple[np.ndarray, np.ndarray]:
+    """Return the propensity and the grade of each training click."""
+    clicked = model._history.grades > 0
+    log, grades = model._history.log().take(clicked), model._history.grades[clicked]
+    return model._theta_of(log, grades).astype(np.float64), grades.astype(np.float64)
+
+
+def _effective(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
