@@ -136,7 +136,7 @@ def locate_pairs(
 
 def _from_table(table: Table, y: Any, positions: dict[str, int], workers: Workers) -> Log:
     users, items = (table.ids(positions[role], workers) for role in PAIR)
-    signal = np.ones(len(table)) if y is None else read_signal(y, len(table))
+    signal = np.broadcast_to(1.0, len(table)) if y is None else read_signal(y, len(table))
     extras = read_extras(table, {role: n for role, n in positions.items() if role not in PAIR})
     maps = IdMap.of_sorted(users.ids), IdMap.of_sorted(items.ids)
     return Log(users.codes, items.codes, signal, *maps, extras, counted=y is None)

@@ -34,6 +34,10 @@ class PairGroups:
 
     def reduce(self, values: np.ndarray, rule: str, workers: Workers = SERIAL) -> np.ndarray:
         """Return each pair's "sum", "max" or "mean" of one value per entry, as float64."""
+        if values.strides == (0,) and len(values):  # one value, broadcast: nothing to gather
+            return (
+                self.counts() * values[0] if rule == "sum" else np.full(len(self.rows), values[0])
+            )
         values = np.ascontiguousarray(values, dtype=np.float64).view()
         values.flags.writeable = False  # one compiled signature for every caller
         out = np.empty(len(self.rows))
@@ -108,10 +112,7 @@ def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def sums_by(codes: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarray:
-    """Return ``np.bincount``'s sums, in chunks so that its 64-bit copies stay small."""
-    step = max(1 << 18, 4 * size)
+    """Return ``np.bincount``'s sums, as floats, without its 64-bit copies of both inputs."""
     result = np.zeros(size)
-    for start in range(0, len(codes), step):
-        part = slice(start, start + step)
-        result += np.bincount(codes[part], None if values is None else values[part], size)
+    grouping.add_by_code(codes.astype(np.int32, copy=False), values, result)
     return result

@@ -1,6 +1,7 @@
 """What `GradedIPSMF` and its cross-validated form share: propensities, features, calibration."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -153,15 +154,18 @@ class DebiasedRecommender(WeightedRecommender):
     def _weighted(self, data: GradedLog, ips_power: float, workers: Workers) -> Objective:
         """Fix the weighting for this power, and return the entries' term of the objective."""
         log, grades = data.log, data.grades
-        theta = np.ones(len(log), dtype=np.float32)
+        weights = np.ones(len(log), dtype=np.float32)  # holds θ at first, to save memory
+
+        def fill(values: Callable[[slice], np.ndarray]) -> None:
+            workers.slices(lambda part: np.copyto(weights[part], values(part)), len(log), 1 << 16)
+
+        self._weighting = Weighting(ips_power, self.zero_weight)
         if ips_power:
-            workers.slices(lambda part: np.copyto(theta[part], self._theta(log, part)), len(log))
-        self._weighting = Weighting.of(theta, grades, ips_power, self.max_weight, self.zero_weight)
-        workers.slices(
-            lambda part: np.copyto(theta[part], self._weighting(theta[part], grades[part])),
-            len(log),
-        )
-        objective = Objective.of(log.users, log.items, theta, grades, log.shape)
+            fill(lambda part: self._theta(log, part))
+            self._weighting = self._weighting.fitted(weights, grades, self.max_weight)
+        if ips_power or not grades.all():
+            fill(lambda part: self._weighting(weights[part], grades[part]))
+        objective = Objective.of(log.users, log.items, weights, grades, log.shape)
         return replace(objective, log_loss=self.loss == "log")
 
     def _solve(

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-_SAMPLE = 200_000
+_SAMPLE = 500_000
 
 
 def inverse_propensity(theta: np.ndarray, grades: np.ndarray, power: float) -> np.ndarray:
@@ -22,28 +22,21 @@ class Weighting:
     cap: float = np.inf
     mean: float = 1.0
 
-    @classmethod
-    def of(
-        cls,
-        theta: np.ndarray,
-        grades: np.ndarray,
-        power: float,
-        max_weight: float | None,
-        zero_weight: float,
-    ) -> Self:
-        """Cap the clicks' weights at `max_weight` times their median, then scale to mean 1."""
-        clicked = slice(None) if grades.all() else grades > 0
-        raw = inverse_propensity(theta[clicked], grades[clicked], power)
-        weighting = cls(power, zero_weight)
-        if max_weight is not None:
-            median = np.median(raw[:: len(raw) // _SAMPLE + 1])
-            weighting = replace(weighting, cap=float(max_weight * median))
-            np.minimum(raw, weighting.cap, out=raw)
-        return replace(weighting, mean=float(raw.mean(dtype=np.float64)))
+    def fitted(self, theta: np.ndarray, grades: np.ndarray, max_weight: float | None) -> Self:
+        """Cap the clicks' weights at `max_weight` times their median, then scale to mean 1.
+
+        A large log is represented by evenly spaced rows.
+        """
+        clicks = slice(None) if grades.all() else np.flatnonzero(grades)
+        theta, grades = theta[clicks], grades[clicks]
+        some = slice(None, None, len(grades) // _SAMPLE + 1)
+        raw = inverse_propensity(theta[some], grades[some], self.power).astype(np.float64)
+        cap = np.inf if max_weight is None else float(max_weight * np.median(raw))
+        return replace(self, cap=cap, mean=float(np.minimum(raw, cap).mean()))
 
     def __call__(self, theta: np.ndarray, grades: np.ndarray) -> np.ndarray:
         weights = inverse_propensity(theta, grades, self.power)
-        np.minimum(weights, self.cap, out=weights)
+        np.minimum(weights, min(self.cap, 1e35), out=weights)
         weights /= self.mean
         weights[grades == 0] = self.zero_weight
         return weights.astype(np.float32, copy=False)

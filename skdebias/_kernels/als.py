@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .jit import helper, kernel
-from .simd import LANES, div, fma, load, mul, prefetch, splat, store, sub, total
+from .jit import bare_kernel, helper
+from .simd import LANES, div, fma, load, mul, prefetch, row_width, splat, store, sub, total
 
 _RESIDUAL, _DIRECTION, _PRODUCT, _DECAY, _DIAGONAL = range(5)
 _AHEAD = 6
@@ -11,14 +11,14 @@ _TINY = 1e-20
 
 
 @helper
-def _dot(left: np.ndarray, row: int, right: np.ndarray, column: int) -> np.float32:
+def _dot(left: np.ndarray, row: int, right: np.ndarray, column: int, hint: tuple) -> np.float32:
     sums = splat(0)
-    for d in range(0, left.shape[1], LANES):
+    for d in range(0, row_width(left, hint), LANES):
         sums = fma(load(left, row, d), load(right, column, d), sums)
     return total(sums)
 
 
-@kernel
+@bare_kernel
 def solve_rows(
     indptr: np.ndarray,
     entries: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -30,6 +30,8 @@ def solve_rows(
     centers: np.ndarray,
     n_steps: int,
     vectors: np.ndarray,
+    work: np.ndarray,
+    hint: tuple[int, ...],
 ) -> None:
     """Move each row x of `vectors` toward the minimum of its part of the objective.
 
@@ -39,16 +41,15 @@ def solve_rows(
         + ridge·‖x − center‖²
 
     so `other` must be in the basis where its weighted Gramian is the diagonal `spectrum`.
-    `centers` may have no rows, which means zeros.
+    `centers` may have no rows, which means zeros. `work` is five rows of scratch space.
     """
     columns, weights, targets = entries
-    width, last = vectors.shape[1], np.uint64(max(columns.size - 1, 0))
-    work = np.empty((5, width), np.float32)
+    width, last = row_width(vectors, hint), np.uint64(max(columns.size - 1, 0))
     for row in range(vectors.shape[0]):
         start, stop = indptr[row], indptr[row + 1]
         for d in range(0, width, LANES):
             decay = fma(splat(mass[row]), load(spectrum, 0, d), splat(ridge[row] + _TINY))
-            pull = mul(splat(ridge[row]), load(centers, row, d)) if centers.size else splat(0)
+            pull = mul(splat(ridge[row]), load(centers, row, d)) if centers.shape[0] else splat(0)
             store(work, _DECAY, d, decay)
             store(work, _DIAGONAL, d, decay)
             store(work, _RESIDUAL, d, sub(pull, mul(decay, load(vectors, row, d))))
@@ -56,7 +57,7 @@ def solve_rows(
         for n in range(np.uint64(start), np.uint64(stop)):
             j, coming = np.uint32(columns[n]), columns[min(n + np.uint64(_AHEAD), last)]
             curvature = weights[n] - mass[row] * other_mass[j]
-            error = splat(weights[n] * targets[n] - curvature * _dot(vectors, row, other, j))
+            error = splat(weights[n] * targets[n] - curvature * _dot(vectors, row, other, j, hint))
             bend = splat(max(curvature, np.float32(0)))
             for d in range(0, width, LANES):
                 prefetch(other, coming, d)
@@ -85,11 +86,11 @@ def solve_rows(
             for n in range(np.uint64(start), np.uint64(stop)):
                 j = np.uint32(columns[n])
                 curvature = weights[n] - mass[row] * other_mass[j]
-                change = splat(curvature * _dot(work, _DIRECTION, other, j))
+                change = splat(curvature * _dot(work, _DIRECTION, other, j, hint))
                 for d in range(0, width, LANES):
                     product = fma(change, load(other, j, d), load(work, _PRODUCT, d))
                     store(work, _PRODUCT, d, product)
-            bending = _dot(work, _DIRECTION, work, _PRODUCT)
+            bending = _dot(work, _DIRECTION, work, _PRODUCT, hint)
             if not bending > 0:
                 break
             forward, back = splat(size / bending), splat(-size / bending)

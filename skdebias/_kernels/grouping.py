@@ -119,3 +119,10 @@ def rank_in_groups(
         below += table[below] < values[n]
         upto += table[upto] <= values[n]
         out[n] = (below + upto - 2 * start + (upto > below)) / (2 * (stop - start))
+
+
+@kernel
+def add_by_code(codes: np.ndarray, values: np.ndarray | None, out: np.ndarray) -> None:
+    """Add each value, or 1 if there are none, to ``out[code]``."""
+    for n in range(codes.size):
+        out[np.uint32(codes[n])] += 1.0 if values is None else values[n]

@@ -13,20 +13,27 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
 }
-_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+# Counting references to arrays costs more than the arithmetic in the tightest loops.
+_BARE: dict[str, Any] = _OPTIONS | {"_nrt": False}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], options: dict[str, Any] = _OPTIONS) -> Callable[..., Any]:
     """Compile a function on its first call."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no cache folder is writable
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**options)(function)
+
+
+def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel that allocates nothing, and so need not count references."""
+    return kernel(function, _BARE)
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that only kernels call."""
-    return numba.njit(**_HELPER_OPTIONS)(function)
+    """Compile a function that only kernels call, and that allocates nothing."""
+    options: dict[str, Any] = _BARE | {"no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 @helper

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from .jit import kernel, scramble
-from .simd import LANES, fma, load, mul, prefetch, splat, store, sub, total
+from .jit import bare_kernel, scramble
+from .simd import LANES, fma, load, mul, prefetch, row_width, splat, store, sub, total
 
-_AHEAD = 8
+BATCH = 4
+_AHEAD = 16
 _WINDOW = 256  # shuffling within a window keeps its users in the first-level cache
 
 
-@kernel
+@bare_kernel
 def fill_blocks(
     source: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     start: int,
@@ -17,11 +18,13 @@ def fill_blocks(
     block_of_item: np.ndarray,
     seed: int,
     edges: np.ndarray,
+    filled: np.ndarray,
     out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """Regroup one strip of (user, item, weight, target) by item block, shuffled locally.
 
-    `edges`, zero on entry, receives where each block starts and where the last one ends.
+    `edges`, zero on entry, receives where each block starts and where the last one ends;
+    `filled`, zero too, is scratch space of the same size.
     """
     users, items, weights, targets = source
     for n in range(np.uint64(start), np.uint64(stop)):
@@ -29,7 +32,6 @@ def fill_blocks(
     edges[0] = start
     for b in range(1, edges.size):
         edges[b] += edges[b - 1]
-    filled = np.zeros(edges.size, np.int64)
     for n in range(np.uint64(start), np.uint64(stop)):
         block = np.uint32(block_of_item[np.uint32(items[n])])
         slot, place = edges[block] + filled[block], filled[block] % _WINDOW
@@ -43,7 +45,7 @@ def fill_blocks(
         out[2][chosen], out[3][chosen] = weights[n], targets[n]
 
 
-@kernel
+@bare_kernel
 def descend(
     entries: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     start: int,
@@ -54,6 +56,8 @@ def descend(
     profile: np.ndarray,
     log_loss: bool,
     hold_out: bool,
+    scratch: np.ndarray,
+    hint: tuple[int, ...],
 ) -> float:
     """Take one step per entry, and return the sum of the entries' losses as they were met.
 
@@ -61,71 +65,86 @@ def descend(
     items) the unclicked weight that a click takes back. The rows of `profile` hold, by dimension,
     the step's scale, the decay, and the pull toward `centers` (which may have no rows). An entry
     with a negative weight is a held-out one: while `hold_out` lasts, it only decays its rows.
+
+    `BATCH` entries are scored before any of them steps, since a lone update is one long chain of
+    dependent instructions. `scratch` has shape (2, BATCH).
     """
     users, items, weights, targets = entries
-    P, Q = factors
+    (P, Q), (user_rates, item_rates), (user_centers, item_centers) = factors, rates, centers
+    width, last = row_width(P, hint), np.uint64(stop - 1)
     one, loss = np.float32(1), 0.0
-    for n in range(np.uint64(start), np.uint64(stop)):
-        u, i = np.uint32(users[n]), np.uint32(items[n])
-        ahead = min(n + np.uint64(_AHEAD), np.uint64(stop - 1))
-        next_user, next_item = users[ahead], items[ahead]
-        user_step, item_step = splat(rates[0][u, 0]), splat(rates[1][i, 0])
-        dots = reach = splat(0)
-        for d in range(0, P.shape[1], LANES):
-            prefetch(P, next_user, d)
-            prefetch(Q, next_item, d)
-            p, q = load(P, u, d), load(Q, i, d)
-            dots = fma(p, q, dots)
-            squares = fma(mul(user_step, q), q, mul(mul(item_step, p), p))
-            reach = fma(squares, load(profile, 0, d), reach)
-        score, weight, unclicked = total(dots), abs(weights[n]), rates[1][i, 2]
-        if log_loss:
-            logit = np.float32(4) * score - np.float32(2)
-            small = np.exp(-abs(logit))
-            residual = targets[n] - (one if logit > 0 else small) / (one + small)
-            misfit = (np.log1p(small) + max(logit, np.float32(0)) - targets[n] * logit) / (
-                one + one
-            )
-        else:
-            residual = targets[n] - score
-            misfit = residual * residual
-        loss += weight * misfit - unclicked * score * score
-        # An implicit step: however large the rate or the weight, the score cannot overshoot.
-        force = (weight * residual + unclicked * score) / (one + weight * total(reach))
-        if hold_out and weights[n] < 0:
-            force = np.float32(0)
-        user_push, item_push = mul(user_step, splat(force)), mul(item_step, splat(force))
-        user_share, item_share = splat(rates[0][u, 1]), splat(rates[1][i, 1])
-        for d in range(0, P.shape[1], LANES):
-            p, q = load(P, u, d), load(Q, i, d)
-            scale, decay = load(profile, 0, d), load(profile, 1, d)
-            user_drag, item_drag = mul(decay, p), mul(decay, q)
-            if centers[0].size:
-                prefetch(centers[0], next_user, d)
-                user_drag = sub(user_drag, mul(load(profile, 2, d), load(centers[0], u, d)))
-            if centers[1].size:
-                prefetch(centers[1], next_item, d)
-                item_drag = sub(item_drag, mul(load(profile, 2, d), load(centers[1], i, d)))
-            store(P, u, d, fma(sub(mul(user_push, q), mul(user_share, user_drag)), scale, p))
-            store(Q, i, d, fma(sub(mul(item_push, p), mul(item_share, item_drag)), scale, q))
+    for first in range(np.uint64(start), np.uint64(stop), np.uint64(BATCH)):
+        size = min(np.uint64(BATCH), np.uint64(stop) - first)
+        for b in range(size):
+            u, i = np.uint32(users[first + b]), np.uint32(items[first + b])
+            dots = user_reach = item_reach = splat(0)
+            for d in range(0, width, LANES):
+                p, q, scale = load(P, u, d), load(Q, i, d), load(profile, 0, d)
+                dots = fma(p, q, dots)
+                user_reach = fma(mul(scale, q), q, user_reach)
+                item_reach = fma(mul(scale, p), p, item_reach)
+            item_reach = mul(splat(item_rates[i, 0]), item_reach)
+            scratch[0, b] = total(dots)
+            scratch[1, b] = total(fma(splat(user_rates[u, 0]), user_reach, item_reach))
+        for b in range(size):
+            n = first + b
+            score, weight = scratch[0, b], abs(weights[n])
+            unclicked = item_rates[np.uint32(items[n]), 2]
+            if log_loss:
+                logit = np.float32(4) * score - np.float32(2)
+                small = np.exp(-abs(logit))
+                residual = targets[n] - (one if logit > 0 else small) / (one + small)
+                misfit = np.log1p(small) + max(logit, np.float32(0)) - targets[n] * logit
+                misfit /= one + one
+            else:
+                residual = targets[n] - score
+                misfit = residual * residual
+            loss += weight * misfit - unclicked * score * score
+            # An implicit step: however large the rate or the weight, the score cannot overshoot.
+            force = (weight * residual + unclicked * score) / (one + weight * scratch[1, b])
+            scratch[0, b] = np.float32(0) if hold_out and weights[n] < 0 else force
+        for b in range(size):
+            u, i = np.uint32(users[first + b]), np.uint32(items[first + b])
+            ahead = min(first + b + np.uint64(2 * BATCH), last)
+            next_user, next_item = users[ahead], items[ahead]
+            user_push = splat(user_rates[u, 0] * scratch[0, b])
+            item_push = splat(item_rates[i, 0] * scratch[0, b])
+            user_share, item_share = splat(user_rates[u, 1]), splat(item_rates[i, 1])
+            for d in range(0, width, LANES):
+                prefetch(P, next_user, d)
+                prefetch(Q, next_item, d)
+                p, q = load(P, u, d), load(Q, i, d)
+                scale, decay = load(profile, 0, d), load(profile, 1, d)
+                user_drag, item_drag = mul(decay, p), mul(decay, q)
+                if user_centers.shape[0]:
+                    prefetch(user_centers, next_user, d)
+                    user_drag = sub(user_drag, mul(load(profile, 2, d), load(user_centers, u, d)))
+                if item_centers.shape[0]:
+                    prefetch(item_centers, next_item, d)
+                    item_drag = sub(item_drag, mul(load(profile, 2, d), load(item_centers, i, d)))
+                store(P, u, d, fma(sub(mul(user_push, q), mul(user_share, user_drag)), scale, p))
+                store(Q, i, d, fma(sub(mul(item_push, p), mul(item_share, item_drag)), scale, q))
     return loss
 
 
-@kernel
+@bare_kernel
 def accumulate(
     entries: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     start: int,
     stop: int,
     source: np.ndarray,
     out: np.ndarray,
+    hint: tuple[int, ...],
 ) -> None:
     """Add ``weight * target * source[column]`` to ``out[row]`` for entries not held out."""
     rows, columns, weights, targets = entries
+    width, last = row_width(out, hint), np.uint64(stop - 1)
     for n in range(np.uint64(start), np.uint64(stop)):
         row, column = np.uint32(rows[n]), np.uint32(columns[n])
-        ahead = min(n + np.uint64(_AHEAD), np.uint64(stop - 1))
+        ahead = min(n + np.uint64(_AHEAD), last)
+        next_row, next_column = rows[ahead], columns[ahead]
         value = splat(max(weights[n], np.float32(0)) * targets[n])
-        for d in range(0, out.shape[1], LANES):
-            prefetch(out, rows[ahead], d)
-            prefetch(source, columns[ahead], d)
+        for d in range(0, width, LANES):
+            prefetch(out, next_row, d)
+            prefetch(source, next_column, d)
             store(out, row, d, fma(value, load(source, column, d), load(out, row, d)))

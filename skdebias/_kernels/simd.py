@@ -15,9 +15,12 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from .jit import helper
+
 intrinsic: Any = extending.intrinsic  # its stubs keep the typing context as an argument
 
 LANES = 16
+_WIDEST_UNROLLED = 144
 _INT = ir.IntType(32)
 _PACKED = ir.VectorType(ir.FloatType(), LANES)
 
@@ -35,6 +38,17 @@ def padded(matrix: np.ndarray) -> np.ndarray:
     result = padded_zeros(*matrix.shape)
     result[:, : matrix.shape[1]] = matrix
     return result
+
+
+def width_hint(matrix: np.ndarray) -> tuple[int, ...]:
+    """Put a padded matrix's width into a type, so that a kernel is compiled and unrolled for it."""
+    return (0,) * (matrix.shape[1] // LANES) if matrix.shape[1] <= _WIDEST_UNROLLED else ()
+
+
+@helper
+def row_width(matrix: np.ndarray, hint: tuple[int, ...]) -> int:
+    """Return the width: a compile-time constant, if `width_hint` could make it one."""
+    return len(hint) * LANES if len(hint) else matrix.shape[1]
 
 
 class _Vector(types.Type):

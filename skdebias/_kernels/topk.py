@@ -6,10 +6,10 @@ whose root is the worst; most candidates fail a comparison with the root while s
 
 import numpy as np
 
-from .jit import helper, kernel, scramble
+from .jit import bare_kernel, helper, kernel, scramble
 from .simd import LANES, fma, load, reaches, splat, store, total
 
-_TILE = 6  # 6 × 16 sums fill the registers of AVX2 and keep AVX-512's pipelines busy
+TILE = 6  # 6 × 16 sums fill the registers of AVX2 and keep AVX-512's pipelines busy
 _FEW_QUERIES = 3
 
 
@@ -38,55 +38,56 @@ def _tie_key(seed: int, candidate: int) -> np.int64:
 
 
 @helper
-def _offer(
-    score: float, candidate: int, seed: int, skip: np.ndarray, best: np.ndarray, found: np.ndarray
-) -> None:
-    """Put a candidate in the heap, unless it is in the sorted `skip` or worse than the root."""
-    key = _tie_key(seed, candidate)
-    if score == best[0] and key > _tie_key(seed, found[0]):
+def _beats(score: float, candidate: int, other: float, rival: int, seed: int) -> bool:
+    if score != other:
+        return score > other
+    return _tie_key(seed, candidate) < _tie_key(seed, rival)
+
+
+@helper
+def _offer(score: float, candidate: int, q: int, filters: tuple, heaps: tuple) -> None:
+    """Put a candidate in query q's heap, unless it is skipped or no better than the root."""
+    (ranges, skip, seeds), (best, found) = filters, heaps
+    seed, size = seeds[q], best.shape[1]
+    if not _beats(score, candidate, best[q, 0], found[q, 0], seed):
         return
-    low, high = 0, skip.size
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if skip[middle] < candidate else (low, middle)
-    if low < skip.size and skip[low] == candidate:
-        return
+    low, span = ranges[q, 0], ranges[q, 1] - ranges[q, 0]
+    if span > 0:
+        while span > 1:
+            half = span >> 1
+            low += half * (skip[np.uint64(low + half)] <= candidate)
+            span -= half
+        if skip[np.uint64(low)] == candidate:
+            return
     node = 0
-    while 2 * node + 1 < best.size:
-        child = 2 * node + 1
-        if child + 1 < best.size and (
-            best[child + 1] < best[child]
-            or (
-                best[child + 1] == best[child]
-                and _tie_key(seed, found[child + 1]) > _tie_key(seed, found[child])
-            )
-        ):
-            child += 1
-        if best[child] > score or (best[child] == score and _tie_key(seed, found[child]) < key):
+    while 2 * node + 1 < size:
+        left, right = 2 * node + 1, min(2 * node + 2, size - 1)
+        child = left + _beats(best[q, left], found[q, left], best[q, right], found[q, right], seed)
+        if not _beats(score, candidate, best[q, child], found[q, child], seed):
             break
-        best[node], found[node] = best[child], found[child]
+        best[q, node], found[q, node] = best[q, child], found[q, child]
         node = child
-    best[node], found[node] = score, candidate
+    best[q, node], found[q, node] = score, candidate
 
 
-@kernel
+@bare_kernel
 def select(
     queries: np.ndarray,
     vectors: np.ndarray,
     affine: np.ndarray,
     allowed: np.ndarray,
-    skip_ranges: np.ndarray,
-    skip: np.ndarray,
-    seeds: np.ndarray,
-    best: np.ndarray,
-    found: np.ndarray,
+    filters: tuple[np.ndarray, np.ndarray, np.ndarray],
+    heaps: tuple[np.ndarray, np.ndarray],
+    panel: np.ndarray,
+    tile: np.ndarray,
 ) -> None:
-    """Fill `found` with each query's best candidates in heap order, leaving -1 where none is.
+    """Fill each query's heap of (scores, candidates), which start at -inf and -1.
 
-    `best` must start at -inf and `found` at -1. `affine` holds each vector's scale and offset, or
-    has no rows. Query q skips the sorted ``skip[skip_ranges[q, 0]:skip_ranges[q, 1]]``.
+    `affine` holds each vector's scale and offset, or has no rows. `filters` are ranges, skip and
+    tie seeds: query q skips the sorted ``skip[ranges[q, 0]:ranges[q, 1]]``. `panel` (width ×
+    LANES) takes one query per lane; `tile` (TILE + 1 × LANES) their scores, then their roots.
     """
-    n_queries, width = queries.shape
+    (n_queries, width), best = queries.shape, heaps[0]
     whole = width - width % LANES
     if n_queries <= _FEW_QUERIES:
         for q in range(n_queries):
@@ -97,23 +98,20 @@ def select(
                 score = total(sums)
                 for d in range(whole, width):
                     score += queries[q, d] * vectors[j, d]
-                if affine.size:
+                if affine.shape[0]:
                     score = score * affine[j, 0] + affine[j, 1]
                 if score >= best[q, 0]:
-                    own = skip[skip_ranges[q, 0] : skip_ranges[q, 1]]
-                    _offer(score, j, seeds[q], own, best[q], found[q])
+                    _offer(score, j, q, filters, heaps)
         return
 
-    panel = np.empty((width, LANES), np.float32)  # one query per lane
-    tile = np.empty((_TILE + 1, LANES), np.float32)  # scores, then each lane's heap root
     last = allowed.size - 1
     for first in range(0, n_queries, LANES):
         n_lanes = min(LANES, n_queries - first)
         for lane in range(LANES):
-            tile[_TILE, lane] = -np.inf if lane < n_lanes else np.inf
+            tile[TILE, lane] = -np.inf if lane < n_lanes else np.inf
             for d in range(width):
                 panel[d, lane] = queries[first + min(lane, n_lanes - 1), d]
-        for n in range(0, allowed.size, _TILE):
+        for n in range(0, allowed.size, TILE):
             j0, j1 = np.uint32(allowed[n]), np.uint32(allowed[min(n + 1, last)])
             j2, j3 = np.uint32(allowed[min(n + 2, last)]), np.uint32(allowed[min(n + 3, last)])
             j4, j5 = np.uint32(allowed[min(n + 4, last)]), np.uint32(allowed[min(n + 5, last)])
@@ -126,21 +124,30 @@ def select(
                 s3 = fma(lanes, splat(vectors[j3, d]), s3)
                 s4 = fma(lanes, splat(vectors[j4, d]), s4)
                 s5 = fma(lanes, splat(vectors[j5, d]), s5)
+            roots = load(tile, TILE, 0)
+            if not affine.shape[0] and not (
+                reaches(s0, roots)
+                | reaches(s1, roots)
+                | reaches(s2, roots)
+                | reaches(s3, roots)
+                | reaches(s4, roots)
+                | reaches(s5, roots)
+            ):
+                continue
             store(tile, 0, 0, s0)
             store(tile, 1, 0, s1)
             store(tile, 2, 0, s2)
             store(tile, 3, 0, s3)
             store(tile, 4, 0, s4)
             store(tile, 5, 0, s5)
-            for t in range(min(_TILE, allowed.size - n)):
+            for t in range(min(TILE, allowed.size - n)):
                 j, scores = np.uint32(allowed[n + t]), load(tile, t, 0)
-                if affine.size:
+                if affine.shape[0]:
                     scores = fma(scores, splat(affine[j, 0]), splat(affine[j, 1]))
-                if reaches(scores, load(tile, _TILE, 0)):
+                if reaches(scores, load(tile, TILE, 0)):
                     store(tile, t, 0, scores)
                     for lane in range(n_lanes):
-                        if tile[t, lane] >= tile[_TILE, lane]:
+                        if tile[t, lane] >= tile[TILE, lane]:
                             q = first + lane
-                            own = skip[skip_ranges[q, 0] : skip_ranges[q, 1]]
-                            _offer(tile[t, lane], j, seeds[q], own, best[q], found[q])
-                            tile[_TILE, lane] = best[q, 0]
+                            _offer(tile[t, lane], j, q, filters, heaps)
+                            tile[TILE, lane] = best[q, 0]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._data.pairs import expand_ranges, row_offsets
 from .._kernels import topk
+from .._kernels.simd import LANES, padded_zeros
 from .._threads import SERIAL, Workers
 
 _NO_AFFINE = np.empty((0, 2), dtype=np.float32)
@@ -117,9 +118,9 @@ def top_k(
     def rank(part: slice) -> None:
         found = result.found[part]
         best = np.full(found.shape, -np.inf, dtype=np.float32)
-        topk.select(
-            queries[part], vectors, terms, allowed, ranges[part], skipped, seeds[part], best, found
-        )
+        scratch = padded_zeros(vectors.shape[1], LANES), padded_zeros(topk.TILE + 1, LANES)
+        filters = ranges[part], skipped, seeds[part]
+        topk.select(queries[part], vectors, terms, allowed, filters, (best, found), *scratch)
         # Scoring the winners again makes a pair's score the same in any batch, and in `predict`.
         owners, winners = np.arange(part.start, part.stop).repeat(k), np.maximum(found, 0).ravel()
         scores = pair_scores(queries, vectors, owners, winners)

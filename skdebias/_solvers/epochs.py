@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._data.pairs import group_pairs, offsets
-from .._kernels.sgd import descend
-from .._kernels.simd import padded
+from .._kernels.sgd import BATCH, descend
+from .._kernels.simd import padded, width_hint
 from .factors import Factors
 from .grid import Grid
 from .objective import Objective
@@ -63,10 +63,13 @@ class SGD:
             rates.append(np.column_stack([step, share, a * mass]).astype(np.float32))
         centers = tuple(NO_CENTERS if side is None else side for side in factors.centers)
         state = factors.vectors, centers, tuple(rates), profile, objective.log_loss, hold_out
-        return self.grid.sweep(
-            lambda start, stop: descend(self.grid.entries, start, stop, *state),
-            self.rng.permutation(self.grid.side),
-        )
+        hint = width_hint(profile)
+
+        def visit(start: int, stop: int) -> float:
+            scratch = np.empty((2, BATCH), dtype=np.float32)
+            return descend(self.grid.entries, start, stop, *state, scratch, hint)
+
+        return self.grid.sweep(visit, self.rng.permutation(self.grid.side))
 
 
 class ALS:

@@ -34,7 +34,7 @@ class Grid:
 
         def fill(strip: int) -> None:
             start, stop, edges = cuts[strip], cuts[strip + 1], self.edges[strip]
-            fill_blocks(source, start, stop, block_of_item, seed, edges, self.entries)
+            fill_blocks(source, start, stop, block_of_item, seed, edges, edges.copy(), self.entries)
 
         workers.map(fill, range(self.side))
 

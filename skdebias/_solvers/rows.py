@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.als import solve_rows
-from .._kernels.simd import padded
+from .._kernels.simd import padded, padded_zeros, width_hint
 from .._serving.ranking import pair_scores
 from .._threads import SERIAL, Workers
 from .basis import project
@@ -100,6 +100,8 @@ class FixedSide:
                 NO_CENTERS if centers is None else centers[part],
                 n_steps,
                 vectors[part],
+                padded_zeros(5, vectors.shape[1]),
+                width_hint(vectors),
             )
 
         workers.map(solve_part, map(slice, edges[:-1], edges[1:]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._kernels.sgd import accumulate
-from .._kernels.simd import LANES, padded_zeros
+from .._kernels.simd import LANES, padded_zeros, width_hint
 from .._serving.ranking import pair_scores
 from .._threads import Workers
 from .basis import gramian, matrix_power, project
@@ -37,7 +37,9 @@ def spectral_start(
 
     def multiply(entries: tuple, source: np.ndarray, out: np.ndarray, by: np.ndarray) -> None:
         workers.slices(lambda rows: out[rows].fill(0), len(out), 1 << 14)
-        grid.sweep(lambda start, stop: accumulate(entries, start, stop, source, out))
+        grid.sweep(
+            lambda start, stop: accumulate(entries, start, stop, source, out, width_hint(out))
+        )
         workers.slices(lambda r: np.multiply(out[r], 1 / by[r, None], out[r]), len(out), 1 << 14)
 
     for _ in range(_POWER_STEPS):
