@@ -1,7 +1,11 @@
-"""The speed workload: a large log with long tails and planted taste, and its held-out quality."""
+"""The speed workload: a large log with long tails and planted taste."""
+
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from protocols import Task
 from scipy import sparse
 
 N_TOPICS = 60
@@ -9,7 +13,7 @@ N_TEST_USERS = 5000
 
 
 def make_workload(n_rows=10_000_000, n_items=30_000, seed=0):
-    """Return a shuffled frame of `n_rows` distinct (user, item) and held-out pairs as a matrix.
+    """Return a task: `n_rows` distinct, shuffled clicks, and more held out for 5,000 users.
 
     There are 50 rows per user on average, with log-normal activity. Popularity follows Zipf's law.
     Each user has two topics, which supply four fifths of the draws.
@@ -38,25 +42,22 @@ def make_workload(n_rows=10_000_000, n_items=30_000, seed=0):
     pairs = rng.permutation(np.concatenate(keys))
     held = (pairs < N_TEST_USERS * n_items) & (rng.random(len(pairs), dtype=np.float32) < 0.2)
     users, items = np.divmod(pairs[~held][:n_rows], n_items)
-    test = sparse.csr_array(
-        (np.ones(held.sum()), np.divmod(pairs[held], n_items)), shape=(N_TEST_USERS, n_items)
-    )
-    return pd.DataFrame({"user": users, "item": items}, copy=False), test
+    gains = np.ones(held.sum()), np.divmod(pairs[held], n_items)
+    log = pd.DataFrame({"user": users, "item": items}, copy=False)
+    return Task(log, None, sparse.csr_array(gains, shape=(n_users, n_items)))
 
 
-def held_out_ndcg(user_factors, item_factors, log, test):
-    """NDCG@10 over the catalogue less training items, for factors indexed by the raw ids."""
-    own = log[log["user"] < N_TEST_USERS]
-    seen = sparse.csr_array((np.ones(len(own), bool), (own["user"], own["item"])), test.shape)
-    discount = 1 / np.log2(np.arange(10) + 2)
-    values = []
-    for users in np.array_split(np.flatnonzero(np.diff(test.indptr)), 10):
-        scores = user_factors[users] @ item_factors.T
-        scores[seen[users].nonzero()] = -np.inf
-        top = np.argpartition(-scores, 10)[:, :10]
-        top = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
-        hits = np.take_along_axis(test[users].toarray(), top, 1)
-        values.append(
-            hits @ discount / discount.cumsum()[np.diff(test.indptr)[users].clip(1, 10) - 1]
-        )
-    return float(np.concatenate(values).mean())
+def timed(function, *args, repeats=1, **kwargs):
+    """Return the shortest wall time of some calls, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function(*args, **kwargs)
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def memory(field, pid="self"):
+    """Return a process's present (VmRSS) or peak (VmHWM) memory in bytes, on Linux."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))

@@ -20,7 +20,8 @@ from ._solvers.exposure import all_pairs_square_sum, low_rank_exposure
 from ._threads import serial_blas
 from .preprocessing._grading import GradedLog, grade_later, grader_columns, read_graded
 
-MODELS = ("rank_one", "item", "mf", "popularity")
+# How many of the item and the user get a level that is a sum of 1/γ.
+_N_LEVELS = {"rank_one": 2, "item": 1, "mf": 2, "popularity": 0}
 _SMALLEST = 1e-9
 
 
@@ -87,7 +88,6 @@ class PropensityEstimator(BaseEstimator):
     __metadata_request__fit = {"user_features": True, "item_features": True}  # noqa: RUF012
 
     _levels: tuple[np.ndarray, np.ndarray]
-    _user_sums: np.ndarray | None
 
     def __init__(
         self,
@@ -184,19 +184,13 @@ class PropensityEstimator(BaseEstimator):
         return float(-(at_clicks + everywhere) / len(users) / len(items))
 
     def _fit(self, data: GradedLog, sides: Sides, random_state: Any) -> Self:
-        check_choice(self.model, "model", MODELS)
-        check_count(self.n_components, "n_components")
-        log, self.aggregate_, self.grader_ = data.log, data.aggregate, data.grader
-        self._layout, self._maps = data.layout, (log.user_map, log.item_map)
-        self._layout.describe(self)
-        self.user_ids_, self.item_ids_ = log.user_map.ids, log.item_map.ids
+        log = self._describe(data)
         targets = inverse_grades(data.grades)
         user_sums = sums_by(log.users, targets, log.shape[0])
         counts = ItemCounts.of(log, targets, self.model)
         self._fit_items(counts, sides[1])
-        if self.model in ("rank_one", "mf"):
+        if _N_LEVELS[self.model] == 2:
             users = _smoothed(user_sums, counts.noise, sides[0])[:-1] / user_sums.mean()
-            self._user_sums = user_sums
         else:
             users = np.ones(log.shape[0])
         self._levels = np.append(users, 1)[:, None], self._levels[1]
@@ -204,6 +198,15 @@ class PropensityEstimator(BaseEstimator):
             seed = draw_seed(random_state)
             self._levels = low_rank_exposure(log, targets, self._levels, self.n_components, seed)
         return self
+
+    def _describe(self, data: GradedLog) -> Log:
+        check_choice(self.model, "model", _N_LEVELS)
+        check_count(self.n_components, "n_components")
+        log, self.aggregate_, self.grader_ = data.log, data.aggregate, data.grader
+        self._layout, self._maps = data.layout, (log.user_map, log.item_map)
+        self._layout.describe(self)
+        self.user_ids_, self.item_ids_ = log.user_map.ids, log.item_map.ids
+        return log
 
     def _fit_items(self, counts: ItemCounts, features: Features | None) -> None:
         """Set the items' levels. Each side's last row, which index -1 reaches, is an unknown id."""
@@ -217,7 +220,6 @@ class PropensityEstimator(BaseEstimator):
             items = _smoothed(sums, counts.noise, features) / n_users
         self._levels = np.ones((1, 1)), items[:, None]
         self._mean, self._item_sums = counts.total / n_users / len(sums), sums
-        self._user_sums = None
 
     def _knows(self, log: Log) -> bool:
         """Tell whether a log is numbered by the very users that were fitted."""
@@ -232,21 +234,20 @@ class PropensityEstimator(BaseEstimator):
             theta = pair_scores(left, right, users % len(left), items % len(right))
         return theta.clip(_SMALLEST, 1, out=theta)
 
-    def _theta_without(
-        self, users: np.ndarray, items: np.ndarray, grades: np.ndarray
+    def _share_of_others(
+        self, user_sums: np.ndarray, items: np.ndarray, grades: np.ndarray
     ) -> np.ndarray:
-        """Return θ for training clicks, each with its own share taken out of the levels."""
-        theta = self._theta(users, items)
-        for sums, rows in [(self._user_sums, users), (self._item_sums, items)]:
-            if sums is not None and self.model != "popularity":
-                theta *= (np.maximum(sums[rows] - 1 / grades, 0) + 1) / (sums[rows] + 1)
-        return theta
+        """Return what is left of training clicks' θ when each is taken out of its own levels."""
+        share = np.ones(len(items))
+        for sums in [self._item_sums[items], user_sums][: _N_LEVELS[self.model]]:
+            share *= (np.maximum(sums - 1 / grades, 0) + 1) / (sums + 1)
+        return share
 
     def _theta_of_newcomers(self, log: Log, grades: np.ndarray) -> np.ndarray:
         """Return θ for rows whose users' levels must come from those rows alone."""
         left, right = self._levels
         theta = right.take(log.items, axis=0, mode="clip") @ left[-1].astype(np.float64)
-        if self.model in ("rank_one", "mf"):
+        if _N_LEVELS[self.model] == 2:
             sums = sums_by(log.users, inverse_grades(grades), log.shape[0])
             theta *= (sums[log.users] + 1) / (self._mean * len(self._item_sums) + 1)
         return theta.clip(_SMALLEST, 1)

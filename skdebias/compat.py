@@ -223,7 +223,7 @@ class ImplicitAdapter(BaseEstimator):
         allowed = _allowed(len(vectors), only, never, name)
         with Workers(self._model().n_jobs) as workers:
             ranked = by_cosine(np.atleast_2d(queries), vectors, N, allowed=allowed, workers=workers)
-        return _result(ranked, ids, N if only is None else min(N, len(only)))
+        return _result(ranked, ids, N)
 
 
 def _csr(matrix: Any, name: str, n_rows: int | None = None) -> Any:

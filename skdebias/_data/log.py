@@ -73,6 +73,12 @@ class Log:
         }
         return replace(self, users=groups.rows, items=groups.columns, signal=signal, extras=extras)
 
+    def compact(self) -> Self:
+        """Halve the signal's memory if that loses nothing, as with counts and stars."""
+        with np.errstate(over="ignore"):
+            single = self.signal.astype(np.float32)
+        return replace(self, signal=single) if (single == self.signal).all() else self
+
     def recoded(self, user_map: IdMap, item_map: IdMap) -> Self:
         """Number the rows by other maps; an id that they lack becomes -1."""
         users, items = self.users, self.items
@@ -86,14 +92,15 @@ class Log:
         """Take on maps that extend the present ones."""
         return replace(self, user_map=user_map, item_map=item_map)
 
-    def joined(self, other: Self) -> Self:
-        """Append the rows of a log whose maps extend this one's."""
+    @classmethod
+    def stacked(cls, logs: list[Self]) -> Self:
+        """Join the rows of logs under the last one's maps, which must extend the others'."""
         return replace(
-            other,
-            users=np.concatenate([self.users, other.users]),
-            items=np.concatenate([self.items, other.items]),
-            signal=np.concatenate([self.signal, other.signal]),
-            extras={k: np.concatenate([self.extras[k], v]) for k, v in other.extras.items()},
+            logs[-1],
+            users=np.concatenate([log.users for log in logs]),
+            items=np.concatenate([log.items for log in logs]),
+            signal=np.concatenate([log.signal for log in logs]),
+            extras={k: np.concatenate([log.extras[k] for log in logs]) for k in logs[-1].extras},
         )
 
 

@@ -71,7 +71,7 @@ class BaseRecommender(Recommender):
             user_map = self._history.user_map.extended(new.user_map.ids, "the user column")
             item_map = self._history.item_map.extended(new.item_map.ids, "the item column")
             new = new.recoded(user_map, item_map)
-            log = self._history.log().joined(new).merged(self.aggregate_, workers)
+            log = Log.stacked([self._history.log(), new]).merged(self.aggregate_, workers)
             draft._update(self._regraded(log), new.users, workers)
         return self
 
@@ -147,7 +147,7 @@ class BaseRecommender(Recommender):
             grader = "auto"
         grader = fit_grader(grader, log)
         grades = grade(grader, log).astype(np.float32)
-        return GradedLog(log, grades, self._layout, self.aggregate_, grader)
+        return GradedLog(log.compact(), grades, self._layout, self.aggregate_, grader)
 
     def _read_rows(self, X: Any, y: Any, workers: Workers) -> Log:
         roles = [*PAIR, *self._history.extras]
@@ -160,7 +160,8 @@ class BaseRecommender(Recommender):
         stored, _ = self._history.of_users(given.user_map)
         if len(stored) == 0:
             return given
-        return stored.take(~np.isin(stored.keys(), given.keys())).joined(given).merged("max")
+        stored = stored.take(~np.isin(stored.keys(), given.keys()))
+        return Log.stacked([stored, given]).merged("max")
 
     def _fold_in(self, log: Log, rows: np.ndarray, workers: Workers) -> np.ndarray:
         vectors = self._vectors(0, rows)

@@ -6,17 +6,17 @@ from .._serving.link import Link
 from .weights import inverse_propensity
 
 _SHARE = 0.1
-_MOST, _FEWEST = 10_000, 20
+MOST_HELD, _FEWEST_HELD = 10_000, 20
 _LOW_GRADE = 0.02
 _CAP = 50  # times the median weight
 
 
-def held_clicks(grades: np.ndarray, seed: int) -> np.ndarray:
+def held_clicks(grades: np.ndarray, seed: int, most: int = MOST_HELD) -> np.ndarray:
     """Draw the clicks to hold out of the first epochs: a tenth, within limits."""
-    size = min(int(_SHARE * len(grades)), _MOST)
+    size = min(int(_SHARE * len(grades)), most)
     rows = np.sort(np.random.default_rng(seed).choice(len(grades), size, replace=False))
     rows = rows[grades[rows] > 0]
-    return rows if len(rows) >= _FEWEST else rows[:0]
+    return rows if len(rows) >= min(_FEWEST_HELD, most) else rows[:0]
 
 
 def calibrate(scores: np.ndarray, grades: np.ndarray, theta: np.ndarray, selection: float) -> Link:

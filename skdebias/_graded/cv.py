@@ -12,7 +12,7 @@ from .._propensity import PropensityEstimator
 from .._threads import Workers
 from ..preprocessing._grading import GradedLog
 from .debiased import DebiasedRecommender
-from .defaults import IPS_POWER, Setting, automatic, grade_trust, noise_level
+from .defaults import IPS_POWER, LogSize, Setting, automatic, grade_trust
 from .validation import Validation
 
 # From following the clicks to following the grades: the unclicked term's weight as a multiple of
@@ -121,8 +121,8 @@ class GradedIPSMFCV(DebiasedRecommender):
     def _fit(self, data: GradedLog, workers: Workers, sides: Sides = (None, None)) -> None:
         seed = self._fit_propensity(data, sides)
         objective = self._weighted(data, IPS_POWER, workers)
-        trust = grade_trust(objective)
-        default = automatic(objective, trust)
+        size, trust = LogSize.of(objective), grade_trust(objective)
+        default = automatic(size, trust)
         self.debias_ = "dr" if trust >= 0.5 else "ips"
         validation = Validation(self, data, sides, seed, workers)
 
@@ -130,8 +130,8 @@ class GradedIPSMFCV(DebiasedRecommender):
             grid = ParameterGrid(self.param_grid)
             scores = validation.scores([default.updated(params) for params in grid])
         else:
-            first = automatic(objective, 0.0)
-            noise, density = noise_level(objective), objective.density
+            first = automatic(size, 0.0)
+            noise, density = size.noise_level, size.density
             path = [Setting(IPS_POWER, a * density, c, ridge * noise) for a, c, ridge in _PATH]
             path = [s for s in path if s.unobserved_weight < first.unobserved_weight / 1.5 or trust]
             scores = validation.scores([first, *path])
@@ -148,6 +148,5 @@ class GradedIPSMFCV(DebiasedRecommender):
         self.cv_results_["mean_test_score"] = values
         self.cv_results_["rank_test_score"] = (values > values[:, None]).sum(axis=1) + 1
         self.best_params_, self.best_score_ = best._asdict(), scores[best]
-        self.ips_power_, self.unobserved_power_ = best.ips_power, best.unobserved_power
         objective = self._weighted(data, best.ips_power, workers)
         self._solve(data, objective, best, self._plan(), sides, seed, workers)

@@ -180,8 +180,7 @@ class DebiasedRecommender(WeightedRecommender):
         start: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         """Train under a setting, calibrate, and publish."""
-        self._setting = tuple(setting)
-        self.unobserved_weight_, self.alpha_ = setting.unobserved_weight, setting.alpha
+        self._use(setting)
         varied = np.ptp(data.grades if data.grades.all() else data.grades[data.grades > 0]) > 0
         held = held_clicks(data.grades, seed) if varied or plan.early_stopping else np.arange(0)
         objective = complete(objective, setting)
@@ -195,6 +194,9 @@ class DebiasedRecommender(WeightedRecommender):
             None if prior is None else self._fitted_side(side, prior, sides, workers)
             for side, prior in enumerate(priors)
         ]
+
+    def _use(self, setting: Setting) -> None:
+        self.ips_power_, self.unobserved_weight_, self.unobserved_power_, self.alpha_ = setting
 
     def _priors(self, objective: Objective, sides: Sides) -> tuple[Prior | None, Prior | None]:
         def prior(side: int, mass: np.ndarray) -> Prior | None:
@@ -231,7 +233,8 @@ class DebiasedRecommender(WeightedRecommender):
         if self.propensity_ is None:
             return calibrate(scores, grades, self._theta(log, held), 0)
         users, items = log.users[held], log.items[held]
-        theta = self.propensity_._theta_without(users, items, grades)
+        user_sums = sums_by(log.users, inverse_grades(data.grades), log.shape[0])[users]
+        theta = self._theta(log, held) * self.propensity_._share_of_others(user_sums, items, grades)
         vectors = solution.user_vectors[users], solution.item_vectors[items]
         return calibrate(scores, grades, theta, self_selection(scores, grades, *vectors))
 
@@ -248,8 +251,11 @@ class DebiasedRecommender(WeightedRecommender):
     def _refresh(self, data: GradedLog) -> np.ndarray:
         if self.propensity_ is not None:
             self.propensity_ = fit_nested(self.propensity_, data, 1)
-        log = data.log
-        return item_mass(log.items, data.grades, log.shape[1], Setting(*self._setting))
+        if not self.unobserved_power_:
+            return super()._refresh(data)
+        items, n_items = data.log.items, data.log.shape[1]
+        exposure = sums_by(items, inverse_grades(data.grades), n_items)
+        return item_mass(exposure, sums_by(items, None, n_items), self.unobserved_power_)
 
     def _centers(self, side: int, rows: np.ndarray) -> np.ndarray | None:
         fitted = self._sides[side]
@@ -281,18 +287,16 @@ class DebiasedRecommender(WeightedRecommender):
 
 def complete(objective: Objective, setting: Setting) -> Objective:
     """Add a setting's unclicked term and ridge to the entries' term."""
-    mass = objective.item_mass
+    mass, counts = objective.item_mass, objective.item_counts
     if setting.unobserved_power:
-        mass = item_mass(objective.items, objective.targets, len(mass), setting)
-        mass *= objective.item_counts > 0
+        exposure = sums_by(objective.items, inverse_grades(objective.targets), len(mass))
+        mass = item_mass(exposure, counts, setting.unobserved_power)
     return replace(
         objective, unobserved=setting.unobserved_weight, ridge=setting.alpha, item_mass=mass
     )
 
 
-def item_mass(items: np.ndarray, grades: np.ndarray, n_items: int, setting: Setting) -> np.ndarray:
-    """Return c: a power of each item's exposure, of mean 1 over the items that have rows."""
-    if not setting.unobserved_power:
-        return np.ones(n_items, dtype=np.float32)
-    mass = (sums_by(items, inverse_grades(grades), n_items) + 1) ** setting.unobserved_power
-    return (mass / mass[sums_by(items, None, n_items) > 0].mean()).astype(np.float32)
+def item_mass(exposure: np.ndarray, counts: np.ndarray, power: float) -> np.ndarray:
+    """Return c: a power of each item's Σ 1/γ, of mean 1 over the items that have rows, else 0."""
+    mass = (exposure + 1) ** power * (counts > 0)
+    return (mass / mass[counts > 0].mean()).astype(np.float32)

@@ -1,7 +1,7 @@
 """The objective's main settings, and what "auto" means for them, worked out from the log."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -37,32 +37,53 @@ class Setting(NamedTuple):
         return self._replace(**{k: float(v) for k, v in parameters.items() if v != "auto"})
 
 
-def automatic(objective: Objective, trust: float) -> Setting:
+class LogSize(NamedTuple):
+    """What the defaults depend on. Users and items count only if they have rows."""
+
+    n_rows: int
+    n_users: int
+    n_items: int
+    mean_square: float  # of the targets
+    top_singular_value: float  # a lower bound, or infinity for a log too large to need one
+
+    @classmethod
+    def of(cls, objective: Objective) -> Self:
+        """Measure the entries of an objective."""
+        chunks = np.array_split(objective.targets, len(objective) // 65_536 + 1)
+        mean_square = sum(float(chunk @ chunk) for chunk in chunks) / len(objective)
+        top = _top_singular_value(objective) if len(objective) < _PILOT_ROWS else np.inf
+        return cls(len(objective), *objective.active_shape, mean_square, top)
+
+    @property
+    def density(self) -> float:
+        """The share of pairs that have a row."""
+        return self.n_rows / self.n_users / self.n_items
+
+    @property
+    def noise_level(self) -> float:
+        """The largest singular value that these targets would have at random places."""
+        rows = (self.n_rows / self.n_users) ** 0.5 + (self.n_rows / self.n_items) ** 0.5
+        return rows * self.mean_square**0.5
+
+    def ridge(self, factor: float) -> float:
+        """Return a multiple of the noise level, but never enough to erase a small log's model.
+
+        The ridge is a threshold on singular values, so such a multiple suits any log.
+        """
+        return min(factor * self.noise_level, self.top_singular_value / 2)
+
+
+def automatic(size: LogSize, trust: float) -> Setting:
     """Return the default setting for a log.
 
     An unclicked pair says more where the log is dense and users have many rows. It matters less
     as `trust`, from `grade_trust`, shows that the grades alone reveal taste.
     """
-    ample = min(len(objective) / objective.active_shape[0] / _AMPLE_ROWS, 1)
-    ordinary = 2 * objective.density ** (1 / 3) * max(ample**2, 0.025)
-    unobserved = ordinary ** (1 - trust) * min(ordinary, objective.density / 10) ** trust
+    ample = min(size.n_rows / size.n_users / _AMPLE_ROWS, 1)
+    ordinary = 2 * size.density ** (1 / 3) * max(ample**2, 0.025)
+    unobserved = ordinary ** (1 - trust) * min(ordinary, size.density / 10) ** trust
     factor = (0.55 + 0.45 * (1 - ample) ** 2) ** (1 - trust) * 0.25**trust
-    return Setting(IPS_POWER, unobserved, 0.0, safe_ridge(objective, factor))
-
-
-def safe_ridge(objective: Objective, factor: float) -> float:
-    """Return a multiple of the noise level, but never enough to erase a small log's model."""
-    return min(factor * noise_level(objective), _top_singular_value(objective) / 2)
-
-
-def noise_level(objective: Objective) -> float:
-    """Return the largest singular value that these targets would have at random places.
-
-    The ridge is a threshold on singular values, so a multiple of this suits any log.
-    """
-    rows_per_id = len(objective) / np.array(objective.active_shape)
-    mean_square = sum(float(part @ part) for part in _chunks(objective.targets)) / len(objective)
-    return float(np.sqrt(rows_per_id).sum() * np.sqrt(mean_square))
+    return Setting(IPS_POWER, unobserved, 0.0, size.ridge(factor))
 
 
 def grade_trust(objective: Objective) -> float:
@@ -87,7 +108,7 @@ def grade_trust(objective: Objective) -> float:
     pilot = Objective.of(
         users[~held], items[~held], np.ones((~held).sum()), residuals[~held], shape
     )
-    P, Q = _pilot_factors(replace(pilot, ridge=0.8 * noise_level(pilot)), rng)
+    P, Q = _pilot_factors(replace(pilot, ridge=0.8 * LogSize.of(pilot).noise_level), rng)
     predicted, actual = pair_scores(P, Q, users[held], items[held]), residuals[held]
     if held.sum() < 50 or predicted.std() == 0 or actual.std() == 0:
         return 0.0
@@ -128,18 +149,12 @@ def _pilot_factors(pilot: Objective, rng: np.random.Generator) -> list[np.ndarra
 
 
 def _top_singular_value(objective: Objective) -> float:
-    """Bound it from below, for small logs only: a ridge above it would erase the whole model."""
-    if len(objective) > _PILOT_ROWS:
-        return np.inf
+    """Bound it from below, by a few power steps."""
     values = np.abs(objective.weights) * objective.targets
     shape = len(objective.user_counts), len(objective.item_counts)
     vector = np.ones(shape[0]) / np.sqrt(objective.active_shape[0])
     for _ in range(3):
         across = sums_by(objective.items, values * vector[objective.users], shape[1])
         vector = sums_by(objective.users, values * across[objective.items], shape[0])
-        vector /= np.linalg.norm(vector)
+        vector /= max(np.linalg.norm(vector), 1e-300)
     return float(np.linalg.norm(across))
-
-
-def _chunks(values: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(values, len(values) // 65_536 + 1)

@@ -12,7 +12,7 @@ from .._propensity import PropensityEstimator
 from .._threads import Workers
 from ..preprocessing._grading import GradedLog
 from .debiased import DebiasedRecommender
-from .defaults import Setting, automatic, grade_trust
+from .defaults import LogSize, Setting, automatic, grade_trust
 
 
 class GradedIPSMF(DebiasedRecommender):
@@ -88,7 +88,7 @@ class GradedIPSMF(DebiasedRecommender):
         The id of each row of the factors.
     user_factors_, item_factors_ : ndarray of shape (n_ids, n_components)
         Their dot products give `recommend`'s order, so they can feed a vector index.
-    unobserved_weight_, alpha_ : float
+    ips_power_, unobserved_weight_, unobserved_power_, alpha_ : float
         The values in use.
     grader_ : grader or None
         The fitted grader; None is the identity.
@@ -185,7 +185,7 @@ class GradedIPSMF(DebiasedRecommender):
         objective = self._weighted(data, self.ips_power, workers)
         given = {name: getattr(self, name) for name in Setting._fields}
         trust = grade_trust(objective) if "auto" in given.values() else 0.0
-        setting = automatic(objective, trust).updated(given)
+        setting = automatic(LogSize.of(objective), trust).updated(given)
         plan = replace(self._plan(), early_stopping=self.early_stopping)
         start = self._previous_vectors(data.log) if self.warm_start else None
         self._solve(data, objective, setting, plan, sides, seed, workers, start)

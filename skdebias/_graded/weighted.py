@@ -171,7 +171,9 @@ class WeightedRecommender(BaseRecommender):
         user_map = _numbered(known.user_map, rows)
         old, grades = known.log(), grade_later(self.grader_, log) if len(log) else log.signal
         kept = ~np.isin(old.users, rows)
-        joined = old.take(kept).joined(replace(log, users=rows[log.users], user_map=user_map))
+        joined = Log.stacked(
+            [old.take(kept), replace(log, users=rows[log.users], user_map=user_map)]
+        )
         order = np.argsort(joined.users, kind="stable")
         grades = np.concatenate([known.grades[kept], grades], dtype=np.float32)
         result._history = History.of(joined.take(order), grades[order])
@@ -184,7 +186,8 @@ class WeightedRecommender(BaseRecommender):
         result, old = copy.copy(self), self._history.log()
         new = Log(entries[0], items, entries[1], old.user_map, _numbered(old.item_map, rows))
         with Workers(self.n_jobs) as workers, serial_blas():
-            log = old.take(~np.isin(old.items, rows)).joined(new).merged(self.aggregate_, workers)
+            log = Log.stacked([old.take(~np.isin(old.items, rows)), new])
+            log = log.merged(self.aggregate_, workers)
             chosen = np.isin(np.arange(log.shape[1]), rows)
             result._resolve(self._regraded(log), np.zeros(log.shape[0], bool), chosen, workers)
         return result

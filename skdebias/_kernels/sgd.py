@@ -100,8 +100,10 @@ def descend(
                 residual = targets[n] - score
                 misfit = residual * residual
             loss += weight * misfit - unclicked * score * score
-            # An implicit step: however large the rate or the weight, the score cannot overshoot.
-            force = (weight * residual + unclicked * score) / (one + weight * scratch[1, b])
+            # However large the rate or the weight, a step so damped cannot overshoot. The decay
+            # is damped alike, or it would win where the two should balance.
+            scratch[1, b] = damping = one / (one + weight * scratch[1, b])
+            force = (weight * residual + unclicked * score) * damping
             scratch[0, b] = np.float32(0) if hold_out and weights[n] < 0 else force
         for b in range(size):
             u, i = np.uint32(users[first + b]), np.uint32(items[first + b])
@@ -109,7 +111,8 @@ def descend(
             next_user, next_item = users[ahead], items[ahead]
             user_push = splat(user_rates[u, 0] * scratch[0, b])
             item_push = splat(item_rates[i, 0] * scratch[0, b])
-            user_share, item_share = splat(user_rates[u, 1]), splat(item_rates[i, 1])
+            user_share = splat(user_rates[u, 1] * scratch[1, b])
+            item_share = splat(item_rates[i, 1] * scratch[1, b])
             for d in range(0, width, LANES):
                 prefetch(P, next_user, d)
                 prefetch(Q, next_item, d)

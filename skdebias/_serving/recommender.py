@@ -186,8 +186,11 @@ class Recommender(BaseEstimator, metaclass=ABCMeta):
         return Queries(vectors, fitted.plus(Skip.of_rows(recent.indptr(), recent.items, own)))
 
     def _vectors(self, side: int, rows: np.ndarray) -> np.ndarray:
-        vectors = (self.user_factors_, self.item_factors_)[side][rows]
-        vectors[rows < 0] = self._averages[side]
+        fitted = (self.user_factors_, self.item_factors_)[side]
+        if (rows >= 0).all():
+            return fitted[rows]
+        vectors = np.tile(self._averages[side], (len(rows), 1))
+        vectors[rows >= 0] = fitted[rows[rows >= 0]]
         return vectors
 
     def _dots(

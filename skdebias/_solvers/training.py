@@ -15,7 +15,7 @@ from .objective import Objective
 from .prior import Prior
 from .start import spectral_start
 
-_HOLD_OUT_EPOCHS = 6
+HOLD_OUT_EPOCHS = 6
 _FEWEST_LAST_EPOCHS = 6
 _PATIENCE = 2
 
@@ -80,25 +80,26 @@ def train(
     losses: list[float] = []
     validation: list[float] = []
 
-    def run(pace: float) -> None:
+    def run(solver: SGD | ALS, pace: float) -> None:
         losses.append(solver.epoch(pace, holding) / len(objective))
         on_epoch(losses[-1])
 
     while len(losses) < plan.max_iter - plan.max_iter // 3:
-        run(1.0)
+        run(solver, 1.0)
         if holding:
             held_scores = factors.scores(held) / max(np.linalg.norm(factors.spectrum), 1e-30)
             if plan.early_stopping:
                 ridge = objective.ridge * (2 * factors.spectrum.sum() - factors.explained)
                 validation.append((factors.loss(held) - ridge) / len(objective))
-            holding = plan.early_stopping or len(losses) < _HOLD_OUT_EPOCHS
-        if _stalled(validation, plan.tol or 0.0) or (not holding and _stalled(losses, plan.tol)):
+            holding = plan.early_stopping or len(losses) < HOLD_OUT_EPOCHS
+        if stalled(validation, plan.tol or 0.0) or (not holding and stalled(losses, plan.tol)):
             break
     n_last = max(len(losses) // 2, _FEWEST_LAST_EPOCHS) if solver.anneals or holding else 0
     n_last, holding = min(n_last, plan.max_iter - len(losses)), False
     for remaining in range(n_last, 0, -1):
-        run(remaining / (n_last + 1))
+        run(solver, remaining / (n_last + 1))
 
+    del solver, grid  # the largest arrays, which the last step does not need
     # Scores grow once the held-out entries rejoin; theirs are put on the final scale.
     held_scores = held_scores * np.linalg.norm(factors.spectrum)
     # Ending on the users' own least squares makes them agree with fold-in and `explain`.
@@ -108,7 +109,7 @@ def train(
     return Solution(P, Q, losses, validation, held_scores)
 
 
-def _stalled(losses: list[float], tol: float | None) -> bool:
+def stalled(losses: list[float], tol: float | None) -> bool:
     """Tell whether the last few epochs each gained less than `tol` of the best earlier loss."""
     if tol is None or len(losses) <= _PATIENCE:
         return False

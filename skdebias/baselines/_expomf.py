@@ -11,7 +11,7 @@ from .._data.log import Log
 from .._data.table import Column
 from .._fitting import draw_seed, progress, report_epoch
 from .._graded.base import BaseRecommender
-from .._graded.defaults import safe_ridge
+from .._graded.defaults import LogSize
 from .._serving.link import Link
 from .._solvers.objective import Objective
 from .._threads import Workers
@@ -102,7 +102,9 @@ class ExpoMF(BaseRecommender):
         log, k = data.log, self.n_components
         check_memory(sum(log.shape) + 2 * _TILE * k, k)
         clicks = Objective.of(log.users, log.items, np.ones(len(log)), data.grades > 0, log.shape)
-        self.alpha_ = safe_ridge(clicks, 0.7) if isinstance(self.alpha, str) else float(self.alpha)
+        self.alpha_ = (
+            LogSize.of(clicks).ridge(0.7) if isinstance(self.alpha, str) else float(self.alpha)
+        )
         by_user = _states(log, data.grades)
         by_item = by_user.T.tocsr()
         rng = np.random.default_rng(draw_seed(self.random_state))

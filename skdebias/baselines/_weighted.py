@@ -11,7 +11,7 @@ from .._data.log import Log
 from .._data.pairs import sums_by
 from .._data.table import Column
 from .._fitting import draw_seed
-from .._graded.defaults import safe_ridge
+from .._graded.defaults import LogSize
 from .._graded.weighted import WeightedRecommender
 from .._serving.link import Link
 from .._solvers.objective import Objective
@@ -38,7 +38,9 @@ class _Baseline(WeightedRecommender):
         check_memory(sum(log.shape), self.n_components)
         self._refresh(data)
         objective = Objective.of(log.users, log.items, *self._weigh(log, data.grades), log.shape)
-        self.alpha_ = safe_ridge(objective, factor) if self.alpha == "auto" else float(self.alpha)
+        self.alpha_ = (
+            LogSize.of(objective).ridge(factor) if self.alpha == "auto" else float(self.alpha)
+        )
         objective = replace(objective, unobserved=unobserved, ridge=self.alpha_)
         plan = Plan(self.n_components, "als", self.max_iter)
         solution = self._train(objective, plan, draw_seed(self.random_state), workers)

@@ -93,8 +93,9 @@ def read_held_out(
             values = read_signal(values, X.shape[0] if sparse.issparse(X) else len(log), name)
         log.extras[name] = values[log.users] if sparse.issparse(X) else values
 
-    rule = merge_rule(options.aggregate, options.grader, log if whole is None else whole)
-    log, whole = log.merged(rule), whole and whole.merged(rule)
+    basis = log if whole is None else whole
+    rule = merge_rule(options.aggregate, options.grader, basis.signal.max(), basis.counted)
+    log, whole = log.merged(rule), None if whole is None else whole.merged(rule)
     if not log.signal.any():
         raise ValueError("No held-out row has a positive y, so there is nothing to find.")
     if options.grader is None and not options.debias:

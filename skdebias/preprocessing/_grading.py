@@ -35,10 +35,11 @@ def read_graded(settings: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gra
     log, layout = read_log(X, y, columns, workers)
     if not log.signal.any():
         raise ValueError("y has no positive value: with no click there is nothing to learn from.")
-    aggregate = merge_rule(settings.aggregate, settings.grader, log)
+    aggregate = merge_rule(settings.aggregate, settings.grader, log.signal.max(), log.counted)
     log = log.merged(aggregate, workers)
     grader = fit_grader(settings.grader, log)
-    return GradedLog(log, grade(grader, log).astype(np.float32), layout, aggregate, grader)
+    grades = grade(grader, log).astype(np.float32)
+    return GradedLog(log.compact(), grades, layout, aggregate, grader)
 
 
 def grader_columns(grader: Any) -> dict[str, Column]:
@@ -58,22 +59,27 @@ def grader_columns(grader: Any) -> dict[str, Column]:
     }
 
 
-def merge_rule(aggregate: str, grader: Any, log: Log) -> str:
+def merge_rule(aggregate: str, grader: Any, largest: float, counted: bool) -> str:
     """Resolve `aggregate`: the grader's own rule, else the largest grade, else the sum."""
     check_choice(aggregate, "aggregate", ["auto", *RULES])
     if aggregate != "auto":
         return aggregate
-    graded = log.signal.max() <= 1 and not (log.counted and grader is not None)
+    graded = largest <= 1 and not (counted and grader is not None)
     rule = getattr(grader, "aggregate", "max" if graded else "sum")
     check_choice(rule, "The grader's aggregate", RULES)
     return rule
 
 
+def auto_grader(grader: Any, largest: float) -> Any:
+    """Resolve "auto", given the largest merged signal."""
+    if isinstance(grader, str):
+        return None if largest <= 1 else QuantileGrader()
+    return grader
+
+
 def fit_grader(grader: Any, log: Log) -> Any:
     """Fit a copy of the grader on a merged log; None stands for the identity."""
-    if isinstance(grader, str):
-        grader = None if log.signal.max() <= 1 else QuantileGrader()
-    if grader is not None:
+    if (grader := auto_grader(grader, log.signal.max())) is not None:
         grader = clone(grader, safe=False)
         grader.fit(_frame(grader, log), log.signal)
     return grader

@@ -1,0 +1,112 @@
+"""Other libraries' models as scikit-learn estimators over (user, item) rows of small integers."""
+
+import contextlib
+import io
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from threadpoolctl import threadpool_limits
+
+
+class Peer(BaseEstimator):
+    """Ids index the factors directly, so `shape` must cover every id."""
+
+    def fit(self, X, y=None, **features):
+        y = np.ones(len(X)) if y is None else y
+        rows = X["user"].to_numpy(), X["item"].to_numpy()
+        matrix = sparse.csr_matrix((np.asarray(y, np.float32), rows), shape=self.shape)
+        with threadpool_limits(1, "blas"), contextlib.redirect_stdout(io.StringIO()):
+            self.user_factors_, self.item_factors_ = self._factorise(matrix, **features)
+        return self
+
+    def predict(self, X):
+        return np.sum(self.user_factors_[X["user"]] * self.item_factors_[X["item"]], axis=1)
+
+
+class ImplicitALS(Peer):
+    """The defaults are implicit's own."""
+
+    GRID = tuple(
+        {"factors": [16, 64], "regularization": [ridge], "alpha": [alpha]}
+        for ridge, alpha in [
+            (1, 1),
+            (10, 1),
+            (10, 3),
+            (30, 3),
+            (3, 10),
+            (30, 10),
+            (100, 10),
+            (60, 30),
+            (200, 30),
+            (100, 100),
+            (300, 100),
+            (300, 300),
+        ]
+    )
+
+    def __init__(self, shape, factors=100, regularization=0.01, alpha=1.0, iterations=15):
+        self.shape, self.factors, self.regularization = shape, factors, regularization
+        self.alpha, self.iterations = alpha, iterations
+
+    def _factorise(self, matrix):
+        from implicit.cpu.als import AlternatingLeastSquares
+
+        options = {name: value for name, value in self.get_params().items() if name != "shape"}
+        self.model_ = AlternatingLeastSquares(random_state=0, num_threads=2, **options)
+        self.model_.fit(matrix, show_progress=False)
+        return self.model_.user_factors, self.model_.item_factors
+
+
+class IrspackALS(Peer):
+    """The defaults are irspack's own."""
+
+    def __init__(self, shape, n_components=20, alpha0=0.0, reg=1e-3, iterations=16):
+        self.shape, self.n_components, self.alpha0 = shape, n_components, alpha0
+        self.reg, self.iterations = reg, iterations
+
+    def _factorise(self, matrix):
+        from irspack import IALSRecommender
+
+        model = IALSRecommender(
+            matrix,
+            self.n_components,
+            self.alpha0,
+            self.reg,
+            train_epochs=self.iterations,
+            n_threads=2,
+        ).learn()
+        return model.get_user_embedding(), model.get_item_embedding()
+
+
+class LightFMWARP(Peer):
+    """Grades are sample weights. Features come beside ids, or without `identity` alone."""
+
+    GRID = ({"no_components": [10, 64], "ridge": [0, 1e-3, 1e-2, 3e-2], "iterations": [3, 10, 30]},)
+
+    def __init__(self, shape, no_components=10, ridge=0.0, iterations=10, identity=True, threads=1):
+        self.shape, self.no_components, self.ridge = shape, no_components, ridge
+        self.iterations, self.identity, self.threads = iterations, identity, threads
+
+    def _factorise(self, matrix, user_features=None, item_features=None):
+        from lightfm import LightFM
+
+        sides = [self._design(table) for table in (user_features, item_features)]
+        model = LightFM(
+            self.no_components,
+            loss="warp",
+            user_alpha=self.ridge,
+            item_alpha=self.ridge,
+            random_state=0,
+        )
+        entries = matrix.tocoo()
+        model.fit(entries, *sides, entries, epochs=self.iterations, num_threads=self.threads)
+        users = model.get_user_representations(sides[0])[1]
+        biases, items = model.get_item_representations(sides[1])
+        return np.c_[users, np.ones(len(users), np.float32)], np.c_[items, biases]
+
+    def _design(self, table):
+        if table is None:
+            return None
+        blocks = [sparse.csr_matrix(table.to_numpy()), sparse.eye(len(table))]
+        return sparse.hstack(blocks[: 1 + self.identity], "csr", np.float32)

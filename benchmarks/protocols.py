@@ -1,0 +1,122 @@
+"""The data sets and yardsticks that the quality benchmarks share."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skdebias.datasets import load_coat, load_lastfm, make_graded_log
+from skdebias.preprocessing import RatingGrader
+
+warnings.filterwarnings("ignore", message=".*(OpenBLAS|OpenMP).*")
+SEEDS = range(5)
+
+
+def data_folder(name):
+    if "SKDEBIAS_DATA" not in os.environ:
+        raise SystemExit("Set SKDEBIAS_DATA to the folder that holds coat/, lastfm/ and kuairec/.")
+    return Path(os.environ["SKDEBIAS_DATA"]) / name
+
+
+def factors_by_id(model, shape):
+    """Return factors whose rows are the integer ids; an id unknown to the model gets zeros."""
+    if not hasattr(model, "user_ids_"):
+        return model.user_factors_, model.item_factors_
+    sides = [(model.user_ids_, model.user_factors_), (model.item_ids_, model.item_factors_)]
+    result = [
+        np.zeros((size, vectors.shape[1]), "f4")
+        for size, (_, vectors) in zip(shape, sides, strict=True)
+    ]
+    for out, (ids, vectors) in zip(result, sides, strict=True):
+        out[ids] = vectors
+    return result
+
+
+@dataclass
+class Task:
+    """Training rows, and test gains as a sparse matrix. It scores any library's factors alike."""
+
+    X: pd.DataFrame
+    y: np.ndarray
+    gains: sparse.csr_array
+    k: int = 10
+    candidates: np.ndarray | None = None  # by default, whatever the user has no training row for
+
+    @property
+    def shape(self):
+        return self.gains.shape
+
+    def ndcg(self, model, users=None):
+        """Mean NDCG@k, with linear gain, over the users who have both training and test rows."""
+        P, Q = factors_by_id(model, self.shape)
+        tested = np.flatnonzero(np.diff(self.gains.indptr))
+        own = self.X[self.X["user"].isin(tested)]
+        seen = sparse.csr_array((np.ones(len(own), bool), (own["user"], own["item"])), self.shape)
+        tested = np.intersect1d(tested, own["user"] if users is None else users)
+        discount, values = 1 / np.log2(np.arange(self.k) + 2), []
+        for batch in np.array_split(tested, len(tested) // 500 + 1):
+            barred = seen[batch].toarray() if self.candidates is None else ~self.candidates[batch]
+            gains, scores = self.gains[batch].toarray() * ~barred, P[batch] @ Q.T
+            scores[barred] = -np.inf
+            found, best = (np.take_along_axis(gains, self._top(by), 1) for by in (scores, gains))
+            values.append((found @ discount)[best[:, 0] > 0] / (best @ discount)[best[:, 0] > 0])
+        return float(np.concatenate(values).mean())
+
+    def _top(self, scores):
+        top = np.argpartition(-scores, self.k)[:, : self.k]
+        return np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
+
+
+def graded_ratings(data, seed):
+    """The graded paper's recipe: clicks with their grades, and noise-free test grades."""
+    shape = tuple(pd.concat([data.X, data.X_test]).max() + 1)
+    grades = RatingGrader().fit(data.X, data.y).grade(data.X, data.y)
+    draws = np.random.default_rng(seed).random(shape)[data.X["user"], data.X["item"]]
+    truth = RatingGrader(epsilon=0).fit(data.X_test, data.y_test).grade(data.X_test, data.y_test)
+    return data.X[draws < grades], grades[draws < grades], truth, shape
+
+
+def coat(seed):
+    data = load_coat(data_folder("coat"))
+    X, y, truth, shape = graded_ratings(data, seed)
+    gains = sparse.csr_array((truth, (data.X_test["user"], data.X_test["item"])), shape)
+    return Task(X, y, gains, 5, gains.toarray() > 0)
+
+
+def simulation(name, seed):
+    data = make_graded_log(confounding={"A": 0, "B": 1}[name], random_state=seed)
+    return Task(data.X[["user", "item"]], data.y, sparse.csr_array(data.relevance))
+
+
+def held_out_fifth(X, signal, raw=False):
+    """Grades are 0.1 + 0.9 × the percentile within the user; `raw` trains on the signal itself."""
+    X = X.apply(lambda ids: pd.factorize(ids, sort=True)[0]).reset_index(drop=True)
+    grades = 0.1 + 0.9 * pd.Series(signal).groupby(X["user"]).rank(pct=True).to_numpy()
+    held = np.random.default_rng(0).random(len(X)) < 0.2
+    gains = sparse.csr_array((grades[held], (X["user"][held], X["item"][held])), tuple(X.max() + 1))
+    return Task(X[~held], (signal if raw else grades)[~held], gains)
+
+
+def lastfm(raw=False, rows_per_user=None):
+    """With `rows_per_user`, each listener is cut into several users of that many artists."""
+    data = load_lastfm(data_folder("lastfm"))
+    X, y = data.X, data.y
+    if rows_per_user:
+        piece = X.sample(frac=1, random_state=0).groupby("user").cumcount().sort_index()
+        piece //= rows_per_user
+        X, y = X.assign(user=X["user"] * 4 + piece)[piece < 4], y[piece < 4]
+    return held_out_fifth(X, y, raw)
+
+
+def kuairec():
+    rows = pd.read_csv(data_folder("kuairec") / "watch_ratio.csv", names=["user", "item", "ratio"])
+    rows = rows[rows["ratio"] > 0].groupby(["user", "item"], as_index=False).max()
+    return held_out_fifth(rows[["user", "item"]], rows["ratio"].to_numpy())
+
+
+def show(title, table, digits=3):
+    print(f"\n{title}\n{pd.DataFrame(table).round(digits).to_string()}", flush=True)

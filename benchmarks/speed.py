@@ -1,0 +1,136 @@
+"""Fitting and serving beside irspack, implicit and LightFM, in one run, on two threads.
+
+Every time is the best of a few calls, from the DataFrame on, after compilation. The last section
+runs `coclick_speed.py`, beside gensim.
+"""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from peers import ImplicitALS, IrspackALS, LightFMWARP
+from protocols import show
+from scipy import sparse
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+from workload import make_workload, timed
+
+from skdebias import GradedIPSMF
+from skdebias.compat import ImplicitAdapter
+
+CONVERGED = 8
+
+
+def ours(**options):
+    return GradedIPSMF(**{"random_state": 0, "n_jobs": 2} | options)
+
+
+def time_to_quality(task):
+    """Each peer gets the best of a small search, and every library its own fewest epochs."""
+    searches = {
+        "irspack": [
+            IrspackALS(task.shape, 64, alpha0, reg)
+            for alpha0, reg in [(0.1, 1e-3), (0.3, 1e-3), (1, 3e-4)]
+        ],
+        "implicit ALS": [
+            ImplicitALS(task.shape, 64, ridge, alpha)
+            for ridge, alpha in [(10, 1), (30, 3), (100, 10)]
+        ],
+    }
+    converged = {
+        peer: task.ndcg(peer.set_params(iterations=CONVERGED).fit(task.X))
+        for peers in searches.values()
+        for peer in peers
+    }
+    target = 0.98 * max(converged.values())
+    print(f"Target NDCG@10: {target:.4f}")
+
+    def race(model, epochs):
+        for n in range(1, CONVERGED + 1):
+            seconds, _ = timed(model.set_params(**{epochs: n}).fit, task.X)
+            if (quality := task.ndcg(model)) >= target:
+                seconds = min(seconds, timed(model.fit, task.X, repeats=2)[0])
+                return {"epochs": n, "seconds": seconds, "NDCG@10": quality}
+        return {"epochs": np.inf, "seconds": np.inf, "NDCG@10": quality}
+
+    rows = {"skdebias": race(ours(ips_power=0), "max_iter")}
+    for name, peers in searches.items():
+        best = max(peers, key=converged.get)
+        rows[name] = race(best, "iterations") | {"converged": converged[best]}
+        print(name, best)
+    table = pd.DataFrame(rows).T
+    show("Time to quality", table.assign(ratio=table["seconds"] / table["seconds"].iloc[0]), 4)
+    return best
+
+
+def defaults(task):
+    rng = np.random.default_rng(0)
+    users, items = (pd.DataFrame(rng.normal(size=(size, 50))) for size in task.shape)
+    # Features only cost time where they matter, so one column of each table does.
+    fitted = ours().fit(task.X)
+    users.loc[fitted.user_ids_, 0] += 30 * fitted.user_factors_[:, 1]
+    items.loc[fitted.item_ids_, 0] += 10 * fitted.item_factors_[:, 1]
+    plays = rng.geometric(0.3, len(task.X))
+    runs = {
+        "skdebias": (ours(), {}, 3),
+        "skdebias, one thread": (ours(n_jobs=1), {}, 2),
+        "skdebias, 100 epochs": (ours(tol=None), {}, 1),
+        "skdebias, play counts": (ours(), {"y": plays}, 2),
+        "skdebias, 50 item features": (ours(), {"item_features": items}, 3),
+        "skdebias, 50 user features": (ours(), {"user_features": users}, 3),
+        "irspack": (IrspackALS(task.shape), {}, 1),
+        "implicit ALS": (ImplicitALS(task.shape), {}, 1),
+        "implicit ALS, 64 factors": (ImplicitALS(task.shape, 64, iterations=3), {}, 1),
+        "LightFM WARP, 64 factors": (LightFMWARP(task.shape, 64, iterations=1, threads=2), {}, 1),
+    }
+    rows = {}
+    for name, (model, given, repeats) in runs.items():
+        seconds, _ = timed(model.fit, task.X, repeats=repeats, **given)
+        epochs = model.n_iter_ if isinstance(model, GradedIPSMF) else model.iterations
+        rows[name] = {"seconds": seconds, "epochs": epochs, "per epoch": seconds / epochs}
+        rows[name]["NDCG@10"] = task.ndcg(model)
+    show("Default fits", pd.DataFrame(rows).T, 4)
+
+
+def serving(task, peer):
+    matrix = sparse.csr_matrix((np.ones(len(task.X), "f4"), (task.X["user"], task.X["item"])))
+    model = ours(max_iter=2).fit(task.X)
+    adapter = ImplicitAdapter(clone(model)).fit(matrix, show_progress=False)
+    users, few = np.arange(50_000), range(0, 200_000, 200)
+    rows, single = matrix[users], {user: matrix[user] for user in few}
+    calls = {
+        "skdebias": (lambda: model.recommend(users), lambda user: model.recommend([user])),
+        "skdebias adapter": (
+            lambda: adapter.recommend(users, rows),
+            lambda user: adapter.recommend(user, single[user]),
+        ),
+        "implicit": (
+            lambda: peer.model_.recommend(users, rows),
+            lambda user: peer.model_.recommend(user, single[user]),
+        ),
+    }
+    table = {}
+    for name, (batch, one) in calls.items():
+        best = {"users per second": 0, "one user, ms": np.inf}
+        for blas_threads in 1, 2:  # each library at whichever suits it
+            with threadpool_limits(blas_threads, "blas"):
+                rate = len(users) / timed(batch, repeats=2)[0]
+                latency = 1000 * np.median([timed(one, user)[0] for user in few])
+            best = {
+                "users per second": max(rate, best["users per second"]),
+                "one user, ms": min(latency, best["one user, ms"]),
+            }
+        table[name] = best
+    show("Top 10 of 30,000 items", pd.DataFrame(table).T)
+    square = np.ones((3000, 3000), np.float32)
+    peak = 2 * 3000**3 / timed(np.matmul, square, square, repeats=3)[0]
+    print(f"BLAS reaches {peak / 1e9:.0f} GFLOP/s: {peak / (128 * 30_000):,.0f} users per second")
+
+
+if __name__ == "__main__":
+    task = make_workload()
+    ours(max_iter=2).fit(task.X[:100_000]).recommend([0])
+    serving(task, time_to_quality(task))
+    defaults(task)
+    runpy.run_path(str(Path(__file__).with_name("coclick_speed.py")), run_name="__main__")

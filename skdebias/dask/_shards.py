@@ -1,0 +1,191 @@
+"""What a worker does with one shard: all the rows of some users. Every task is a pure function."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from dask.sizeof import sizeof
+
+from .._data.history import History
+from .._data.ids import IdMap
+from .._data.log import Log, read_log
+from .._data.pairs import sums_by
+from .._graded.calibration import held_clicks
+from .._graded.estimator import GradedIPSMF
+from .._kernels.sgd import accumulate
+from .._kernels.simd import padded_zeros, width_hint
+from .._propensity import ItemCounts, inverse_grades
+from .._serving.ranking import pair_scores
+from .._solvers.basis import gramian, project
+from .._solvers.epochs import user_rows
+from .._solvers.objective import Objective
+from .._solvers.rows import FixedSide
+from .._threads import serial_blas
+from ..preprocessing._grading import grade
+
+_USER_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some users' graded rows under the shared item map, and the objective's entries for them."""
+
+    history: History
+    objective: Objective
+
+
+class Summary(NamedTuple):
+    """What the client learns from a graded shard."""
+
+    counts: ItemCounts
+    exposure: np.ndarray  # Σ 1/γ by item
+    item_rows: np.ndarray
+    n_rows: int
+    grade_range: tuple[float, float]
+    grade_squares: float
+
+
+@sizeof.register(Shard)
+@sizeof.register(History)
+@sizeof.register(Objective)
+@sizeof.register(Log)
+def _size(value: Any) -> int:
+    """Let workers weigh these when they spill to disk."""
+    return sum(sizeof(field) for field in vars(value).values())
+
+
+def largest_signal(frame: pd.DataFrame) -> float:
+    """Return the largest y of a partition, which decides the "auto" rule for merging."""
+    if "y" not in frame or frame.empty:
+        return 0.0
+    return float(np.nan_to_num(pd.to_numeric(frame["y"], errors="coerce").max()))
+
+
+def merge(frame: pd.DataFrame, rule: str) -> Log | None:
+    """Validate and merge one partition; an empty one gives None."""
+    if frame.empty:
+        return None
+    roles: dict[str, Any] = {role: role for role in frame if role != "y"}
+    return read_log(frame, frame.get("y"), roles)[0].merged(rule)
+
+
+def survey(log: Log | None) -> tuple[np.ndarray, int, float] | None:
+    """Return a merged partition's item ids, number of rows and largest signal."""
+    return None if log is None else (log.item_map.ids, len(log), float(log.signal.max()))
+
+
+def sample(log: Log, item_map: IdMap, stride: int) -> Log:
+    """Return all the rows of every `stride`-th user."""
+    users = IdMap.of_sorted(log.user_map.ids[::stride])
+    return log.take(log.users % stride == 0).recoded(users, item_map)
+
+
+def graded(log: Log, item_map: IdMap, grader: Any) -> History:
+    """Grade a merged partition, and number its items as all shards do."""
+    log = log.recoded(log.user_map, item_map)
+    return History.of(log.compact(), grade(grader, log).astype(np.float32))
+
+
+def summarise(history: History, model: str) -> Summary:
+    """Count what the propensities and the default settings depend on."""
+    log, grades = history.log(), history.grades
+    targets, clicks = inverse_grades(grades), grades[grades > 0]
+    return Summary(
+        ItemCounts.of(log, targets, model),
+        sums_by(log.items, targets, log.shape[1]),
+        sums_by(log.items, None, log.shape[1]),
+        len(log),
+        (float(clicks.min(initial=1)), float(clicks.max(initial=0))),
+        float(np.square(grades).sum(dtype=np.float64)),
+    )
+
+
+def weighted(
+    history: History, model: GradedIPSMF, terms: dict[str, Any], n_held: int, seed: int
+) -> Shard:
+    """Weigh a shard as `model` says, and mark some clicks as held out."""
+    log = history.log()
+    objective = Objective.of(log.users, log.items, *model._weigh(log, history.grades), log.shape)
+    objective.weights[held_clicks(history.grades, seed, n_held)] *= -1
+    return Shard(history, replace(objective, **terms))
+
+
+def solve_users(shard: Shard, items: FixedSide, hold_out: bool) -> np.ndarray:
+    """Solve the shard's users from scratch, so that a lost result needs no earlier epoch."""
+    rows, mass = user_rows(shard.objective, hold_out), shard.objective.user_mass
+    with serial_blas():
+        return items.solve(rows, mass, n_steps=_USER_STEPS)
+
+
+def user_moments(users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the shard's part of the users' Gramian, and of their sum."""
+    ones = np.ones(len(users), dtype=np.float32)
+    with serial_blas():
+        return gramian(users, ones), (ones @ users).astype(np.float64)
+
+
+def rebased(users: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Move the shard's users to another basis."""
+    with serial_blas():
+        return project(users, matrix)
+
+
+def gradient(
+    shard: Shard, users: np.ndarray, items: np.ndarray, hold_out: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the entries' part of the items' descent direction and curvature, and their loss."""
+    objective = shard.objective
+    rows = user_rows(objective, hold_out)
+    scores = pair_scores(users, items, objective.users, objective.items)
+    net = rows.weights - np.float32(objective.unobserved) * objective.item_mass[objective.items]
+    residuals = rows.weights * rows.targets - net * scores.astype(np.float32)
+    return (
+        _to_items(objective, residuals, users),
+        _to_items(objective, np.maximum(net, 0), users**2),
+        objective.entry_loss(slice(None), scores),
+    )
+
+
+def curvature(
+    shard: Shard, users: np.ndarray, direction: np.ndarray, hold_out: bool
+) -> tuple[np.ndarray]:
+    """Return the entries' part of the items' Hessian times a direction."""
+    objective = shard.objective
+    net = user_rows(objective, hold_out).weights
+    net -= np.float32(objective.unobserved) * objective.item_mass[objective.items]
+    net *= pair_scores(users, direction, objective.users, objective.items)
+    return (_to_items(objective, net, users),)
+
+
+def add(*parts: tuple) -> tuple:
+    """Add up tuples of arrays and numbers, place by place."""
+    return tuple(sum(values[1:], values[0]) for values in zip(*parts, strict=True))
+
+
+def held_out(
+    shard: Shard, users: np.ndarray, items: np.ndarray, model: GradedIPSMF
+) -> tuple[np.ndarray, ...]:
+    """Return the held-out clicks' grades, propensities, and user and item vectors."""
+    held, log, grades = shard.objective.weights < 0, shard.history.log(), shard.history.grades
+    theta = model._theta_of(log, grades)[held]
+    if model.propensity_ is not None:
+        user_sums = sums_by(log.users, inverse_grades(grades), log.shape[0])[log.users[held]]
+        theta *= model.propensity_._share_of_others(user_sums, log.items[held], grades[held])
+    return grades[held], theta, users[log.users[held]], items[log.items[held]]
+
+
+def local_model(shard: Shard, users: np.ndarray, model: GradedIPSMF) -> GradedIPSMF:
+    """Return an ordinary fitted model that knows all items and this shard's users."""
+    result = copy.copy(model)
+    result._history = shard.history
+    result.user_factors_ = np.ascontiguousarray(users[:, : model.n_components])
+    return result
+
+
+def _to_items(objective: Objective, values: np.ndarray, users: np.ndarray) -> np.ndarray:
+    out = padded_zeros(len(objective.item_mass), users.shape[1])
+    entries = objective.items, objective.users, np.ones_like(values), values
+    accumulate(entries, 0, len(values), users, out, width_hint(out))
+    return out

@@ -1,0 +1,96 @@
+"""Alternating least squares across shards. Only arrays of the item factors' size ever travel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from distributed import Future
+
+from .._graded.calibration import calibrate, self_selection
+from .._graded.estimator import GradedIPSMF
+from .._graded.weighted import Terms
+from .._kernels.simd import padded
+from .._serving.link import Link
+from .._solvers.basis import balancing, gramian, project
+from .._solvers.rows import FixedSide
+from .._solvers.training import HOLD_OUT_EPOCHS, stalled
+from . import _shards
+from ._cluster import Cluster
+from ._prepare import Prepared
+
+_ITEM_STEPS = 3
+
+
+def solve(
+    cluster: Cluster, model: GradedIPSMF, data: Prepared, seed: int, on_epoch: Callable[..., None]
+) -> list[Future]:
+    """Complete `model` with the items' side, and return a local model for each shard."""
+    k, shards = model.n_components, data.shards
+    a, ridge, mass = (data.terms[name] for name in ("unobserved", "ridge", "item_mass"))
+    items = padded(0.1 * np.random.default_rng(seed).standard_normal((len(mass), k)))
+    n_holding = min(HOLD_OUT_EPOCHS, model.max_iter) if data.varied else 0
+    losses: list[float] = []
+    held, held_norm = None, 1.0
+
+    def solve_users(hold_out: bool) -> tuple[list[Future], np.ndarray, np.ndarray]:
+        gram = gramian(items, mass)[:k, :k]
+        fixed = cluster.share(FixedSide(items, mass, gram, a, ridge))
+        users = cluster.each(_shards.solve_users, shards, fixed, hold_out)
+        return users, cluster.total(_shards.user_moments, users)[0][:k, :k], gram
+
+    while len(losses) < model.max_iter and not stalled(losses[n_holding:], model.tol):
+        hold_out = len(losses) < n_holding
+        users, *grams = solve_users(hold_out)
+        user_map, item_map, spectrum = balancing(*grams)
+        users, items = cluster.each(_shards.rebased, users, user_map), project(items, item_map)
+        shared = cluster.share(items)
+        if len(losses) + 1 == n_holding:
+            parts = cluster.gather(_shards.held_out, shards, users, shared, cluster.share(model))
+            held = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+            held_norm = max(float(np.linalg.norm(spectrum)), 1e-30)
+
+        # Each item has its own conjugate-gradient run; they share every pass over the shards.
+        residual, diagonal, loss = cluster.total(_shards.gradient, shards, users, shared, hold_out)
+        decay = mass[:, None] * padded((a * spectrum + ridge)[None]) + np.float32(1e-20)
+        residual, diagonal = residual - decay * items, diagonal + decay
+        direction, previous = np.zeros_like(items), np.zeros((len(items), 1), np.float32)
+        for _ in range(_ITEM_STEPS):
+            size = _row_dots(residual, residual / diagonal)
+            direction = residual / diagonal + _ratio(size, previous) * direction
+            shared = cluster.share(direction)
+            product = cluster.total(_shards.curvature, shards, users, shared, hold_out)[0]
+            product = product + decay * direction
+            step, previous = _ratio(size, _row_dots(direction, product)), size
+            items, residual = items + step * direction, residual - step * product
+        loss += a * spectrum @ spectrum + 2 * ridge * spectrum.sum()
+        losses.append(float(loss / data.item_rows.sum()))
+        on_epoch(losses[-1])
+
+    users, user_gram, item_gram = solve_users(False)
+    model.item_factors_, model._sides = np.ascontiguousarray(items[:, :k]), [None, None]
+    model._terms = Terms(a, ridge, False, mass, item_gram, data.item_rows)
+    mean_user = cluster.total(_shards.user_moments, users)[1][:k] / data.n_users
+    model._averages = np.array([mean_user, model.item_factors_.mean(axis=0)], dtype=np.float32)
+    growth = np.linalg.norm(balancing(user_gram, item_gram)[2]) / held_norm
+    model._link = _link(held, float(growth), estimated=model.propensity_ is not None)
+    model.loss_curve_, model.n_iter_, model.validation_loss_curve_ = losses, len(losses), None
+    return cluster.each(_shards.local_model, shards, users, cluster.share(model))
+
+
+def _link(held: Any, growth: float, estimated: bool) -> Link:
+    if held is None or len(held[0]) == 0:
+        return Link()
+    grades, theta, users, items = (array.astype(np.float64) for array in held)
+    users *= growth
+    scores = _row_dots(users, items)[:, 0]
+    return calibrate(
+        scores, grades, theta, estimated * self_selection(scores, grades, users, items)
+    )
+
+
+def _row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", left, right)[:, None]
+
+
+def _ratio(top: np.ndarray, bottom: Any) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 1e-30)

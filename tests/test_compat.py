@@ -1,0 +1,117 @@
+import inspect
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array, csr_matrix
+
+from skdebias import GradedIPSMF
+from skdebias.compat import ImplicitAdapter
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*OpenBLAS.*")
+
+
+@pytest.fixture(scope="module")
+def matrix(sim):
+    """The last row and column are empty."""
+    return csr_matrix((np.ceil(9 * sim.y), (sim.X["user"], sim.X["item"])), shape=(301, 121))
+
+
+@pytest.fixture
+def adapter(matrix):
+    return ImplicitAdapter(GradedIPSMF(8, random_state=0)).fit(matrix, show_progress=False)
+
+
+@pytest.fixture
+def twin(adapter):
+    """implicit's own model with the adapter's factors."""
+    twin = pytest.importorskip("implicit.cpu.als").AlternatingLeastSquares(8)
+    twin.user_factors, twin.item_factors = adapter.user_factors, adapter.item_factors
+    return twin
+
+
+def test_signatures_are_implicits(twin):
+    for name in (
+        *("fit", "recommend", "similar_items", "similar_users", "recalculate_user"),
+        *("recalculate_item", "partial_fit_users", "partial_fit_items", "explain", "save", "load"),
+    ):
+        ours, theirs = (
+            [
+                (p.name, p.default)
+                for p in inspect.signature(getattr(kind, name)).parameters.values()
+            ]
+            for kind in (ImplicitAdapter, type(twin))
+        )
+        assert ours == theirs
+
+
+@pytest.mark.parametrize("ids", [3, np.array([5, 3, 8, 9, 1])])
+def test_results_are_implicits(adapter, twin, matrix, ids):
+    for call in (
+        lambda m: m.recommend(ids, matrix[ids]),
+        lambda m: m.recommend(ids, None, 4, False, filter_items=[1, 2, 50]),
+        lambda m: m.recommend(ids, matrix[ids], N=2, items=range(40, 80)),
+        lambda m: m.similar_items(ids, 5, filter_items=[7]),
+        lambda m: m.similar_users(ids, 3, users=[1, 3, 20]),
+    ):
+        (found, scores), (expected, expected_scores) = call(adapter), call(twin)
+        np.testing.assert_array_equal(found, expected)
+        np.testing.assert_allclose(scores, expected_scores, atol=1e-5)
+        assert found.dtype == np.int32 and scores.dtype == np.float32
+
+
+def test_implicits_evaluator_and_ann_wrapper_run(adapter, twin, matrix):
+    from implicit.evaluation import ranking_metrics_at_k, train_test_split
+
+    train, test = train_test_split(matrix, random_state=0)
+    ours, theirs = (
+        ranking_metrics_at_k(m, train, test, show_progress=False) for m in (adapter, twin)
+    )
+    assert ours == pytest.approx(theirs, rel=0.01)
+    pytest.importorskip("annoy")
+    approximate = pytest.importorskip("implicit.ann.annoy").AnnoyModel(adapter)
+    approximate.fit(matrix, show_progress=False)
+    assert approximate.recommend(3, matrix[3])[0][0] == adapter.recommend(3, matrix[3])[0][0]
+    assert approximate.similar_items(3)[0][0] == 3
+
+
+def test_lists_are_padded_and_empty_ids_exist(adapter, matrix):
+    assert (adapter.user_factors.shape, adapter.item_factors.shape) == ((301, 8), (121, 8))
+    found, scores = adapter.recommend(memoryview(np.array([0, 300], "i4")), matrix[[0, 300]], N=130)
+    assert found.shape == (2, 130) and found.flags.writeable and np.isfinite(scores).all()
+    assert (found >= 0).sum(axis=1).tolist() == [121 - matrix[0].nnz, 121]
+    assert adapter.recommend(0, csr_array(matrix)[[0]])[0].tolist() == found[0, :10].tolist()
+    for userid in 301, -1:
+        with pytest.raises(IndexError, match="userid"):
+            adapter.recommend(userid, matrix[0])
+    with pytest.raises(ValueError, match="1 row per id"):
+        adapter.recommend(0, matrix)
+
+
+def test_recalculating_and_updating(adapter, matrix):
+    users, items, columns = adapter.user_factors, adapter.item_factors, matrix.T.tocsr()
+    busy = int(np.diff(columns.indptr).argmax())
+    np.testing.assert_allclose(adapter.recalculate_user(0, matrix[4]), users[4], atol=2e-3)
+    np.testing.assert_allclose(
+        adapter.recalculate_item([busy], columns[busy])[0], items[busy], atol=0.1
+    )
+    assert adapter.user_factors is users and adapter.item_factors is items
+
+    adapter.partial_fit_users([305, 2], matrix[[4, 4]])
+    np.testing.assert_allclose(adapter.user_factors[[305, 2]], users[[4, 4]], atol=2e-3)
+    adapter.partial_fit_items([123], columns[busy])
+    assert set(adapter.similar_items(123, 2)[0]) == {123, busy}
+    np.testing.assert_array_equal(adapter.item_factors[:121], items)
+    np.testing.assert_array_equal(adapter.user_factors[3:301], users[3:])
+
+
+def test_explain_callback_and_files(adapter, matrix, tmp_path):
+    total, top, weights = adapter.explain(4, matrix, 7, N=3)
+    assert total == pytest.approx(adapter.user_factors[4] @ adapter.item_factors[7], abs=1e-3)
+    assert {item for item, _ in top} <= set(matrix[4].indices) and top[0][1] >= top[2][1]
+    assert adapter.explain(4, matrix, 7, weights, 3)[1] == top
+    calls = []
+    adapter.fit(matrix, False, lambda *arguments: calls.append(arguments))
+    assert [(n, loss) for n, _, loss in calls] == list(enumerate(adapter.estimator_.loss_curve_))
+    adapter.save(tmp_path / "model.npz")
+    loaded = ImplicitAdapter.load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(loaded.item_factors, adapter.item_factors)

@@ -1,0 +1,170 @@
+import time
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV
+
+import skdebias
+from skdebias import CoClickEmbedding, GradedIPSMF, PropensityEstimator, preprocessing
+from skdebias._fitting import listening
+from skdebias.datasets import make_coclick_log
+from skdebias.model_selection import PairKFold
+
+distributed = pytest.importorskip("distributed")
+dd = pytest.importorskip("dask.dataframe")
+from skdebias.dask import DaskGradedIPSMF, coclick_pairs  # noqa: E402
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    with (
+        distributed.LocalCluster(dashboard_address=None, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def log(plays):
+    """Some pairs are repeated, so that merging spans partitions."""
+    frame = plays[0].assign(plays=plays[1])
+    return pd.concat([frame, frame[::7]], ignore_index=True)
+
+
+def scattered(frame, n_partitions):
+    """Spread every user over the partitions, and leave the first and the last empty."""
+    frame = frame.sample(frac=1, random_state=0).reset_index(drop=True)
+    cuts = [0, *np.linspace(0, len(frame), n_partitions + 1).astype(int), len(frame)]
+    return dd.from_map(lambda n: frame[cuts[n] : cuts[n + 1]], range(len(cuts) - 1), meta=frame[:0])
+
+
+def scores(model):
+    return model.user_factors_ @ model.item_factors_.T
+
+
+@pytest.fixture(scope="module")
+def fitted(log):
+    frame = scattered(log, 3)
+    return DaskGradedIPSMF(8, max_iter=12, random_state=0).fit(frame, frame["plays"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"unobserved_power": 0.5, "propensity": PropensityEstimator("item"), "aggregate": "max"},
+        {"grader": preprocessing.SaturatingGrader(), "propensity_col": "theta", "ips_power": 0.5},
+    ],
+)
+def test_it_minimises_the_local_objective(log, options):
+    log = log.assign(theta=np.random.default_rng(0).uniform(0.1, 1, len(log)))
+    options = {"random_state": 0, "max_iter": 14, "tol": None} | options
+    remote = DaskGradedIPSMF(32, **options).fit(scattered(log, 2), "plays")
+    local = GradedIPSMF(32, solver="als", **options).fit(log, log["plays"])
+    assert remote.alpha_ == pytest.approx(local.alpha_, rel=1e-4)
+    assert remote.unobserved_weight_ == pytest.approx(local.unobserved_weight_, rel=1e-4)
+    assert remote.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.01)
+    assert np.corrcoef(scores(remote.to_local()).ravel(), scores(local).ravel())[0, 1] > 0.95
+
+
+def test_lazy_lists_equal_the_local_models(fitted, log, tmp_path):
+    lazy, local = fitted.recommend(k=3), fitted.to_local()
+    assert isinstance(lazy, dd.DataFrame) and type(local) is GradedIPSMF
+    lists = lazy.compute().sort_values(["user", "rank"], ignore_index=True)
+    pd.testing.assert_frame_equal(lists, local.recommend(local.user_ids_, 3), check_dtype=False)
+    some = fitted.recommend(["u1", "stranger"], 2, exclude=["i3"]).compute()
+    expected = local.recommend(["u1", "stranger"], 2, exclude=["i3"])
+    assert some.to_numpy().tolist() == expected.to_numpy().tolist()
+    skdebias.save(local, tmp_path / "model")
+    grown = skdebias.load(tmp_path / "model").partial_fit(log[:5].assign(user="new"), [1] * 5)
+    assert grown.user_ids_[-1] == "new"
+    light = fitted.to_local(keep_history=False)
+    np.testing.assert_array_equal(light.predict(log), local.predict(log))
+
+
+def test_a_killed_worker_does_not_change_the_result(client, fitted, log):
+    losses = []
+
+    def kill_after_three(loss):
+        losses.append(loss)
+        if len(losses) == 3:
+            victim = client.cluster.workers[0]
+            victim.process.process._process.kill()
+
+    frame = scattered(log, 3)
+    before = set(client.scheduler_info()["workers"])
+    with listening(kill_after_three):
+        model = DaskGradedIPSMF(8, max_iter=12, random_state=0).fit(frame, frame["plays"])
+    time.sleep(0.5)
+    assert set(client.scheduler_info()["workers"]) != before
+    np.testing.assert_allclose(scores(model.to_local()), scores(fitted.to_local()), atol=1e-5)
+    client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("n_partitions", [1, 5])
+def test_lastfm_matches_the_local_default(lastfm, n_partitions):
+    train, test = lastfm
+    local = GradedIPSMF(random_state=0).fit(train, train["plays"])
+    remote = DaskGradedIPSMF(random_state=0).fit(scattered(train, n_partitions), "plays")
+    assert remote.to_local().score(test, test["grade"]) >= 0.98 * local.score(test, test["grade"])
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({"loss": "log"}, "loss"),
+        ({"solver": "sgd"}, "solver"),
+        ({"early_stopping": True}, "early_stopping"),
+        ({"warm_start": True}, "warm_start"),
+        ({"fit_intercept": True}, "fit_intercept"),
+        ({"propensity": PropensityEstimator("mf")}, "propensity"),
+    ],
+)
+def test_unsupported_options_are_refused_by_name(log, options, name):
+    with pytest.raises(ValueError, match=name):
+        DaskGradedIPSMF(**options).fit(scattered(log, 2))
+
+
+def test_bad_input_is_named(log):
+    with pytest.raises(TypeError, match="Dask DataFrame"):
+        DaskGradedIPSMF().fit(log)
+    with pytest.raises(ValueError, match="negative"):
+        DaskGradedIPSMF().fit(scattered(log.assign(plays=log["plays"] - 2), 2), "plays")
+    with pytest.raises(ValueError, match="item_features"):
+        DaskGradedIPSMF().fit(scattered(log, 2), item_features=log)
+
+
+def test_events_with_categorical_ids_are_counted(log):
+    frame = scattered(log[["user", "song"]], 2).astype({"user": "category"})
+    local = DaskGradedIPSMF(4, max_iter=2).fit(frame).to_local()
+    assert local.aggregate_ == "sum" and local._history.signal.sum() == len(log)
+
+
+@pytest.mark.parametrize("pairing", ["all", "previous"])
+def test_pooled_coclicks_equal_the_local_counts_and_fit(pairing):
+    pages = make_coclick_log(n_pages=1500, random_state=0).log
+    X, y, groups = coclick_pairs(scattered(pages, 3), pairing)
+    rows, clicks, _ = preprocessing.coclick_pairs(pages, pairing)
+    keys = ["anchor", "item", "position"]
+    expected = rows.assign(count=1, y=clicks).groupby(keys)[["count", "y"]].sum()
+    actual = X.assign(y=y).groupby(keys)[["count", "y"]].sum()
+    pd.testing.assert_frame_equal(actual, expected, check_dtype=False)
+    assert set(groups) == set(range(8))
+    model = CoClickEmbedding(3, count_col="count", random_state=0).fit(X, y)
+    assert model.embedding_.shape == (160, 3)
+
+
+def test_grid_search_runs_on_the_dask_backend(plays):
+    search = GridSearchCV(
+        GradedIPSMF(4, max_iter=5, n_jobs=1, random_state=0),
+        {"ips_power": [0, 0.5]},
+        cv=PairKFold(2, random_state=0),
+        error_score="raise",
+    )
+    serial = search.fit(*plays).cv_results_["mean_test_score"]
+    with joblib.parallel_config(backend="dask"):
+        search.set_params(n_jobs=-1).fit(*plays)
+    np.testing.assert_array_equal(search.cv_results_["mean_test_score"], serial)

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from skdebias.datasets import (
+    load_coat,
+    load_lastfm,
+    load_yahoo_r3,
+    make_graded_log,
+    ratings_to_clicks,
+)
+
+PLAYS = "userID\tartistID\tweight\n2\t51\t13\n3\t52\t7\n"
+YAHOO = "ydata-ymusic-rating-study-v1_0-{}.txt"
+
+
+@pytest.mark.parametrize("confounding", [0, 1])
+def test_the_simulation_follows_its_own_truth(confounding):
+    data = make_graded_log(600, 300, confounding=confounding, random_state=0)
+    at = data.X["user"], data.X["item"]
+    np.testing.assert_array_equal(data.y, data.relevance[at])
+    np.testing.assert_array_equal(data.X["propensity"], data.propensity[at])
+    assert data.propensity.mean() == pytest.approx(0.08, rel=1e-3)
+    assert len(data.y) == pytest.approx((data.propensity * data.relevance).sum(), rel=0.05)
+    tie = np.corrcoef(data.propensity.ravel(), data.relevance.ravel())[0, 1]
+    assert tie > 0.2 if confounding else abs(tie) < 0.1
+
+
+def test_ratings_become_clicks_as_often_as_their_grade():
+    X, y = ratings_to_clicks(np.zeros((20_000, 2)), np.full(20_000, 3), random_state=0)
+    assert len(X) / 20_000 == pytest.approx(y[0], abs=0.01) == pytest.approx(0.1 + 0.9 * 7 / 31)
+
+
+@pytest.mark.parametrize(
+    "text", [PLAYS, "\ufeff" + PLAYS.replace("\n", "\r\n"), PLAYS + "\t\t\n\n", PLAYS.rstrip()]
+)
+def test_lastfm_as_people_save_it(tmp_path, text):
+    (tmp_path / "user_artists.dat").write_bytes(text.encode())
+    (tmp_path / "artists.dat").write_bytes('id\tname\n51\t"Al" Bjö\n52\tNA\n'.encode())
+    for path in tmp_path, tmp_path / "user_artists.dat":
+        data = load_lastfm(path)
+        assert data.X.assign(y=data.y).to_numpy().tolist() == [[2, 51, 13], [3, 52, 7]]
+        assert data.item_names.to_dict() == {51: '"Al" Bjö', 52: "NA"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (PLAYS.replace("\t", ",").encode(), "tab-separated"),
+        (PLAYS.replace("13", "1.300").encode(), r"'weight'.*row 0 \('1.300'\)"),
+        (PLAYS[:-3].encode(), r"'weight'.*row 1"),
+        (PLAYS.encode("utf-16"), "UTF-8"),
+        (b"", "user_artists.dat"),
+    ],
+)
+def test_an_unreadable_lastfm_file_is_named(tmp_path, content, message):
+    (tmp_path / "user_artists.dat").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        load_lastfm(tmp_path)
+
+
+def test_coat_from_made_up_matrices(tmp_path):
+    (tmp_path / "train.ascii").write_text("0 3 0\n5 0 0\n")
+    (tmp_path / "test.ascii").write_text("1 0 0\n0 0 2\n")
+    data = load_coat(tmp_path)
+    assert data.X.assign(y=data.y).to_numpy().tolist() == [[0, 1, 3], [1, 0, 5]]
+    assert data.y_test.tolist() == [1, 2] and data.item_features is None
+    for text, message in (
+        ("1 0 0\n", "shape"),
+        ("1 0 0\n0 0\n", "no number"),
+        ("9 0 0\n" * 2, "stars"),
+    ):
+        (tmp_path / "test.ascii").write_text(text)
+        with pytest.raises(ValueError, match=message):
+            load_coat(tmp_path)
+
+
+def test_yahoo_from_made_up_rows(tmp_path):
+    (tmp_path / YAHOO.format("train")).write_text("1\t14\t5\n2\t35\t1\n")
+    with pytest.raises(FileNotFoundError, match="test"):
+        load_yahoo_r3(tmp_path)
+    (tmp_path / YAHOO.format("test")).write_text("1\t49\t3\r\n")
+    data = load_yahoo_r3(tmp_path)
+    assert data.X.assign(y=data.y).to_numpy().tolist() == [[1, 14, 5], [2, 35, 1]]
+    assert data.X_test.assign(y=data.y_test).to_numpy().tolist() == [[1, 49, 3]]
+
+
+def test_the_real_files(real_data):
+    coat, lastfm = load_coat(real_data / "coat"), load_lastfm(real_data / "lastfm")
+    assert (len(coat.y), len(coat.y_test), coat.propensity.shape) == (6960, 4640, (290, 300))
+    assert (coat.user_features.shape, coat.item_features.shape) == ((290, 14), (300, 33))
+    assert (len(lastfm.y), lastfm.y.max(), len(lastfm.item_names)) == (92_834, 352_698, 17_632)

@@ -1,0 +1,124 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import skdebias
+from skdebias import GradedIPSMF, GradedIPSMFCV
+from skdebias.model_selection import PairKFold
+
+GENRES = np.array(["jazz", "punk", "soul"])
+USERS = pd.DataFrame({"likes": GENRES[np.arange(240) % 3], "age": np.arange(240.0)})
+ITEMS = pd.DataFrame({"genre": GENRES[np.arange(120) % 3], "price": np.arange(120.0) % 7})
+# The last 30 users and items have no rows.
+MATCH = np.arange(210)[:, None] % 3 == np.arange(90) % 3
+X = np.argwhere(np.random.default_rng(0).random(MATCH.shape) < 0.01 + 0.3 * MATCH)
+
+
+def small(kind=GradedIPSMF, **options):
+    return kind(8, random_state=0, **options)
+
+
+def on_genre(lists):
+    return np.mean(lists["user"] % 3 == lists["item"] % 3)
+
+
+def tags(table, n_noise=0):
+    columns = sparse.csr_array(pd.get_dummies(table.iloc[:, 0]).to_numpy(float))
+    noise = sparse.random_array((len(table), n_noise), density=0.01, random_state=0)
+    return table.index.to_numpy(), sparse.hstack([columns, noise])
+
+
+FORMS = {
+    "frames": lambda table: table.sample(frac=1, random_state=0),
+    "tags": tags,
+    "thousands of tags": lambda table: tags(table, 2000),
+    "dense": lambda table: (list(table.index), tags(table)[1].toarray()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("model", [small(), small(solver="als"), small(GradedIPSMFCV)], ids=repr)
+def test_ids_without_rows_are_served_from_their_features(form, model):
+    model.fit(X, user_features=FORMS[form](USERS), item_features=FORMS[form](ITEMS))
+    assert (len(model.user_ids_), len(model.item_ids_)) == (240, 120)
+    assert on_genre(model.recommend(range(240), 5, items=range(90, 120))) > 0.9
+    assert on_genre(model.recommend(range(210, 240), 5)) > 0.9
+
+
+def test_ids_added_later_equal_those_listed_in_fit_and_survive_saving(tmp_path):
+    model = small().fit(X, user_features=USERS[:225], item_features=ITEMS[:105])
+    twins = ITEMS[90:105].set_axis(range(500, 515))[["price", "genre"]]
+    model.add_items(twins).add_users(USERS[225:])
+    np.testing.assert_allclose(model.item_factors_[105:], model.item_factors_[90:105], atol=1e-6)
+    assert model.similar_items(500, 1)["score"][0] == pytest.approx(1)
+    skdebias.save(model, tmp_path / "model")
+    loaded = skdebias.load(tmp_path / "model").add_items(ITEMS[105:])
+    assert on_genre(loaded.recommend(range(225, 240), 3, items=range(105, 120))) > 0.9
+    loaded.partial_fit([[230, 110], [999, 110], [999, 777]])
+    assert on_genre(loaded.recommend(230, 3, items=range(120))) == 1
+    assert len(loaded.explain(230, 2)) == 1
+
+
+def test_gaps_unseen_categories_and_ids_without_features_are_ordinary():
+    table = ITEMS[10:].assign(empty=np.nan, title=[f"t{n}" for n in range(110)], sale=True)
+    table = table.astype({"genre": "category", "price": "Float64"})
+    table.loc[10:14, ["genre", "price"]] = None
+    model = small().fit(X, item_features=table)
+    new = table[:2].assign(genre=["polka", None], price=[None, None]).set_axis([800, 801])
+    vectors = model.add_items(new).item_factors_
+    assert np.isfinite(vectors).all() and vectors[-1].any()
+    np.testing.assert_array_equal(vectors[-1], vectors[-2])
+
+
+def test_pure_noise_changes_little():
+    rng = np.random.default_rng(0)
+    users, items = (pd.DataFrame(rng.normal(size=(n, 50))) for n in (210, 90))
+    plain, noisy = small().fit(X), small().fit(X, user_features=users, item_features=items)
+    assert np.corrcoef(*(m.predict(np.argwhere(MATCH >= 0)) for m in (plain, noisy)))[0, 1] > 0.995
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        (pd.concat([ITEMS, ITEMS[3:4]]), r"duplicate.*\(3\)"),
+        (ITEMS.set_axis(ITEMS.index.astype(str)), "mismatch"),
+        (ITEMS.set_axis(ITEMS.index + 1000), "set_index"),
+        (ITEMS.assign(price=np.inf), "'price'.*infinite"),
+        (ITEMS.assign(tags=[["a"]] * 120), "MultiLabelBinarizer"),
+        (ITEMS.assign(day=pd.Timestamp(0)), "'day'"),
+        (([1, 2], np.ones((3, 2))), "2 ids"),
+        (np.ones((120, 2)), "indexed by id"),
+    ],
+)
+def test_bad_features_are_named(features, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        small().fit(X, item_features=features)
+
+
+def test_bad_additions_are_named_and_change_nothing():
+    model = small().fit(X, item_features=ITEMS[:100])
+    before = copy.deepcopy(model)
+    for call, message in [
+        (lambda: model.add_users(USERS), "user_features"),
+        (lambda: model.add_items(ITEMS[99:]), "already has 1"),
+        (lambda: model.add_items(ITEMS[100:][["price"]]), "genre"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    np.testing.assert_array_equal(model.item_factors_, before.item_factors_)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_features_pass_through_pipelines_and_searches(routing):
+    given = {"item_features" if routing else "gradedipsmf__item_features": ITEMS}
+    grid, cv = {"gradedipsmf__ips_power": [0, 0.5]}, PairKFold(2, random_state=0)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        search = GridSearchCV(make_pipeline(small()), grid, cv=cv, error_score="raise")
+        search.fit(X, **given)
+    assert on_genre(skdebias.recommend(search, range(50), 3, items=range(90, 120))) > 0.9

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+
+from skdebias import CoClickEmbedding, GradedIPSMF, inspection
+from skdebias.baselines import ItemPop
+from skdebias.datasets import make_coclick_log
+from skdebias.inspection import propensity_report
+from skdebias.preprocessing import coclick_pairs
+
+
+@pytest.fixture
+def plt():
+    plt = pytest.importorskip("matplotlib.pyplot")
+    yield plt
+    plt.close("all")
+
+
+def test_the_report_measures_the_weights_and_advises():
+    X = np.c_[np.arange(100), np.zeros(100), [0.001] * 10 + [0.5] * 90]
+    model = GradedIPSMF(2, propensity_col=2, ips_power=1, max_weight=100)
+    report = propensity_report(make_pipeline(model).fit(X))
+    assert report.effective_sample_size == pytest.approx(1090**2 / 100_090)
+    assert report.full_effective_sample_size == pytest.approx(5090**2 / 2_500_090)
+    assert (report.clipped_share, report.weight_spread) == pytest.approx((0.1, 100))
+    assert "lower ips_power" in str(report) and "All grades are equal" in str(report)
+    assert "are safe" in str(propensity_report(model.set_params(ips_power=0.1).fit(X)))
+    with pytest.raises(TypeError, match="GradedIPSMF"):
+        propensity_report(ItemPop().fit(X[:, :2]))
+
+
+def test_displays_of_a_recommender(plt, model, plays):
+    bars = inspection.PropensityDisplay.from_estimator(model).ax_.patches
+    assert sum(bar.get_height() for bar in bars) == len(plays[1])
+    line = inspection.LossCurveDisplay.from_estimator(model).ax_.lines[0]
+    np.testing.assert_array_equal(line.get_ydata(), model.loss_curve_)
+    ax = inspection.ExposureDisplay.from_estimator(model).ax_
+    inspection.ExposureDisplay.from_estimator(ItemPop().fit(*plays), ax=ax)
+    log, ours, popular = (line.get_ydata() for line in ax.lines)
+    assert popular[20] > max(log[20], ours[20]) and ours[-1] == 1
+
+
+def test_displays_of_an_embedding_keep_labels_as_text(plt):
+    X, y, _ = coclick_pairs(make_coclick_log(n_pages=2000, random_state=0).log, "first")
+    model = CoClickEmbedding(2, random_state=0).fit(X, y)
+    line = inspection.PositionBiasDisplay.from_estimator(model).ax_.lines[0]
+    assert dict(line.get_xydata()) == model.examination_
+    groups = {item: "_a" if item < 40 else "$b^$" for item in model.item_ids_}
+    display = inspection.EmbeddingDisplay.from_estimator(model, groups=groups, labels={3: "A$AP^$"})
+    display.figure_.canvas.draw()
+    np.testing.assert_array_equal(display.points, model.embedding_)
+    assert len(display.ax_.get_legend().get_texts()) == 2
+    np.testing.assert_array_equal(display.ax_.texts[0].xy, model.embedding_[3])

@@ -1,0 +1,62 @@
+"""Floors on quality with default settings. The benchmarks compare with other libraries."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skdebias import GradedIPSMF, GradedIPSMFCV
+from skdebias.baselines import ExpoMF, ItemPop, NaiveMF, RelMF
+from skdebias.datasets import load_coat, make_graded_log
+from skdebias.metrics import ndcg_at_k, ranking_scorer
+
+
+@pytest.fixture(scope="module")
+def coat(real_data):
+    data = load_coat(real_data / "coat")
+    grades, at = 0.1 + 0.9 * (2**data.y - 1) / 31, (data.X["user"], data.X["item"])
+    masks = [np.random.default_rng(seed).random((290, 300))[at] < grades for seed in range(5)]
+    data.clicks = [(data.X[mask], grades[mask]) for mask in masks]
+    data.truth = (2**data.y_test - 1) / 31
+    return data
+
+
+def coat_ndcg(coat, model, **features):
+    scorer = ranking_scorer("ndcg", 5, candidates="observed", unknown_users="score")
+    fits = (model.fit(*clicks, **features) for clicks in coat.clicks)
+    return np.mean([scorer(fit, coat.X_test, coat.truth) for fit in fits])
+
+
+def test_coat_defaults_lead_the_baselines(coat):
+    ours = coat_ndcg(coat, GradedIPSMF(random_state=0))
+    rivals = [ItemPop(), *(kind(random_state=0) for kind in (NaiveMF, RelMF, ExpoMF))]
+    assert ours >= 0.63 and ours > max(coat_ndcg(coat, rival) for rival in rivals)
+    assert coat_ndcg(coat, GradedIPSMFCV(random_state=0)) >= 0.62
+
+
+def test_coat_calibration(coat):
+    fits = (GradedIPSMF(random_state=0).fit(*clicks) for clicks in coat.clicks)
+    assert np.mean([(fit.predict(coat.X_test) - coat.truth) ** 2 for fit in fits]) <= 0.055
+
+
+def test_coat_with_features(coat):
+    features = {"user_features": coat.user_features, "item_features": coat.item_features}
+    assert coat_ndcg(coat, GradedIPSMF(random_state=0), **features) >= 0.65
+
+
+@pytest.mark.parametrize(("column", "floor"), [("grade", 0.26), ("plays", 0.25)])
+def test_lastfm(lastfm, column, floor):
+    train, test = lastfm
+    model = GradedIPSMF(random_state=0).fit(train, train[column])
+    assert model.score(test, test["grade"]) >= floor
+
+
+@pytest.mark.parametrize(("confounding", "default", "tuned"), [(0, 0.8, 0.88), (1, 0.9, 0.95)])
+def test_simulated_truth(confounding, default, tuned):
+    data = make_graded_log(confounding=confounding, random_state=0)
+    truth = data.relevance[:500].copy()
+    own = data.X[data.X["user"] < 500]
+    truth[own["user"], own["item"]] = 0
+    pairs = pd.DataFrame(np.argwhere(truth > 0))
+    for kind, floor in (GradedIPSMF, default), (GradedIPSMFCV, tuned):
+        lists = kind(random_state=0).fit(data.X, data.y).recommend(range(500))
+        assert ndcg_at_k(lists, pairs, truth[truth > 0]) >= floor

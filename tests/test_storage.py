@@ -1,0 +1,119 @@
+import copy
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import joblib
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from stored_models import FIXTURES, answers, fitted_models
+
+import skdebias
+from skdebias import GradedIPSMF
+
+
+@pytest.fixture(scope="module")
+def models():
+    return fitted_models()
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    skdebias.save(model, tmp_path / "model")
+    return tmp_path / "model"
+
+
+def round_trip(way, model, path):
+    if way == "skdebias":
+        skdebias.save(model, path)
+        return skdebias.load(path)
+    if way == "joblib":
+        joblib.dump(model, path)
+        return joblib.load(path, mmap_mode="r")
+    if way == "skops":
+        skops = pytest.importorskip("skops.io")
+        skops.dump(model, path)
+        return skops.load(path, trusted=skops.get_untrusted_types(file=path))
+    return pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("way", ["skdebias", "pickle", "joblib", "skops"])
+def test_every_estimator_round_trips(models, tmp_path, way):
+    for name, model in models.items():
+        loaded = round_trip(way, model, tmp_path / name)
+        assert vars(loaded).keys() == vars(model).keys()
+        assert answers(loaded) == pytest.approx(answers(copy.deepcopy(model)), abs=1e-6), name
+
+
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("v*/*.skd")), ids=lambda f: str(f)[-22:])
+def test_files_of_every_format_version_still_answer_the_same(file):
+    expected = json.loads(file.with_name("answers.json").read_text())[file.stem]
+    assert answers(skdebias.load(file)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_awkward_ids_and_unfitted_models_come_back_whole():
+    ids = ["a\0", "a", "\n", '"', "NaN"]
+    for model in GradedIPSMF(2).fit(list(zip(ids, ids, strict=True))), GradedIPSMF(3, tol=None):
+        skdebias.save(model, file := io.BytesIO())
+        loaded = skdebias.load(file)
+        assert loaded.get_params() == model.get_params()
+        assert list(getattr(loaded, "user_ids_", sorted(ids))) == sorted(ids)
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as source:
+        members = {name: source.read(name) for name in source.namelist()}
+    change(manifest := json.loads(members["model.json"]))
+    with zipfile.ZipFile(path, "w") as target:
+        for name, content in (members | {"model.json": json.dumps(manifest)}).items():
+            target.writestr(name, content)
+    return path
+
+
+def test_a_newer_file_says_to_upgrade(saved):
+    with pytest.raises(ValueError, match="version 99, from a newer release"):
+        skdebias.load(rewritten(saved, lambda manifest: manifest.update(version=99)))
+
+
+def test_only_our_own_classes_are_built(saved):
+    with pytest.raises(ValueError, match=r"pathlib\.Path.*not one of skdebias's"):
+        skdebias.load(rewritten(saved, lambda m: m["model"].update({"class": "pathlib.Path"})))
+
+
+def test_truncated_damaged_and_foreign_files_are_refused(saved, model):
+    content, foreign = saved.read_bytes(), io.BytesIO()
+    np.savez(foreign, factors=np.ones(3))
+    damaged = bytearray(content)
+    damaged[content.index(model.item_factors_.tobytes()) + 9] ^= 1
+    for bad in b"", content[:-30], content[:99], damaged, foreign.getvalue(), pickle.dumps(model):
+        saved.write_bytes(bad)
+        with pytest.raises(ValueError, match="not a skdebias model file, or it is truncated"):
+            skdebias.load(saved)
+    with pytest.raises(FileNotFoundError):
+        skdebias.load(saved.with_name("absent"))
+
+
+def test_what_cannot_be_saved_is_named_and_the_old_file_stays(saved, model):
+    content = saved.read_bytes()
+    with pytest.raises(TypeError, match="Pipeline"):
+        skdebias.save(make_pipeline(model), saved)
+    with pytest.raises(TypeError, match=r"model\.grader"):
+        skdebias.save(GradedIPSMF(grader=object()), saved)
+    assert saved.read_bytes() == content and os.listdir(saved.parent) == ["model"]
+
+
+def test_a_save_killed_midway_leaves_the_previous_file_whole(saved):
+    code = """
+import os, sys, numpy, skdebias
+model = skdebias.load(sys.argv[1]).set_params(alpha=1.0)
+numpy.lib.format.write_array = lambda member, *_, **__: (member.write(b"x" * 99_999), os._exit(9))
+skdebias.save(model, sys.argv[1])
+"""
+    content = saved.read_bytes()
+    assert subprocess.run([sys.executable, "-c", code, saved], check=False).returncode == 9
+    assert saved.read_bytes() == content
