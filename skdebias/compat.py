@@ -26,6 +26,7 @@ from .preprocessing._grading import grade_later
 __all__ = ["ImplicitAdapter"]
 
 Result = tuple[np.ndarray, np.ndarray]
+_LOWEST = np.finfo(np.float32).min
 
 
 class ImplicitAdapter(BaseEstimator):
@@ -108,8 +109,9 @@ class ImplicitAdapter(BaseEstimator):
         if filter_already_liked_items:
             liked = _csr(user_items, "user_items", len(queries))
             liked = liked if liked.has_sorted_indices else liked.sorted_indices()
-            indices = np.array(liked.indices, dtype=np.int32)
-            seen = Skip.of_rows(liked.indptr, indices, np.arange(len(queries)))
+            ranges = np.empty((len(queries), 2), dtype=np.int64)
+            ranges[:, 0], ranges[:, 1] = liked.indptr[:-1], liked.indptr[1:]
+            seen = Skip(ranges, liked.indices.astype(np.int32))
         vectors = model.item_factors_
         allowed = _allowed(len(vectors), items, filter_items, "items")
         with Workers(model.n_jobs) as workers:
@@ -276,8 +278,8 @@ def _strangers(model: Any, matrix: Any) -> Log:
 
 
 def _result(ranked: Ranked, ids: Any, width: int) -> Result:
-    found, lowest = np.full((len(ranked.found), width), -1, np.int32), np.finfo(np.float32).min
-    scores = np.full(found.shape, lowest, np.float32)
-    found[:, : ranked.found.shape[1]] = ranked.found
-    np.copyto(scores[:, : ranked.found.shape[1]], ranked.scores, where=ranked.found >= 0)
-    return (found, scores) if np.ndim(ids) else (found[0], scores[0])
+    found, scores = ranked.found, np.maximum(ranked.scores, _LOWEST, dtype=np.float32)
+    if missing := width - found.shape[1]:
+        found = np.pad(found, ((0, 0), (0, missing)), constant_values=-1)
+        scores = np.pad(scores, ((0, 0), (0, missing)), constant_values=_LOWEST)
+    return (found[0], scores[0]) if isinstance(ids, int | np.integer) else (found, scores)

@@ -75,8 +75,5 @@ def test_debiased_dcg_is_unbiased_with_training_clicks_masked(debias):
         X = pd.DataFrame(np.argwhere(held), columns=["user", "item"]).assign(theta=THETA[held])
         errors.append(scorer(model, X, GAMMA[held]) - GAMMA[at] @ weights)
         naive_errors.append((held / (0.3 * THETA) - GAMMA)[at] @ weights)
-    if debias == "ips":
-        assert z_score(errors, 0) < 3
-    else:  # both reuse the held-out clicks for a ratio, whose bias fades as the log grows
-        assert abs(np.mean(errors)) < 0.05 * GAMMA.mean() * discount.sum()
+    assert z_score(errors, 0) < 3
     assert z_score(naive_errors, 0) > 10  # 1/θ alone ignores that masking removes likely clicks

@@ -36,7 +36,8 @@ def check_choice(value: Any, name: str, choices: Collection[str | None]) -> None
 
 def check_count(value: Any, name: str, low: int = 1) -> None:
     """Refuse a parameter that is not an integer of at least `low`."""
-    check_scalar(value, name, Integral, min_val=low)
+    if type(value) is not int or value < low:  # every request checks its k, so be quick
+        check_scalar(value, name, Integral, min_val=low)
 
 
 def check_number(

@@ -7,22 +7,26 @@ whose root is the worst; most candidates fail a comparison with the root while s
 import numpy as np
 
 from .jit import bare_kernel, helper, kernel, scramble
-from .simd import LANES, fma, load, reaches, splat, store, total
+from .simd import LANES, fma, load, reaches, splat, store
 
 TILE = 6  # 6 × 16 sums fill the registers of AVX2 and keep AVX-512's pipelines busy
-_FEW_QUERIES = 3
 
 
-@kernel
+@helper
+def _exact_dot(left: np.ndarray, row: int, right: np.ndarray, column: int) -> float:
+    result = 0.0
+    for d in range(left.shape[1]):
+        result += np.float64(left[np.uint32(row), d]) * right[np.uint32(column), d]
+    return result
+
+
+@bare_kernel
 def pair_dots(
     left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
     """Write the dot product of each listed pair of rows, summed in double precision."""
     for n in range(out.size):
-        row, column, result = np.uint32(rows[n]), np.uint32(columns[n]), 0.0
-        for d in range(left.shape[1]):
-            result += np.float64(left[row, d]) * right[column, d]
-        out[n] = result
+        out[n] = _exact_dot(left, rows[n], right, columns[n])
 
 
 @kernel
@@ -45,20 +49,9 @@ def _beats(score: float, candidate: int, other: float, rival: int, seed: int) ->
 
 
 @helper
-def _offer(score: float, candidate: int, q: int, filters: tuple, heaps: tuple) -> None:
-    """Put a candidate in query q's heap, unless it is skipped or no better than the root."""
-    (ranges, skip, seeds), (best, found) = filters, heaps
-    seed, size = seeds[q], best.shape[1]
-    if not _beats(score, candidate, best[q, 0], found[q, 0], seed):
-        return
-    low, span = ranges[q, 0], ranges[q, 1] - ranges[q, 0]
-    if span > 0:
-        while span > 1:
-            half = span >> 1
-            low += half * (skip[np.uint64(low + half)] <= candidate)
-            span -= half
-        if skip[np.uint64(low)] == candidate:
-            return
+def _sink(score: float, candidate: int, q: int, size: int, seed: int, heaps: tuple) -> None:
+    """Replace the root among the first `size` places of query q's heap."""
+    best, found = heaps
     node = 0
     while 2 * node + 1 < size:
         left, right = 2 * node + 1, min(2 * node + 2, size - 1)
@@ -68,6 +61,77 @@ def _offer(score: float, candidate: int, q: int, filters: tuple, heaps: tuple) -
         best[q, node], found[q, node] = best[q, child], found[q, child]
         node = child
     best[q, node], found[q, node] = score, candidate
+
+
+@helper
+def _offer(score: float, candidate: int, q: int, filters: tuple, heaps: tuple) -> None:
+    """Put a candidate in query q's heap, unless it is skipped or no better than the root."""
+    (ranges, skip, seeds), (best, found) = filters, heaps
+    if not _beats(score, candidate, best[q, 0], found[q, 0], seeds[q]):
+        return
+    low, span = ranges[q, 0], ranges[q, 1] - ranges[q, 0]
+    if span > 0:
+        while span > 1:
+            half = span >> 1
+            low += half * (skip[np.uint64(low + half)] <= candidate)
+            span -= half
+        if skip[np.uint64(low)] == candidate:
+            return
+    _sink(score, candidate, q, best.shape[1], seeds[q], heaps)
+
+
+@helper
+def _finish(
+    queries: np.ndarray, vectors: np.ndarray, affine: np.ndarray, seeds: np.ndarray, heaps: tuple
+) -> None:
+    """Sort each heap, best first, by scores that are the same in any batch and in `pair_dots`."""
+    best, found = heaps
+    for q in range(best.shape[0]):
+        for size in range(best.shape[1] - 1, 0, -1):
+            score, candidate = best[q, size], found[q, size]
+            best[q, size], found[q, size] = best[q, 0], found[q, 0]
+            _sink(score, candidate, q, size, seeds[q], heaps)
+        for place in range(best.shape[1]):
+            item = found[q, place]
+            if item < 0:
+                break
+            exact, slot = _exact_dot(queries, q, vectors, item), place
+            if affine.shape[0]:
+                exact = exact * affine[item, 0] + affine[item, 1]
+            while slot > 0 and _beats(exact, item, best[q, slot - 1], found[q, slot - 1], seeds[q]):
+                best[q, slot], found[q, slot] = best[q, slot - 1], found[q, slot - 1]
+                slot -= 1
+            best[q, slot], found[q, slot] = exact, item
+
+
+@bare_kernel
+def select_scored(
+    queries: np.ndarray,
+    vectors: np.ndarray,
+    affine: np.ndarray,
+    allowed: np.ndarray,
+    filters: tuple[np.ndarray, np.ndarray, np.ndarray],
+    heaps: tuple[np.ndarray, np.ndarray],
+    dots: np.ndarray,
+) -> None:
+    """Do as `select`, for queries so few that their `dots` with all vectors are at hand.
+
+    Here an empty `allowed` allows every vector.
+    """
+    best, n_allowed = heaps[0], allowed.size or dots.shape[1]
+    plain = not allowed.size and not affine.shape[0]
+    for q in range(dots.shape[0]):
+        best[q], heaps[1][q] = -np.inf, -1
+        for first in range(0, n_allowed, LANES):
+            size = min(LANES, n_allowed - first)
+            if plain and size == LANES and not reaches(load(dots, q, first), splat(best[q, 0])):
+                continue
+            for n in range(first, first + size):
+                j = np.uint32(allowed[n] if allowed.size else n)
+                score = dots[q, j] * affine[j, 0] + affine[j, 1] if affine.shape[0] else dots[q, j]
+                if score >= best[q, 0]:
+                    _offer(score, np.int32(j), q, filters, heaps)
+    _finish(queries, vectors, affine, filters[2], heaps)
 
 
 @bare_kernel
@@ -81,29 +145,14 @@ def select(
     panel: np.ndarray,
     tile: np.ndarray,
 ) -> None:
-    """Fill each query's heap of (scores, candidates), which start at -inf and -1.
+    """Fill `heaps` with each query's (scores, candidates), best first, then -inf and -1.
 
     `affine` holds each vector's scale and offset, or has no rows. `filters` are ranges, skip and
     tie seeds: query q skips the sorted ``skip[ranges[q, 0]:ranges[q, 1]]``. `panel` (width ×
     LANES) takes one query per lane; `tile` (TILE + 1 × LANES) their scores, then their roots.
     """
     (n_queries, width), best = queries.shape, heaps[0]
-    whole = width - width % LANES
-    if n_queries <= _FEW_QUERIES:
-        for q in range(n_queries):
-            for n in range(allowed.size):
-                j, sums = np.uint32(allowed[n]), splat(0)
-                for d in range(0, whole, LANES):
-                    sums = fma(load(queries, q, d), load(vectors, j, d), sums)
-                score = total(sums)
-                for d in range(whole, width):
-                    score += queries[q, d] * vectors[j, d]
-                if affine.shape[0]:
-                    score = score * affine[j, 0] + affine[j, 1]
-                if score >= best[q, 0]:
-                    _offer(score, j, q, filters, heaps)
-        return
-
+    heaps[0][:], heaps[1][:] = -np.inf, -1
     last = allowed.size - 1
     for first in range(0, n_queries, LANES):
         n_lanes = min(LANES, n_queries - first)
@@ -149,5 +198,6 @@ def select(
                     for lane in range(n_lanes):
                         if tile[t, lane] >= tile[TILE, lane]:
                             q = first + lane
-                            _offer(tile[t, lane], j, q, filters, heaps)
+                            _offer(np.float64(tile[t, lane]), np.int32(j), q, filters, heaps)
                             tile[TILE, lane] = best[q, 0]
+    _finish(queries, vectors, affine, filters[2], heaps)

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.checks import check_count
 from .._data.ids import IdMap, read_ids
 from .._threads import SERIAL, Workers
-from .ranking import Ranked, Skip, top_k
+from .ranking import Ranked, Skip, pair_scores, top_k
 
 
 def known_rows(ids: Any, known: IdMap, role: str) -> np.ndarray:
@@ -63,7 +63,8 @@ def skip_self(rows: np.ndarray) -> Skip:
 
 
 def _squared_norms(vectors: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)
+    rows = np.arange(len(vectors), dtype=np.int32)
+    return pair_scores(vectors, vectors, rows, rows)
 
 
 def _inverse_norms(vectors: np.ndarray) -> np.ndarray:

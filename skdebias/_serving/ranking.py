@@ -10,7 +10,9 @@ from .._kernels import topk
 from .._kernels.simd import LANES, padded_zeros
 from .._threads import SERIAL, Workers
 
-_NO_AFFINE = np.empty((0, 2), dtype=np.float32)
+_NO_AFFINE = np.empty((0, 2))
+_EVERY = np.empty(0, dtype=np.int32)
+_FEW_QUERIES = 3
 _BATCH_FLOPS = 1 << 29
 
 
@@ -107,31 +109,31 @@ def top_k(
     `affine` gives each vector a scale and an offset for its scores. Equal scores go to the lower
     row, or, given a positive seed per query, in a random order of that query's own.
     """
-    queries, vectors = (np.ascontiguousarray(a, dtype=np.float32) for a in (queries, vectors))
-    allowed = np.arange(len(vectors), dtype=np.int32) if allowed is None else allowed
-    ranges, skipped = Skip.nothing(len(queries)) if skip is None else skip
-    seeds = np.zeros(len(queries), np.int64) if tie_seeds is None else tie_seeds.astype(np.int64)
-    terms = _NO_AFFINE if affine is None else affine.astype(np.float32)
-    k = min(int(k), len(allowed))
-    result = Ranked(np.full((len(queries), k), -1, np.int32), np.empty((len(queries), k)))
+    queries = np.ascontiguousarray(queries, dtype=np.float32)
+    vectors = np.ascontiguousarray(vectors, dtype=np.float32)
+    n_queries, n_allowed = len(queries), len(vectors if allowed is None else allowed)
+    ranges, skipped = Skip.nothing(n_queries) if skip is None else skip
+    seeds = np.zeros(n_queries, np.int64) if tie_seeds is None else tie_seeds.astype(np.int64)
+    terms = _NO_AFFINE if affine is None else affine
+    shape = n_queries, min(int(k), n_allowed)
+    found, scores = np.empty(shape, np.int32), np.empty(shape)
+    if found.size == 0:
+        return Ranked(found, scores)
+    if n_queries <= _FEW_QUERIES and 8 * n_allowed > len(vectors):
+        # So few queries are bound by memory, where nothing beats BLAS.
+        dots = np.empty((n_queries, len(vectors)), dtype=np.float32)
+        for n in range(n_queries):
+            np.dot(vectors, queries[n], out=dots[n])
+        only, filters = _EVERY if allowed is None else allowed, (ranges, skipped, seeds)
+        topk.select_scored(queries, vectors, terms, only, filters, (scores, found), dots)
+        return Ranked(found, scores)
+    rows = np.arange(len(vectors), dtype=np.int32) if allowed is None else allowed
 
     def rank(part: slice) -> None:
-        found = result.found[part]
-        best = np.full(found.shape, -np.inf, dtype=np.float32)
         scratch = padded_zeros(vectors.shape[1], LANES), padded_zeros(topk.TILE + 1, LANES)
-        filters = ranges[part], skipped, seeds[part]
-        topk.select(queries[part], vectors, terms, allowed, filters, (best, found), *scratch)
-        # Scoring the winners again makes a pair's score the same in any batch, and in `predict`.
-        owners, winners = np.arange(part.start, part.stop).repeat(k), np.maximum(found, 0).ravel()
-        scores = pair_scores(queries, vectors, owners, winners)
-        if affine is not None:
-            scores = scores * affine[winners, 0] + affine[winners, 1]
-        scores = np.where(found >= 0, scores.reshape(found.shape), -np.inf)
-        keys = found if tie_seeds is None else tie_keys(seeds[owners], winners).reshape(found.shape)
-        order = np.arange(len(found))[:, None], np.lexsort((keys, -scores))
-        found[:], result.scores[part] = found[order], scores[order]
+        filters, heaps = (ranges[part], skipped, seeds[part]), (scores[part], found[part])
+        topk.select(queries[part], vectors, terms, rows, filters, heaps, *scratch)
 
-    if k > 0:
-        batch = _BATCH_FLOPS // (len(allowed) * vectors.shape[1])
-        workers.slices(rank, len(queries), 16 * min(max(batch // 16, 1), 256))
-    return result
+    batch = _BATCH_FLOPS // (n_allowed * vectors.shape[1])
+    workers.slices(rank, n_queries, LANES * min(max(batch // LANES, 1), 256))
+    return Ranked(found, scores)

@@ -170,7 +170,8 @@ class Recommender(BaseEstimator, metaclass=ABCMeta):
 
     def _snapshot(self) -> Any:
         """Return a view of the fitted state that a `partial_fit` in another thread cannot alter."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         return copy.copy(self)
 
     def _queries(self, users: np.ndarray, recent: Log | None, workers: Workers) -> Queries:

@@ -79,16 +79,21 @@ def _debiased(
     weights = inverse_click_rates(options, lists) * lists.judged[log.users]
     if not weights.any():
         return {metric: Values(np.empty(0), np.empty(0)) for metric in metrics}
-    baseline, n_users = 0.0, int(lists.judged.sum()) + lists.n_idle_users
+    hits = np.pad(lists.hits, ((0, lists.n_idle_users), (0, 0)), constant_values=-1)
+    baselines = np.zeros(len(hits))
     if options.debias == "snips":
+        n_users = int(lists.judged.sum()) + lists.n_idle_users
         weights *= max(n_users * len(lists.popularity) - lists.n_masked, 1) / weights.sum()
     elif options.debias == "dr" and whole_catalogue and np.ptp(grades[grades > 0]) > 0:
-        baseline = float(np.average(grades, weights=weights))
+        # Each user's baseline is the others' mean grade: their own clicks would bias it.
+        own = [np.bincount(log.users, values, len(hits)) for values in (weights * grades, weights)]
+        top, bottom = (sums.sum() - sums for sums in own)
+        np.divide(top, bottom, out=baselines, where=bottom > 1e-9 * weights.sum())
     weights *= counted
 
-    hits = np.pad(lists.hits, ((0, lists.n_idle_users), (0, 0)), constant_values=-1)
     gains = Gains.of(hits, log.users, weights * grades, options.k)
-    gains = gains._replace(ranked=baseline + np.append(weights * (grades - baseline), 0)[hits])
+    corrections = np.append(weights * (grades - baselines[log.users]), 0)
+    gains = gains._replace(ranked=baselines[:, None] + corrections[hits])
     keep = np.pad(lists.judged, (0, lists.n_idle_users), constant_values=True)
     user_weights = np.pad(user_weights, (0, lists.n_idle_users), "mean")[keep]
     results = {}
