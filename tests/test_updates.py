@@ -55,6 +55,12 @@ def test_partial_fit_grows_and_leaves_other_users_alone(model, plays):
     assert len(model.item_ids_) == len(grown.item_ids_) - 1
 
 
+def test_a_new_user_of_only_new_items_gets_the_average_list(model):
+    grown = copy.copy(model).partial_fit([["new", "novel"]], [5])
+    assert grown.recommend("new")["item"].equals(model.recommend("new")["item"])
+    assert grown.item_factors_[-1].any()
+
+
 def test_an_item_that_keeps_growing_is_solved_again(model, plays):
     grown = copy.copy(model).partial_fit([["u1", "new"]], [90])
     first = grown.item_factors_[-1]

@@ -141,10 +141,8 @@ class BaseRecommender(Recommender):
     def _regraded(self, log: Log) -> GradedLog:
         """Grade a grown log afresh, as new events shift the scale of counts."""
         grader = self.grader_
-        if grader is None and self.grader is not None and log.signal.max() > 1:
-            if not (log.counted and self.aggregate_ == "sum") and self._history.grades.min() < 1:
-                grade(None, log)  # grades and raw signals must not mix
-            grader = "auto"
+        if grader is None and self.grader is not None and (self._history.grades == 1).all():
+            grader = "auto"  # bare clicks may grow into counts, but true grades may not
         grader = fit_grader(grader, log)
         grades = grade(grader, log).astype(np.float32)
         return GradedLog(log.compact(), grades, self._layout, self.aggregate_, grader)

@@ -13,7 +13,7 @@ from .._data.checks import check_count
 from .._data.history import History
 from .._data.ids import IdMap
 from .._data.log import Log
-from .._data.pairs import group_pairs, row_offsets, sums_by
+from .._data.pairs import group_pairs, offsets, sums_by
 from .._fitting import progress, report_epoch
 from .._serving.link import Link
 from .._serving.neighbors import known_rows
@@ -25,6 +25,7 @@ from .._threads import Workers, serial_blas
 from ..preprocessing._grading import GradedLog, grade_later
 from .base import BaseRecommender
 
+_FEW_ROWS = 1000  # up to here an update solves exactly; beyond, a few steps from the old vectors
 _UPDATE_STEPS = 3
 _STALE_GROWTH = 1.2
 
@@ -195,56 +196,71 @@ class WeightedRecommender(BaseRecommender):
     def _resolve(
         self, data: GradedLog, users: np.ndarray, items: np.ndarray, workers: Workers
     ) -> None:
-        """Adopt a grown log, and solve the marked users and items in the present basis."""
-        log, k = data.log, self.item_factors_.shape[1]
+        """Adopt a grown log, and solve the marked users, then items, in the present basis."""
+        log, n_known = data.log, len(self.user_factors_)
         mass = self._refresh(data)
         self._remember(data)
-        weights, targets = self._weigh(log, data.grades)
-        P = _with_rows(self.user_factors_, log.shape[0], self._averages[0])
-        Q = _with_rows(self.item_factors_, log.shape[1], 0)
-        self.user_factors_, self.item_factors_ = P, Q
-        self._terms = terms = self._terms.grown(log.shape[1])
-        user_counts, item_counts = np.diff(self._history.indptr), sums_by(log.items, None, len(Q))
-
-        def solve_users(chosen: np.ndarray) -> None:
-            rows = np.flatnonzero(chosen & (user_counts > 0))
-            keep = slice(None) if user_counts[rows].sum() == len(log) else chosen[log.users]
-            indptr = np.append(0, user_counts[rows].cumsum())
-            P[rows] = self._item_side().solve(
-                Rows(indptr, log.items[keep], weights[keep], targets[keep]),
-                np.ones(len(rows), dtype=np.float32),
-                start=P[rows],
-                centers=self._centers(0, rows),
-                n_steps=_UPDATE_STEPS if len(rows) > 1000 else None,
-                workers=workers,
-            )[:, :k]
-
-        solve_users(users)
-        rows = np.flatnonzero(items & (item_counts > 0))
-        if len(rows):
-            keep = np.flatnonzero(items[log.items])
-            local = rows.searchsorted(log.items[keep]).astype(np.int32)
-            groups = group_pairs(local, log.users[keep], (len(rows), len(P)), workers)
-            order, active = keep[groups.order], (user_counts > 0).astype(np.float32)
-            Q[rows] = terms.fixed(P, active, gramian(P, active, workers)).solve(
-                Rows(
-                    row_offsets(groups.rows, len(rows)),
-                    groups.columns,
-                    weights[order],
-                    targets[order],
-                ),
-                mass[rows],
-                start=Q[rows],
-                centers=self._centers(1, rows),
-                n_steps=_UPDATE_STEPS if len(rows) > 1000 else None,
-                workers=workers,
-            )[:, :k]
-            mass = np.where(items & (item_counts > 0), mass, terms.item_mass)
-            counts = np.where(items, item_counts, terms.solved_counts)
-            gram = gramian(Q, mass, workers)
-            self._terms = replace(terms, item_mass=mass, item_gram=gram, solved_counts=counts)
-        if not (np.isfinite(P.sum()) and np.isfinite(Q.sum())):
+        entries = Rows(self._history.indptr, log.items, *self._weigh(log, data.grades))
+        self.user_factors_ = _with_rows(self.user_factors_, log.shape[0], self._averages[0])
+        self.item_factors_ = _with_rows(self.item_factors_, log.shape[1], 0)
+        self._terms = self._terms.grown(log.shape[1])
+        # A new user whose items are all new stays average: solving would zero them both.
+        new = slice(entries.indptr[n_known], None)
+        informed = sums_by(
+            log.users[new], self.item_factors_.any(axis=1)[log.items[new]], len(users)
+        )
+        informed[:n_known] = np.diff(entries.indptr)[:n_known]
+        self._solve_user_rows(log, entries, users & (informed > 0), workers)
+        self._solve_item_rows(log, entries, items, mass, workers)
+        if not np.isfinite(self.user_factors_.sum() + self.item_factors_.sum()):
             raise ValueError("The update diverged: refit with a higher alpha.")
+
+    def _solve_user_rows(
+        self, log: Log, entries: Rows, chosen: np.ndarray, workers: Workers
+    ) -> None:
+        rows = np.flatnonzero(chosen)
+        indptr = offsets(np.diff(entries.indptr)[rows])
+        keep = slice(None) if indptr[-1] == len(log) else chosen[log.users]
+        own = Rows(indptr, *(array[keep] for array in entries[1:]))
+        self._solve_in_place(0, rows, own, np.ones(len(rows)), self._item_side(), workers)
+
+    def _solve_item_rows(
+        self, log: Log, entries: Rows, chosen: np.ndarray, mass: np.ndarray, workers: Workers
+    ) -> None:
+        keep = np.flatnonzero(chosen[log.items])
+        if len(keep) == 0:
+            return
+        groups = group_pairs(log.items[keep], log.users[keep], log.shape[::-1], workers)
+        rows, counts = np.unique(groups.rows, return_counts=True)
+        order, active = keep[groups.order], (np.diff(entries.indptr) > 0).astype(np.float32)
+        own = Rows(offsets(counts), groups.columns, entries.weights[order], entries.targets[order])
+        terms, users = self._terms, self.user_factors_
+        fixed = terms.fixed(users, active, gramian(users, active, workers))
+        self._solve_in_place(1, rows, own, mass[rows], fixed, workers)
+        terms.item_mass[rows], terms.solved_counts[rows] = mass[rows], counts  # `grown` copied both
+        self._terms = replace(
+            terms, item_gram=gramian(self.item_factors_, terms.item_mass, workers)
+        )
+
+    def _solve_in_place(
+        self,
+        side: int,
+        rows: np.ndarray,
+        entries: Rows,
+        mass: np.ndarray,
+        fixed: FixedSide,
+        workers: Workers,
+    ) -> None:
+        vectors = (self.user_factors_, self.item_factors_)[side]
+        solved = fixed.solve(
+            entries,
+            mass,
+            start=vectors[rows],
+            centers=self._centers(side, rows),
+            n_steps=_UPDATE_STEPS if len(rows) > _FEW_ROWS else None,
+            workers=workers,
+        )
+        vectors[rows] = solved[:, : vectors.shape[1]]
 
 
 def _numbered(known: IdMap, rows: np.ndarray) -> IdMap:

@@ -5,6 +5,7 @@ import numpy as np
 from .._data.pairs import group_pairs, offsets
 from .._kernels.sgd import BATCH, descend
 from .._kernels.simd import padded, width_hint
+from .._threads import Workers
 from .factors import Factors
 from .grid import Grid
 from .objective import Objective
@@ -54,13 +55,12 @@ class SGD:
         curvature = np.maximum(curvature, 1e-3 * curvature.max())
         decay = ridge + a * spectrum
         profile = padded(np.array([1 / curvature, decay, np.full(len(decay), ridge)]))
-        rates = []
+        per_row, most = np.mean(spectrum / curvature), np.max(decay / curvature)
         counts, n_others = (objective.user_counts, objective.item_counts), objective.active_shape
-        for count, mass, n_other in zip(counts, factors.masses, n_others[::-1], strict=True):
-            count = np.maximum(count, 1)
-            step = min(rate, 1e3) / (mass + count * (np.mean(spectrum / curvature) / n_other))
-            share = step * mass / (count + step * mass * (np.max(decay / curvature) / 2))
-            rates.append(np.column_stack([step, share, a * mass]).astype(np.float32))
+        rates = [
+            _rates(count, mass, min(rate, 1e3), per_row / n_other, most, a, factors.workers)
+            for count, mass, n_other in zip(counts, factors.masses, n_others[::-1], strict=True)
+        ]
         centers = tuple(NO_CENTERS if side is None else side for side in factors.centers)
         state = factors.vectors, centers, tuple(rates), profile, objective.log_loss, hold_out
         hint = width_hint(profile)
@@ -70,6 +70,29 @@ class SGD:
             return descend(self.grid.entries, start, stop, *state, scratch, hint)
 
         return self.grid.sweep(visit, self.rng.permutation(self.grid.side))
+
+
+def _rates(
+    counts: np.ndarray,
+    mass: np.ndarray,
+    rate: float,
+    per_entry: float,
+    most_decay: float,
+    unobserved: float,
+    workers: Workers,
+) -> np.ndarray:
+    """Return each row's step, its share of decay per entry, and its unclicked weight."""
+    rates = np.empty((len(counts), 3), dtype=np.float32)
+
+    def fill(rows: slice) -> None:
+        count = np.maximum(counts[rows], 1)
+        rates[rows, 0] = step = rate / (mass[rows] + count * per_entry)
+        step *= mass[rows]
+        rates[rows, 1] = step / (count + step * (most_decay / 2))
+        rates[rows, 2] = unobserved * mass[rows]
+
+    workers.slices(fill, len(rates), 1 << 15)
+    return rates
 
 
 class ALS:

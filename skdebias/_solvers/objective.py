@@ -1,6 +1,7 @@
 """The objective that both solvers minimise."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -49,22 +50,22 @@ class Objective:
     def __len__(self) -> int:
         return len(self.users)
 
-    @property
+    @cached_property
     def user_counts(self) -> np.ndarray:
         """The number of entries of each user."""
         return np.diff(self.indptr)
 
-    @property
+    @cached_property
     def user_mass(self) -> np.ndarray:
         """1 for each user with an entry, else 0."""
         return (self.user_counts > 0).astype(np.float32)
 
-    @property
+    @cached_property
     def active_shape(self) -> tuple[int, int]:
         """The numbers of users and items that have an entry."""
         return int(np.count_nonzero(self.user_counts)), int(np.count_nonzero(self.item_counts))
 
-    @property
+    @cached_property
     def density(self) -> float:
         """The share of active users × active items that has an entry."""
         n_users, n_items = self.active_shape

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.log import Log
+from .._data.pairs import sums_by
 from .._data.splitting import held_out_pairs
 from .._data.table import Table, read_numbers
 from .._serving.ranking import Skip, tie_keys, top_k
@@ -81,7 +82,7 @@ def recommender_lists(
         found = top_k(vectors, catalogue, options.k, skip=skip, tie_seeds=seeds, workers=workers)[0]
         hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
     n_masked = int(np.count_nonzero(known.grades) - np.count_nonzero(scored))
-    popularity = np.bincount(known.items, minlength=n_items)
+    popularity = sums_by(known.items, None, n_items)
     return Lists(held, hits, found, judged, popularity, items, n_idle, max(n_masked, 0))
 
 
@@ -109,7 +110,7 @@ def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: 
         seen = sparse.csr_array((own[own], (users[own], whole.items[own])), (n_users, n_items))
         found = _rank_catalogue(options, estimator, log, seen)
         hits = find_pairs(log.users, items, np.arange(n_users)[:, None], found, n_items)
-    popularity = np.bincount(whole.items[train], minlength=n_items)
+    popularity = sums_by(whole.items, train, n_items)
     n_idle, n_masked = max(whole.shape[0] - n_users, 0), int((whole.signal[train] > 0).sum())
     return Lists(held, hits, found, np.ones(n_users, bool), popularity, items, n_idle, n_masked)
 

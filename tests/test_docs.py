@@ -1,0 +1,54 @@
+"""The manual's code and the examples run."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RIVALS = "implicit", "lightfm", "surprise"
+pytestmark = pytest.mark.filterwarnings("ignore:.*(OpenBLAS|OpenMP).*")
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def is_rivals(block):
+    return block.startswith(tuple(f"from {name}" for name in RIVALS))
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_pages(page, tmp_path, monkeypatch):
+    if page.name == "scale.md":
+        pytest.importorskip("distributed")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(block for block in blocks(page) if not is_rivals(block)), names)
+    assert "model" in names
+
+
+@pytest.mark.parametrize("rival", RIVALS)
+def test_the_migration_pages_old_code(rival):
+    pytest.importorskip(rival)
+    setup, *rest = blocks(ROOT / "docs" / "migration.md")
+    names = {}
+    exec(setup + next(block for block in rest if block.startswith(f"from {rival}")), names)
+    assert type(names["model"]).__module__.startswith(rival)
+
+
+def test_the_quick_start_shows_the_correction_helping(capsys):
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
+    relevances = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[-4:]]
+    assert relevances == sorted(set(relevances))
+
+
+def test_the_lastfm_example_names_fitting_artists(real_data, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["example", str(real_data / "lastfm" / "user_artists.dat")])
+    runpy.run_path(str(ROOT / "examples" / "lastfm_artists.py"))
+    output = capsys.readouterr().out
+    assert re.search(r"Like Metallica:.*(Megadeth|Iron Maiden)", output)
+    assert re.search(r"Like Miles Davis:.*(Coltrane|Monk|Mingus)", output)
