@@ -1,4 +1,4 @@
-"""Fold-in and partial_fit against a full refit, and the adapter under implicit's own evaluator."""
+"""Tuning and updates against a plain fit, and the adapter under implicit's own evaluator."""
 
 import copy
 
@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from implicit.ann.annoy import AnnoyModel
 from implicit.evaluation import ranking_metrics_at_k
-from protocols import lastfm, show
+from protocols import coat, lastfm, show, simulation
 from scipy import sparse
 from workload import make_workload, timed
 
-from skdebias import GradedIPSMF
+from skdebias import GradedIPSMF, GradedIPSMFCV
 from skdebias.compat import ImplicitAdapter
 from skdebias.metrics import ndcg_at_k
 from skdebias.preprocessing import pairs_from_matrix
@@ -67,7 +67,17 @@ def adapter(task):
     print(f"Share of the exact top 10 that implicit's AnnoyModel finds: {np.mean(shared):.2f}")
 
 
+def search_cost(task):
+    kinds = GradedIPSMFCV, GradedIPSMF
+    times = [timed(kind(random_state=0).fit, task.X, task.y, repeats=3)[0] for kind in kinds]
+    return times[0] / times[1]
+
+
 if __name__ == "__main__":
+    tasks = {"Coat": coat(0), "Last.fm": lastfm(), **{n: simulation(n, 0) for n in "AB"}}
+    show(
+        "GradedIPSMFCV, in default fits", {"time": {n: search_cost(t) for n, t in tasks.items()}}, 1
+    )
     plays = lastfm(raw=True)
     adapter(plays)
     show(

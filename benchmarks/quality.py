@@ -4,7 +4,6 @@ import numpy as np
 from peers import ImplicitALS
 from protocols import SEEDS, coat, kuairec, lastfm, show, simulation
 from sklearn.model_selection import ParameterGrid
-from workload import timed
 
 from skdebias import GradedIPSMF, GradedIPSMFCV
 from skdebias.baselines import ItemPop, NaiveMF
@@ -30,11 +29,7 @@ def compare(tasks):
     row = {name: mean(model) for name, model in models.items()}
     row["ALS tuned"] = max(mean(peer) for peer in peers[:3])
     row["default / tuned"] = row["default"] / row["ALS tuned"]
-    costs = [
-        sum(timed(models[name].fit, task.X, task.y)[0] for task in tasks)
-        for name in ("CV", "default")
-    ]
-    return row | {"CV cost": costs[0] / costs[1]}
+    return row
 
 
 def calibration_error(task):

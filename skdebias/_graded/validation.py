@@ -23,7 +23,7 @@ _HELD_SHARE = 0.2
 _FEWEST_CLICKS = 20
 _MOST_USERS = 10_000
 _DEPTH = 50  # deeper than a served list, so that more held-out clicks have a say
-_EPOCHS = 12
+_EPOCHS = 9
 
 Start = tuple[np.ndarray, np.ndarray] | None
 

@@ -206,9 +206,7 @@ class WeightedRecommender(BaseRecommender):
         self._terms = self._terms.grown(log.shape[1])
         # A new user whose items are all new stays average: solving would zero them both.
         new = slice(entries.indptr[n_known], None)
-        informed = sums_by(
-            log.users[new], self.item_factors_.any(axis=1)[log.items[new]], len(users)
-        )
+        informed = sums_by(log.users[new], self._terms.item_mass[log.items[new]], len(users))
         informed[:n_known] = np.diff(entries.indptr)[:n_known]
         self._solve_user_rows(log, entries, users & (informed > 0), workers)
         self._solve_item_rows(log, entries, items, mass, workers)

@@ -10,16 +10,12 @@ from .basis import gramian, matrix_power, project
 from .grid import Grid
 from .objective import Objective
 
+_POWER_STEPS = 2
 _SAMPLE = 20_000
 
 
 def spectral_start(
-    objective: Objective,
-    grid: Grid,
-    n_components: int,
-    n_power_steps: int,
-    rng: np.random.Generator,
-    workers: Workers,
+    objective: Objective, grid: Grid, n_components: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return padded factors from a randomised SVD of the weighted targets.
 
@@ -46,7 +42,7 @@ def spectral_start(
         )
         workers.slices(lambda r: np.multiply(out[r], 1 / by[r, None], out[r]), len(out), 1 << 14)
 
-    for _ in range(n_power_steps):
+    for _ in range(_POWER_STEPS):
         multiply(grid.entries, Q, P, user_curvature)
         multiply((items, users, weights, targets), P, Q, item_curvature)
         Q /= max(np.abs(Q).max(), 1e-30)

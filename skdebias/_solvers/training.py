@@ -18,7 +18,6 @@ from .start import spectral_start
 HOLD_OUT_EPOCHS = 6
 _FEWEST_LAST_EPOCHS = 6
 _PATIENCE = 2
-_POWER_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def train(
     rng, k = np.random.default_rng(seed), plan.n_components
     grid = Grid(objective, seed, workers)
     if start is None:
-        vectors = spectral_start(objective, grid, k, min(plan.max_iter, _POWER_STEPS), rng, workers)
+        vectors = spectral_start(objective, grid, k, rng, workers)
     else:
         # A little noise revives the dimensions that an earlier, stronger ridge erased.
         vectors = padded(start[0]), padded(start[1])
