@@ -31,7 +31,14 @@ def test_ratings_become_clicks_as_often_as_their_grade():
 
 
 @pytest.mark.parametrize(
-    "text", [PLAYS, "\ufeff" + PLAYS.replace("\n", "\r\n"), PLAYS + "\t\t\n\n", PLAYS.rstrip()]
+    "text",
+    [
+        PLAYS,
+        "\ufeff" + PLAYS.replace("\n", "\r\n"),
+        PLAYS + "\t\t\n\n",
+        PLAYS.rstrip(),
+        PLAYS.upper().replace("13", '"13.0"'),
+    ],
 )
 def test_lastfm_as_people_save_it(tmp_path, text):
     (tmp_path / "user_artists.dat").write_bytes(text.encode())

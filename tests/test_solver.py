@@ -109,6 +109,9 @@ def test_predict_is_calibrated_to_the_relevance_of_all_pairs():
     assert data.y.mean() > data.relevance.mean() + 0.2
     assert predicted.mean() == pytest.approx(data.relevance.mean(), abs=0.05)
     assert np.mean((predicted - data.relevance.ravel()) ** 2) < 0.6 * data.relevance.var()
+    top = model.recommend(range(1000))
+    truth = data.relevance[top["user"], top["item"]]
+    assert top["score"].mean() == pytest.approx(truth.mean(), abs=0.08)
     assert model.recommend(0, 300)["score"].diff().max() < 0
 
 

@@ -4,40 +4,54 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit
 
-_LEAST_SLOPE = 0.02
-_MOST_SLOPE = 5.0
+_SLOPES = 0.02, 5.0
+_MOST_KNOTS, _ROWS_PER_KNOT = 6, 400
 
 
 @dataclass(frozen=True)
 class Link:
-    """``σ(slope·asinh((s − center)/scale) + offset)``; asinh keeps far scores from saturating.
+    """A logistic of a rising broken line in ``asinh((s − center) / scale)``.
 
-    The defaults are the fixed link, which is close to the identity between 0.2 and 0.8.
+    asinh keeps far scores from saturating. The line starts with ``slopes[0]`` and changes slope
+    at each knot. The defaults are the fixed link, close to the identity between 0.2 and 0.8.
     """
 
     center: float = 0.5
     scale: float = 0.5
-    slope: float = 2.0
     offset: float = 0.0
+    slopes: tuple[float, ...] = (2.0,)
+    knots: tuple[float, ...] = ()
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return expit(self.slope * np.arcsinh((scores - self.center) / self.scale) + self.offset)
+        x = np.arcsinh((scores - self.center) / self.scale)
+        logits = self.slopes[0] * x + self.offset
+        for knot, before, after in zip(self.knots, self.slopes, self.slopes[1:], strict=False):
+            logits += (after - before) * np.maximum(x - knot, 0)
+        return expit(logits)
 
     @classmethod
     def fit(cls, scores: np.ndarray, grades: np.ndarray, weights: np.ndarray) -> Self:
-        """Minimise the weighted cross-entropy of the grades, by Newton's method."""
+        """Minimise the weighted cross-entropy of the grades."""
         weights = weights / weights.sum()
         center = float(weights @ scores)
-        spread = max(np.sqrt(weights @ (scores - center) ** 2), np.abs(scores).max() / 20, 1e-3)
-        inputs = np.column_stack([np.arcsinh((scores - center) / spread), np.ones(len(scores))])
-        penalty = np.array([0.05, 0.01]) * (weights @ weights)  # fades as the sample grows
-        terms = np.zeros(2)
-        for _ in range(12):
-            fitted = expit(inputs @ terms)
-            gradient = inputs.T @ (weights * (fitted - grades)) + penalty * terms
-            hessian = inputs.T * (weights * fitted * (1 - fitted)) @ inputs + np.diag(penalty)
-            terms -= np.linalg.solve(hessian, gradient).clip(-1, 1)
-        slope = float(terms[0].clip(_LEAST_SLOPE, _MOST_SLOPE))
-        return cls(center, float(spread), slope, float(terms[1]))
+        scale = max(np.sqrt(weights @ (scores - center) ** 2), np.abs(scores).max() / 20, 1e-3)
+        x = np.arcsinh((scores - center) / scale)
+        # Knots follow the clicks, not the weights: the scores that get served are rare among pairs.
+        n_knots = min(len(x) // _ROWS_PER_KNOT, _MOST_KNOTS)
+        knots = np.quantile(x, np.arange(1, n_knots + 1) / (n_knots + 1))
+        hinges = np.column_stack([x, np.maximum(x[:, None] - knots, 0), np.zeros(len(x))])
+        inputs = np.column_stack([np.ones(len(x)), -np.diff(hinges)])
+        penalty = 0.01 * (weights @ weights)  # fades as the sample grows
+
+        def loss(terms: np.ndarray) -> tuple[float, np.ndarray]:
+            logits = inputs @ terms
+            value = weights @ (np.logaddexp(0, logits) - grades * logits) + penalty * terms @ terms
+            return value, inputs.T @ (weights * (expit(logits) - grades)) + 2 * penalty * terms
+
+        bounds = [(-20.0, 20.0), *[_SLOPES] * (n_knots + 1)]
+        start = np.r_[0, np.full(n_knots + 1, 0.5)]
+        offset, *slopes = minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x.tolist()
+        return cls(center, float(scale), offset, tuple(slopes), tuple(knots.tolist()))

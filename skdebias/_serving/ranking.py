@@ -1,5 +1,6 @@
 """The one top-k, behind every list of recommendations or neighbours and every scorer."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,11 @@ class Ranked(NamedTuple):
     scores: np.ndarray
 
     def frame(
-        self, columns: tuple[str, str], query_ids: np.ndarray, candidate_ids: np.ndarray
+        self,
+        columns: tuple[str, str],
+        query_ids: np.ndarray,
+        candidate_ids: np.ndarray,
+        link: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> pd.DataFrame:
         """Lay the lists out as rows of query, candidate, ``rank`` and ``score``."""
         queries, places = np.nonzero(self.found >= 0)
@@ -67,7 +72,7 @@ class Ranked(NamedTuple):
             columns[0]: query_ids[queries],
             columns[1]: candidate_ids[self.found[queries, places]],
             "rank": places + 1,
-            "score": self.scores[queries, places],
+            "score": link(self.scores[queries, places]),
         }
         return pd.DataFrame(data, copy=False)
 

@@ -121,8 +121,7 @@ class Recommender(BaseEstimator, metaclass=ABCMeta):
             item_ids, vectors, allowed = model._candidates(items, exclude)
             seen = queries.seen if exclude_seen else None
             ranked = top_k(queries.vectors, vectors, k, allowed=allowed, skip=seen, workers=workers)
-        ranked = ranked._replace(scores=model._link(ranked.scores))
-        return ranked.frame(("user", "item"), users, item_ids)
+        return ranked.frame(("user", "item"), users, item_ids, model._link)
 
     def similar_items(self, items: Any, k: int = 10) -> pd.DataFrame:
         """List the items whose vectors point the same way as each given item's.

@@ -103,7 +103,7 @@ def load_yahoo_r3(path: str | PathLike[str]) -> Bunch:
                 f"{file} has {table.shape[1]} column(s); it needs user, song and stars, "
                 "separated by tabs."
             )
-        X, y = _triples(table, file)
+        X, y = _triples(table.set_axis(["user", "song", "stars"], axis=1), file)
         refuse_rows(~np.isin(y, range(1, 6)), str(file), "a rating that is not 1 to 5 stars", y)
         parts += [X, y]
     return Bunch(**dict(zip(["X", "y", "X_test", "y_test"], parts, strict=True)))
@@ -122,10 +122,11 @@ def _text(file: Path, separator: str) -> pd.DataFrame:
 def _columns(file: Path, names: list[str]) -> pd.DataFrame:
     """Read the named columns of a tab-separated file with a header."""
     table = _text(file, "\t")
-    header = [name.strip() for name in table.iloc[0]] if len(table) else []
-    if not set(names) <= set(header):
+    header = table.iloc[0].tolist() if len(table) else []
+    found = [name.strip('" ').lower() for name in header]
+    if not {name.lower() for name in names} <= set(found):
         raise ValueError(f"{file} must start with the tab-separated names {names}, not {header}.")
-    return table.iloc[1:, [header.index(name) for name in names]].set_axis(names, axis=1)
+    return table.iloc[1:, [found.index(name.lower()) for name in names]].set_axis(names, axis=1)
 
 
 def _triples(table: pd.DataFrame, file: Path) -> tuple[pd.DataFrame, np.ndarray]:
@@ -136,9 +137,10 @@ def _triples(table: pd.DataFrame, file: Path) -> tuple[pd.DataFrame, np.ndarray]
 
 
 def _whole(column: pd.Series, file: Path) -> np.ndarray:
-    text = column.fillna("").str.strip()
+    # "13.0" is a whole number, but "13.000" may mean thousands, and "1.3E+04" may be rounded.
+    text = column.fillna("").str.strip('" ').str.removesuffix(".0")
     bad = ~text.str.fullmatch(r"[0-9]{1,18}").to_numpy(bool)
-    refuse_rows(bad, f"Column {column.name!r} of {file}", "anything but plain digits", column)
+    refuse_rows(bad, f"Column {column.name!r} of {file}", "no plain whole number", column)
     return text.to_numpy(str).astype(np.int64)
 
 
