@@ -3,7 +3,7 @@ What the correction changes
 ===========================
 
 In this simulation a few items get most of the exposure, for no reason of quality. An uncorrected
-model recommends those items. The corrected one spreads out, and finds what people like more.
+model recommends those items. The corrected one leans on them less, and finds better ones.
 """
 
 import matplotlib.pyplot as plt
