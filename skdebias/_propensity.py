@@ -128,7 +128,7 @@ class PropensityEstimator(BaseEstimator):
         """
         with staged(self) as draft, serial_blas():
             data = read_graded(self, X, y)
-            log, sides = join_features(data.log, user_features, item_features)
+            log, sides = join_features(data.log, data.layout, user_features, item_features)
             draft._fit(data._replace(log=log), sides, self.random_state)
         return self
 

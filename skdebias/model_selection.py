@@ -88,8 +88,8 @@ class TimeSplit(_PairSplitter):
         The number of consecutive test stretches, which end with the log.
     test_size : float in (0, 1), default=None
         The share of rows in each. None is ``1 / (n_splits + 1)``.
-    time_col : str or int, default=2
-        The column of X that holds datetimes or numbers.
+    time_col : str or int, default=None
+        The column of X that holds datetimes or numbers. None means the only one beside the ids.
     user_col, item_col : str or int, default=0 and 1
         The id columns of X.
 
@@ -106,7 +106,7 @@ class TimeSplit(_PairSplitter):
         n_splits: int = 3,
         *,
         test_size: float | None = None,
-        time_col: Column = 2,
+        time_col: Column | None = None,
         user_col: Column = 0,
         item_col: Column = 1,
     ) -> None:
@@ -137,7 +137,16 @@ class TimeSplit(_PairSplitter):
             yield np.flatnonzero(train), np.flatnonzero(test)
 
     def _times(self, table: Table) -> np.ndarray:
-        position = table.position(self.time_col, "time_col")
+        if self.time_col is not None:
+            position = table.position(self.time_col, "time_col")
+        elif table.n_columns == 3:
+            ids = (
+                table.position(self.user_col, "user_col"),
+                table.position(self.item_col, "item_col"),
+            )
+            position = min({0, 1, 2} - set(ids))
+        else:
+            raise ValueError(f"X has {table.n_columns} columns: say which is the time in time_col.")
         times = pd.Series(np.asarray(table.column(position))).infer_objects()
         refuse_rows(times.isna().to_numpy(), table.label(position), "a missing time")
         if pd.api.types.infer_dtype(times) in ("string", "mixed", "mixed-integer"):

@@ -15,6 +15,7 @@ from skdebias import baselines, preprocessing
 from skdebias._storage.archive import VERSION
 from skdebias.compat import ImplicitAdapter
 from skdebias.datasets import make_coclick_log
+from skdebias.model_selection import PairKFold
 
 FIXTURES = Path(__file__).with_name("fixtures")
 ROWS = [(u, i, 1 + u * i % 5) for u in range(12) for i in range(9) if (u + i) % 3 == 0 or u == i]
@@ -33,7 +34,9 @@ def fitted_models():
     return {
         "features": skdebias.GradedIPSMF(3, propensity=mf).fit(X, y, item_features=ITEMS),
         "watch_time": skdebias.GradedIPSMF(3, grader=watch, propensity_col="theta").fit(X, y),
-        "cv": skdebias.GradedIPSMFCV(3, random_state=np.random.RandomState(0)).fit(X, y),
+        "cv": skdebias.GradedIPSMFCV(3, cv=PairKFold(2), random_state=np.random.RandomState(0)).fit(
+            X, y
+        ),
         "item_pop": baselines.ItemPop().fit(X, y),
         "naive": baselines.NaiveMF(3, grader=preprocessing.RatingGrader()).fit(X, y),
         "rel": baselines.RelMF(3, grader=preprocessing.SaturatingGrader()).fit(X, y),

@@ -21,14 +21,14 @@ def is_rivals(block):
     return block.startswith(tuple(f"from {name}" for name in RIVALS))
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_pages(page, tmp_path, monkeypatch):
     if page.name == "scale.md":
         pytest.importorskip("distributed")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(block for block in blocks(page) if not is_rivals(block)), names)
-    assert "model" in names
+    assert any(hasattr(value, "n_features_in_") for value in names.values())
 
 
 @pytest.mark.parametrize("rival", RIVALS)

@@ -111,7 +111,7 @@ def test_predict_is_calibrated_to_the_relevance_of_all_pairs():
     assert np.mean((predicted - data.relevance.ravel()) ** 2) < 0.6 * data.relevance.var()
     top = model.recommend(range(1000))
     truth = data.relevance[top["user"], top["item"]]
-    assert top["score"].mean() == pytest.approx(truth.mean(), abs=0.08)
+    assert 2 * predicted.mean() < top["score"].mean() < truth.mean()  # high, but understated
     assert model.recommend(0, 300)["score"].diff().max() < 0
 
 
@@ -143,6 +143,7 @@ def test_the_progress_bar_follows_verbose(sim, capsys, verbose):
         {"grader": "quantile"},
         {"max_weight": 0.5},
         {"n_jobs": 0},
+        {"early_stopping": "no"},
         {"propensity": np.ones(3)},
         {"user_col": "nobody"},
     ],

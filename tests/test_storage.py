@@ -16,6 +16,8 @@ from stored_models import FIXTURES, answers, fitted_models
 import skdebias
 from skdebias import GradedIPSMF
 
+pytestmark = pytest.mark.filterwarnings("ignore:The log cannot identify")
+
 
 @pytest.fixture(scope="module")
 def models():

@@ -100,7 +100,8 @@ def read_bias(
             raise ValueError("examination needs positions, but X has none: set position_col.")
         warnings.warn(
             "X has no position column, so position bias is not corrected. Name it in "
-            "position_col, or pass examination=None.",
+            "position_col, or pass examination=None. If X is a raw impression log, turn it into "
+            "pairs with skdebias.preprocessing.coclick_pairs first.",
             stacklevel=3,
         )
         return Bias(np.ones(len(rows)), None)

@@ -73,8 +73,9 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         The most epochs. Without early stopping all are run, while the step falls to zero.
     learning_rate : float, default=0.4
         A factor on all steps, which are scaled to each item's number of clicks.
-    tol : float, default=1e-4
-        The relative gain in held-out loss that early stopping counts as progress.
+    tol : float or None, default=1e-4
+        The relative gain in held-out loss that early stopping counts as progress. None searches
+        to the end for the best epoch.
     early_stopping : "auto" or bool, default="auto"
         Whether to hold out a tenth of the log (a fifth of a small one, at most 300,000 rows) to
         decide when to stop and how far to shrink; it rejoins for the last epochs. ``"auto"``
@@ -134,7 +135,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         presentation_col: Column | None = None,
         max_iter: int = 100,
         learning_rate: float = 0.4,
-        tol: float = 1e-4,
+        tol: float | None = 1e-4,
         early_stopping: bool | str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -334,7 +335,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_number(self.presentation_power, "presentation_power", high=1)
         check_count(self.max_iter, "max_iter")
         check_number(self.learning_rate, "learning_rate", closed=False)
-        check_number(self.tol, "tol", high=1)
+        check_number(self.tol, "tol", high=1, also=[None])
         if self.early_stopping not in ("auto", True, False):
             raise ValueError(
                 f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}."

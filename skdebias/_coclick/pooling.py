@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.ids import Coded
-from .._data.pairs import group_pairs, offsets
+from .._data.pairs import group_pairs, offsets, sums_by
 from .._kernels import coclick
 from .._threads import Workers
-from .rows import Rows, add_up, look_up
+from .rows import Rows, look_up
 
 IPS_CEILING = 0.9
 """The IPS loss is taken of this multiple of click and probability, which bounds it below."""
@@ -33,7 +33,7 @@ class Pairs(NamedTuple):
 
     def by_item(self, values: np.ndarray | None, n_items: int, workers: Workers) -> np.ndarray:
         """Add up one value per pair over each item's pairs."""
-        return np.add(*(add_up(side, values, n_items, workers) for side in self.ends.T))
+        return np.add(*(sums_by(side, values, n_items) for side in self.ends.T))
 
 
 def hold_out(rows: Rows, session: Coded | None, seed: int, workers: Workers) -> np.ndarray | None:
@@ -135,7 +135,7 @@ class Grid:
             blocks[part] += np.maximum(a, b)
 
         workers.slices(place, len(held))
-        starts = offsets(add_up(blocks, None, 2 * n_groups**2, workers).astype(np.int64))
+        starts = offsets(sums_by(blocks, None, 2 * n_groups**2).astype(np.int64))
         order = np.zeros(len(held), dtype=np.int32)
         coclick.deal(blocks, starts, seed, order)
         dealt = Pairs(np.empty_like(pairs.ends), np.empty_like(pairs.sums))

@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._data.ids import Coded
+from .._data.pairs import sums_by
 from .._data.table import Column, Table
 from .._fitting import staged
 from .._threads import Workers, serial_blas
 from .curve import Strata, click_rate_curve, examination_curve
-from .rows import Rows, add_up, find_columns, read_rows
+from .rows import Rows, find_columns, read_rows
 
 _MAX_POSITIONS = 1_000
 _MAX_ERROR = 1.0
@@ -151,8 +152,7 @@ def estimate_curves(
             "be estimated. Check that it is the right column, or merge the deep positions."
         )
     shown, clicks = (
-        add_up(position.codes, values, n_positions, workers)
-        for values in (rows.counts, rows.clicks)
+        sums_by(position.codes, values, n_positions) for values in (rows.counts, rows.clicks)
     )
     click_rate = click_rate_curve(shown, clicks)
     values = position.codes[which], n_positions, rows.impressions(which), rows.clicks[which]

@@ -60,17 +60,6 @@ def look_up(values: np.ndarray, codes: np.ndarray, workers: Workers) -> np.ndarr
     return out
 
 
-def add_up(
-    codes: np.ndarray, values: np.ndarray | None, length: int, workers: Workers
-) -> np.ndarray:
-    """Return ``np.bincount(codes, values, length)`` as floats, a slice at a time."""
-
-    def add_part(part: slice) -> np.ndarray:
-        return np.bincount(codes[part], None if values is None else values[part], length)
-
-    return sum(workers.slices(add_part, len(codes), max(CHUNK, 8 * length)), np.zeros(length))
-
-
 def find_columns(table: Table, estimator: Any, roles: list[str]) -> Layout:
     """Resolve an estimator's ``<role>_col`` parameters, of which the defaults are lenient.
 

@@ -41,7 +41,7 @@ class Plan(NamedTuple):
     n_components: int
     max_iter: int
     learning_rate: float
-    tol: float
+    tol: float | None
     free_level: bool
     free_blend: bool
     seed: int
@@ -126,10 +126,10 @@ class Descent:
             elif plan.free_level:
                 level = min(max(fit.level * luck, self.click_rate / _MAX_RELEVANCE), 1.0)
                 self._rescale(level, cells.scale_for(cells.relevance(1) * self.level / level))
-            if epoch == 0 or lowest - fit.loss > max(plan.tol * lowest, _MIN_GAIN):
+            if epoch == 0 or lowest - fit.loss > max((plan.tol or 0) * lowest, _MIN_GAIN):
                 lowest, best = fit.loss, (fit, cells.relevance(fit.scale), epoch)
                 state = self.vectors.copy(), self.level
-            elif epoch - best[2] >= _PATIENCE:
+            elif plan.tol is not None and epoch - best[2] >= _PATIENCE:
                 break
         self.vectors[:], self.level = state
         return best

@@ -34,6 +34,12 @@ def check_choice(value: Any, name: str, choices: Collection[str | None]) -> None
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def check_flag(value: Any, name: str) -> None:
+    """Refuse a parameter that is not True or False."""
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
 def check_count(value: Any, name: str, low: int = 1) -> None:
     """Refuse a parameter that is not an integer of at least `low`."""
     if type(value) is not int or value < low:  # every request checks its k, so be quick

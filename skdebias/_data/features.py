@@ -11,6 +11,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from .checks import refuse_rows
 from .ids import IdMap, factorize, read_ids
 from .log import Log
+from .table import Layout
 
 _DENSE_WIDTH = 128
 _OUTLIER = 6  # standard deviations; a linear map should not extrapolate without limit
@@ -93,19 +94,27 @@ class Features(NamedTuple):
 Sides = tuple[Features | None, Features | None]
 
 
-def read_features(features: Any, name: str, encoding: Encoding | None = None) -> Features:
-    """Read a frame indexed by id, or ``(ids, matrix)``; the result is sorted by id."""
+def read_features(
+    features: Any, name: str, id_names: list[str], encoding: Encoding | None = None
+) -> Features:
+    """Read a frame indexed by id, or ``(ids, matrix)``; the result is sorted by id.
+
+    `id_names` are what an id column would be called if the frame had been left unindexed.
+    """
     if isinstance(features, pd.Series):
         features = features.to_frame()
     if isinstance(features, pd.DataFrame):
         ids, table = features.index, features
+        for column in id_names:
+            if column in table and ids.name is None and not np.array_equal(table[column], ids):
+                raise ValueError(f"{name} must be indexed by id: call .set_index({column!r}).")
     elif isinstance(features, tuple | list) and len(features) == 2:
         ids, table = features
         table = sparse.csr_array(table, dtype=float) if sparse.issparse(table) else table
     else:
         raise TypeError(
             f"{name} must be a pandas frame indexed by id, or a tuple (ids, matrix), "
-            f"not {type(features).__name__}."
+            f"not {type(features).__module__.partition('.')[0]}.{type(features).__name__}."
         )
     if not sparse.issparse(table):
         table = pd.DataFrame(table).infer_objects().rename(columns=str)
@@ -125,15 +134,16 @@ def read_features(features: Any, name: str, encoding: Encoding | None = None) ->
     return Features(coded.ids, encoding.design(table, name)[np.argsort(coded.codes)], encoding)
 
 
-def join_features(log: Log, user_features: Any, item_features: Any) -> tuple[Log, Sides]:
+def join_features(
+    log: Log, layout: Layout, user_features: Any, item_features: Any
+) -> tuple[Log, Sides]:
     """Add to a log the ids that only the features list, and align the features with its ids."""
     maps, sides = [log.user_map, log.item_map], []
-    for side, (name, given) in enumerate(
-        [("user_features", user_features), ("item_features", item_features)]
-    ):
+    for side, (role, given) in enumerate([("user", user_features), ("item", item_features)]):
+        name = f"{role}_features"
         features = None
         if given is not None:
-            features = read_features(given, name)
+            features = read_features(given, name, layout.names_of(role))
             if (maps[side].find(features.ids, name) < 0).all():
                 raise ValueError(
                     f"No id of {name} occurs in X. Index the table by id, as in "

@@ -21,17 +21,19 @@ class History:
     user_map: IdMap
     item_map: IdMap
     extras: dict[str, np.ndarray]
+    counted: bool
 
     @classmethod
     def of(cls, log: Log, grades: np.ndarray) -> Self:
         """Remember a merged log."""
         maps = log.user_map, log.item_map
-        return cls(log.indptr(), log.items, log.signal, grades, *maps, log.extras)
+        return cls(log.indptr(), log.items, log.signal, grades, *maps, log.extras, log.counted)
 
     def log(self) -> Log:
         """Return every row."""
         users = np.arange(len(self.user_map), dtype=np.int32).repeat(np.diff(self.indptr))
-        return Log(users, self.items, self.signal, self.user_map, self.item_map, self.extras)
+        maps = self.user_map, self.item_map
+        return Log(users, self.items, self.signal, *maps, self.extras, self.counted)
 
     def of_users(self, user_map: IdMap) -> tuple[Log, np.ndarray]:
         """Return the rows and grades of some users, numbered by their own map."""

@@ -1,5 +1,6 @@
 """Map the user's own ids, integers or strings, to row numbers and back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -36,6 +37,11 @@ class IdMap:
     def of_sorted(cls, ids: np.ndarray) -> Self:
         """Build the map of ids that are sorted and distinct, as `factorize` returns them."""
         return cls(ids, np.arange(len(ids)))
+
+    @classmethod
+    def of_strangers(cls, n_rows: int) -> Self:
+        """Give a matrix's rows ids that no fitted matrix has, so that no grader knows them."""
+        return cls.of_sorted(np.arange(-n_rows, 0))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -102,7 +108,11 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
         if int(high) - int(low) < 2 * len(values) and values.itemsize >= 4:
             return _factorize_dense(values, low, int(high) - int(low) + 1, workers)
     try:
-        codes, distinct = pd.factorize(column)
+        if column.dtype == object:  # pandas 2 hashes a column of only strings up to the first NUL
+            codes, distinct = pd.factorize(np.append(column, _objects([None])))
+            codes = codes[:-1]
+        else:
+            codes, distinct = pd.factorize(column)
     except TypeError as error:
         raise ValueError(f"{name} must hold integer or string ids: {error}.") from error
     refuse_rows(codes < 0, name, "a missing id (NaN or None)")
@@ -111,6 +121,8 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
 
 def read_ids(values: Any, name: str) -> np.ndarray:
     """Read one id, or any collection of ids, keeping order and repeats."""
+    if isinstance(values, Mapping):
+        raise TypeError(f"{name} must be one id or a list of ids, not a mapping.")
     if isinstance(values, str) or not hasattr(values, "__iter__"):
         values = [values]
     if isinstance(values, list) and 0 < len(values) <= _FEW:  # the common query, without pandas

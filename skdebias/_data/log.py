@@ -1,6 +1,7 @@
 """A user–item log as merged, sorted COO arrays, read from a table or a sparse matrix."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -110,11 +111,18 @@ def read_log(
     """Read training input. `columns` gives the column of "user", "item" and each extra role."""
     if sparse.issparse(X):
         roles = [role for role, column in columns.items() if column is not None]
-        return _from_matrix(X, y, roles), Layout({"user": 0, "item": 1}, None, X.shape[1])
+        return _from_matrix(X, y, roles), Layout({"user": 0, "item": 1}, None, *X.shape[::-1])
     table = Table(X)
     layout = Layout.of(table, columns)
     if y is None:
         _refuse_dense_matrix(table, layout)
+    for role, default in ("user", 0), ("item", 1):
+        if columns[role] == default and table.names and table.names[default] != role in table.names:
+            warnings.warn(
+                f"{table.label(default)} is taken as the {role}, although another is named "
+                f"{role!r}. Set {role}_col to the name of the right one.",
+                stacklevel=2,
+            )
     return _from_table(table, y, layout.positions, workers), layout
 
 
@@ -127,6 +135,20 @@ def read_like(
     table = Table(X)
     positions = dict(zip(roles, layout.find(table, roles, owner), strict=True))
     return _from_table(table, y, positions, workers)
+
+
+def split_argument(value: Any, name: str) -> tuple[Any, Any]:
+    """Read an ``(X, y)`` argument; a table alone means that rows are counted."""
+    paired = isinstance(value, tuple) or (
+        isinstance(value, list) and len(value) == 2 and len(getattr(value[0], "shape", ())) == 2
+    )
+    X = value[0] if paired and len(value) == 2 else None if paired else value
+    flat = isinstance(X, list | tuple) and len(X) > 0 and np.isscalar(X[0])
+    if X is None or flat or isinstance(X, Mapping | str):
+        raise ValueError(
+            f"{name} must be a tuple (X, y), where X has one (user, item) row per interaction."
+        )
+    return X, value[1] if paired else None
 
 
 def locate_pairs(

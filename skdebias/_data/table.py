@@ -107,6 +107,7 @@ class Layout:
     positions: dict[str, int]
     names: list[str] | None
     n_columns: int
+    n_matrix_rows: int | None = None  # if `fit` was given a sparse matrix
 
     @classmethod
     def of(cls, table: Table, columns: dict[str, Column | None]) -> "Layout":
@@ -135,7 +136,9 @@ class Layout:
             return [table.position(n, f"{role}_col") for n, role in zip(names, roles, strict=True)]
         if table.names and set(roles) <= set(table.names):
             return [table.position(role, f"{role}_col") for role in roles]
-        if table.n_columns == self.n_columns:
+        if table.n_columns == self.n_columns or (
+            table.n_columns == len(roles) > max(1, *(self.positions[role] for role in roles))
+        ):
             return [self.positions[role] for role in roles]
         if table.n_columns == len(roles) > 1:
             return list(range(len(roles)))
@@ -143,6 +146,10 @@ class Layout:
             f"X has {table.n_columns} features, but {owner} is expecting {self.n_columns} "
             "features as input."
         )
+
+    def names_of(self, role: str) -> list[str]:
+        """Return what a column in this role is likely to be called."""
+        return [role, *([self.names[self.positions[role]]] if self.names else [])]
 
     def describe(self, estimator: Any) -> None:
         """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_`` on an estimator."""
@@ -154,6 +161,8 @@ class Layout:
 
 def read_numbers(column: Any, name: str) -> np.ndarray:
     """Read a 1-d array, list or series of finite numbers as float64."""
+    if isinstance(column, str):
+        raise ValueError(f"{name} must be the numbers themselves, as in frame[{column!r}].")
     values = np.asarray(column)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]

@@ -1,20 +1,21 @@
 """What every user–item estimator shares beyond serving: reading, growing and scoring."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import Tags
 
 from .._data.history import History
-from .._data.log import PAIR, Log, read_like
+from .._data.log import PAIR, Log, read_like, split_argument
 from .._data.table import Column
 from .._fitting import pair_tags, staged
 from .._serving.link import Link
 from .._serving.recommender import Recommender
-from .._serving.wrappers import split_history
 from .._threads import Workers, serial_blas
 from ..metrics import ranking_scorer
 from ..preprocessing._grading import GradedLog, fit_grader, grade, grade_later, read_graded
@@ -52,8 +53,9 @@ class BaseRecommender(Recommender):
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take new events, users and items. If this fails, the previous model stays as it was.
 
-        The rows are merged with the earlier ones by ``aggregate_``, so pass each event once. Known
-        ids keep their rows in the factors. An unfitted model is fitted.
+        The rows are merged with the earlier ones by ``aggregate_``, so pass each event once; under
+        "mean", a pair's earlier rows count as one. Known ids keep their rows in the factors.
+        An unfitted model is fitted.
 
         Parameters
         ----------
@@ -66,6 +68,10 @@ class BaseRecommender(Recommender):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
+        if len(self._history.items) == 0:
+            raise ValueError(
+                "partial_fit needs the rows that to_local(keep_history=False) left out."
+            )
         with self._changing() as (draft, workers):
             new = self._read_rows(X, y, workers)
             user_map = self._history.user_map.extended(new.user_map.ids, "the user column")
@@ -141,7 +147,7 @@ class BaseRecommender(Recommender):
     def _regraded(self, log: Log) -> GradedLog:
         """Grade a grown log afresh, as new events shift the scale of counts."""
         grader = self.grader_
-        if grader is None and self.grader is not None and (self._history.grades == 1).all():
+        if grader is None and self._knows_only_clicks():
             grader = "auto"  # bare clicks may grow into counts, but true grades may not
         grader = fit_grader(grader, log)
         grades = grade(grader, log).astype(np.float32)
@@ -149,10 +155,33 @@ class BaseRecommender(Recommender):
 
     def _read_rows(self, X: Any, y: Any, workers: Workers) -> Log:
         roles = [*PAIR, *self._history.extras]
-        return read_like(X, y, self._layout, roles, type(self).__name__, workers)
+        log = read_like(X, y, self._layout, roles, type(self).__name__, workers)
+        if (
+            log.counted
+            and not self._history.counted
+            and self._history.signal.min() != self._history.signal.max()
+        ):
+            warnings.warn(
+                "The model was fitted on a signal y, but these rows come without one, so each "
+                "counts as 1. Pass their y too.",
+                stacklevel=4,
+            )
+        return log
 
-    def _read_history(self, history: Any, workers: Workers) -> Log:
-        given = self._read_rows(*split_history(history, "history"), workers)
+    def _grade(self, log: Log) -> np.ndarray:
+        """Grade later rows. To a model that has known only bare clicks, any signal is a click."""
+        if self.grader_ is None and log.signal.max(initial=0) > 1 and self._knows_only_clicks():
+            return np.minimum(log.signal, 1)
+        return grade_later(self.grader_, log) if len(log) else log.signal
+
+    def _knows_only_clicks(self) -> bool:
+        return self.grader is not None and bool((self._history.grades == 1).all())
+
+    def _read_history(self, history: Any, workers: Workers) -> Log | None:
+        X, y = split_argument(history, "history")
+        if not sparse.issparse(X) and len(X) == 0:  # a visitor with no events yet
+            return None
+        given = self._read_rows(X, y, workers)
         given = given.recoded(given.user_map, self._history.item_map)
         given = given.take(given.items >= 0).merged(self.aggregate_, workers)
         stored, _ = self._history.of_users(given.user_map)
@@ -165,7 +194,7 @@ class BaseRecommender(Recommender):
         vectors = self._vectors(0, rows)
         if len(log):
             with serial_blas():
-                solved = self._solve_users(log, grade_later(self.grader_, log), rows, workers)
+                solved = self._solve_users(log, self._grade(log), rows, workers)
             active = np.diff(log.indptr()) > 0
             vectors[active] = solved[active]
         return vectors

@@ -1,15 +1,18 @@
 """`GradedIPSMF` with its main parameters chosen by debiased validation."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils import check_scalar
 
 from .._data.checks import check_count
 from .._data.features import Sides
 from .._data.table import Column
 from .._propensity import PropensityEstimator
 from .._threads import Workers
+from ..model_selection import PairKFold
 from ..preprocessing._grading import GradedLog
 from .debiased import DebiasedRecommender
 from .defaults import IPS_POWER, LogSize, Setting, automatic, grade_trust
@@ -35,7 +38,7 @@ class GradedIPSMFCV(DebiasedRecommender):
     param_grid : dict or list of dicts, default=None
         Settings to try in place of the path, as for ``GridSearchCV``, with any of the keys
         ``ips_power``, ``unobserved_weight``, ``unobserved_power`` and ``alpha``.
-    cv : int, default=None
+    cv : int or PairKFold, default=None
         Average over this many folds of each user's pairs, at that many times the cost.
     max_weight, zero_weight, fit_intercept, loss, solver, grader, aggregate
         As for :class:`GradedIPSMF`.
@@ -73,7 +76,7 @@ class GradedIPSMFCV(DebiasedRecommender):
         n_components: int = 64,
         *,
         param_grid: Any = None,
-        cv: int | None = None,
+        cv: int | PairKFold | None = None,
         max_weight: float | None = 20.0,
         zero_weight: float = 1.0,
         fit_intercept: bool = False,
@@ -116,7 +119,8 @@ class GradedIPSMFCV(DebiasedRecommender):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.cv is not None:
-            check_count(self.cv, "cv", 2)
+            check_scalar(self.cv, "cv", (Integral, PairKFold))
+            check_count(getattr(self.cv, "n_splits", self.cv), "cv", 2)
 
     def _fit(self, data: GradedLog, workers: Workers, sides: Sides = (None, None)) -> None:
         seed = self._fit_propensity(data, sides)

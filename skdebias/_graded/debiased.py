@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.checks import check_choice, check_count, check_memory, check_number
+from .._data.checks import check_choice, check_count, check_flag, check_memory, check_number
 from .._data.features import Encoding, Sides, join_features, read_features
 from .._data.log import Log
 from .._data.pairs import sums_by
@@ -86,7 +86,7 @@ class DebiasedRecommender(WeightedRecommender):
         self._check_parameters()
         with self._changing() as (draft, workers):
             data = read_graded(self, X, y, workers)
-            log, sides = join_features(data.log, user_features, item_features)
+            log, sides = join_features(data.log, data.layout, user_features, item_features)
             check_memory(sum(log.shape), self.n_components)
             draft._fit(data._replace(log=log), workers, sides)
         return self
@@ -130,6 +130,7 @@ class DebiasedRecommender(WeightedRecommender):
         check_number(self.zero_weight, "zero_weight")
         check_number(self.learning_rate, "learning_rate", closed=False)
         check_number(self.tol, "tol", also=[None])
+        check_flag(self.fit_intercept, "fit_intercept")
         check_choice(self.loss, "loss", ["squared", "log"])
         check_choice(self.solver, "solver", ["sgd", "als"])
         if self.propensity is not None and self.propensity_col is not None:
@@ -265,7 +266,7 @@ class DebiasedRecommender(WeightedRecommender):
         fitted = self._snapshot()._sides[side]
         if fitted is None or fitted.encoding is None:
             raise ValueError(f"add_{role}s needs a model that was fitted with {role}_features.")
-        new = read_features(features, "features", fitted.encoding)
+        new = read_features(features, "features", self._layout.names_of(role), fitted.encoding)
         maps = [self._history.user_map, self._history.item_map]
         if len(known := new.ids[maps[side].find(new.ids, "features") >= 0]):
             raise ValueError(

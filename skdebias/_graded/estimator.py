@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.checks import check_flag
 from .._data.features import Sides
 from .._data.log import Log
 from .._data.table import Column
@@ -178,6 +179,8 @@ class GradedIPSMF(DebiasedRecommender):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        for name in "early_stopping", "warm_start":
+            check_flag(getattr(self, name), name)
         Setting(0, 0, 0, 0).updated({name: getattr(self, name) for name in Setting._fields})
 
     def _fit(self, data: GradedLog, workers: Workers, sides: Sides = (None, None)) -> None:

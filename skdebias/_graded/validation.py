@@ -9,12 +9,14 @@ from tqdm import tqdm
 
 from .._data.features import Sides
 from .._data.splitting import deal_folds, held_out_pairs
+from .._fitting import draw_seed
 from .._serving.link import Link
 from .._solvers.training import train
 from .._threads import Workers
 from ..metrics._heldout import HeldOut, Options
 from ..metrics._lists import recommender_lists
 from ..metrics._values import user_values
+from ..model_selection import PairKFold
 from ..preprocessing._grading import GradedLog
 from .debiased import complete
 from .defaults import Setting
@@ -50,8 +52,10 @@ class Validation:
         if model.cv is None:
             masks = [held_out_pairs(log.users, _HELD_SHARE, seed)]
         else:
-            folds = deal_folds(log.users, model.cv, seed)
-            masks = [folds == fold for fold in range(model.cv)]
+            cv = model.cv if isinstance(model.cv, PairKFold) else PairKFold(model.cv)
+            fold_seed = seed if cv.random_state is None else draw_seed(cv.random_state)
+            folds = deal_folds(log.users, cv.n_splits, fold_seed)
+            masks = [folds == fold for fold in range(cv.n_splits)]
         sampled = rng.random(log.shape[0]) < _MOST_USERS / log.shape[0]
         for mask in masks:
             mask &= sampled[log.users]
@@ -86,7 +90,8 @@ class Validation:
         # The noise level, and with it the right ridge, grows with the root of the number of rows.
         share = len(objective) / (len(objective) + len(fold.held.log))
         objective = complete(objective, setting._replace(alpha=setting.alpha * share**0.5))
-        plan = replace(model._plan(), max_iter=min(model.max_iter, _EPOCHS))
+        n_epochs = _EPOCHS if fold.latest else 3 * _EPOCHS  # a cold start must not lose for that
+        plan = replace(model._plan(), max_iter=min(model.max_iter, n_epochs))
         start, priors = (
             fold.best if from_best else fold.latest,
             model._priors(objective, self.sides),

@@ -1,16 +1,14 @@
 """Models that minimise the weighted objective: their fold-in, explanations and updates."""
 
-import copy
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._data.checks import check_count
-from .._data.history import History
 from .._data.ids import IdMap
 from .._data.log import Log
 from .._data.pairs import group_pairs, offsets, sums_by
@@ -22,7 +20,7 @@ from .._solvers.objective import Objective, working_targets
 from .._solvers.rows import FixedSide, Rows
 from .._solvers.training import Plan, Solution, train
 from .._threads import Workers, serial_blas
-from ..preprocessing._grading import GradedLog, grade_later
+from ..preprocessing._grading import GradedLog
 from .base import BaseRecommender
 
 _FEW_ROWS = 1000  # up to here an update solves exactly; beyond, a few steps from the old vectors
@@ -164,50 +162,23 @@ class WeightedRecommender(BaseRecommender):
         users[touched] = True
         self._resolve(data, users, stale, workers)
 
-    def _with_users(self, rows: np.ndarray, log: Log) -> Self:
-        """Return a copy in which these row numbers, perhaps new, have the log's users' rows."""
-        result, known = copy.copy(self), self._history
-        with Workers(self.n_jobs) as workers:
-            vectors = self._fold_in(log, np.full(len(rows), -1), workers)
-        user_map = _numbered(known.user_map, rows)
-        old, grades = known.log(), grade_later(self.grader_, log) if len(log) else log.signal
-        kept = ~np.isin(old.users, rows)
-        joined = Log.stacked(
-            [old.take(kept), replace(log, users=rows[log.users], user_map=user_map)]
-        )
-        order = np.argsort(joined.users, kind="stable")
-        grades = np.concatenate([known.grades[kept], grades], dtype=np.float32)
-        result._history = History.of(joined.take(order), grades[order])
-        result.user_factors_ = _with_rows(self.user_factors_, len(user_map), self._averages[0])
-        result.user_factors_[rows] = vectors
-        return result
-
-    def _with_items(self, rows: np.ndarray, items: np.ndarray, *entries: np.ndarray) -> Self:
-        """Return a copy in which these item numbers have only these users and signals."""
-        result, old = copy.copy(self), self._history.log()
-        new = Log(entries[0], items, entries[1], old.user_map, _numbered(old.item_map, rows))
-        with Workers(self.n_jobs) as workers, serial_blas():
-            log = Log.stacked([old.take(~np.isin(old.items, rows)), new])
-            log = log.merged(self.aggregate_, workers)
-            chosen = np.isin(np.arange(log.shape[1]), rows)
-            result._resolve(self._regraded(log), np.zeros(log.shape[0], bool), chosen, workers)
-        return result
-
     def _resolve(
         self, data: GradedLog, users: np.ndarray, items: np.ndarray, workers: Workers
     ) -> None:
         """Adopt a grown log, and solve the marked users, then items, in the present basis."""
-        log, n_known = data.log, len(self.user_factors_)
+        log, informed = data.log, np.diff(self._history.indptr)
         mass = self._refresh(data)
         self._remember(data)
         entries = Rows(self._history.indptr, log.items, *self._weigh(log, data.grades))
-        self.user_factors_ = _with_rows(self.user_factors_, log.shape[0], self._averages[0])
-        self.item_factors_ = _with_rows(self.item_factors_, log.shape[1], 0)
+        self.user_factors_ = with_rows(self.user_factors_, log.shape[0], self._averages[0])
+        self.item_factors_ = with_rows(self.item_factors_, log.shape[1], 0)
         self._terms = self._terms.grown(log.shape[1])
-        # A new user whose items are all new stays average: solving would zero them both.
-        new = slice(entries.indptr[n_known], None)
-        informed = sums_by(log.users[new], self._terms.item_mass[log.items[new]], len(users))
-        informed[:n_known] = np.diff(entries.indptr)[:n_known]
+        # A user whose first rows are all on new items stays as they were: solving would zero both.
+        informed = np.pad(informed, (0, len(users) - len(informed)))
+        first = np.flatnonzero((informed == 0)[log.users])
+        informed = informed + sums_by(
+            log.users[first], self._terms.item_mass[log.items[first]], len(users)
+        )
         self._solve_user_rows(log, entries, users & (informed > 0), workers)
         self._solve_item_rows(log, entries, items, mass, workers)
         if not np.isfinite(self.user_factors_.sum() + self.item_factors_.sum()):
@@ -226,7 +197,7 @@ class WeightedRecommender(BaseRecommender):
         self, log: Log, entries: Rows, chosen: np.ndarray, mass: np.ndarray, workers: Workers
     ) -> None:
         keep = np.flatnonzero(chosen[log.items])
-        if len(keep) == 0:
+        if not chosen.any():
             return
         groups = group_pairs(log.items[keep], log.users[keep], log.shape[::-1], workers)
         rows, counts = np.unique(groups.rows, return_counts=True)
@@ -235,6 +206,8 @@ class WeightedRecommender(BaseRecommender):
         terms, users = self._terms, self.user_factors_
         fixed = terms.fixed(users, active, gramian(users, active, workers))
         self._solve_in_place(1, rows, own, mass[rows], fixed, workers)
+        emptied = np.setdiff1d(np.flatnonzero(chosen), rows)
+        self.item_factors_[emptied] = terms.item_mass[emptied] = terms.solved_counts[emptied] = 0
         terms.item_mass[rows], terms.solved_counts[rows] = mass[rows], counts  # `grown` copied both
         self._terms = replace(
             terms, item_gram=gramian(self.item_factors_, terms.item_mass, workers)
@@ -261,12 +234,8 @@ class WeightedRecommender(BaseRecommender):
         vectors[rows] = solved[:, : vectors.shape[1]]
 
 
-def _numbered(known: IdMap, rows: np.ndarray) -> IdMap:
-    """Grow a map whose ids are its row numbers to cover these rows."""
-    return IdMap.of_sorted(np.arange(max(len(known), rows.max(initial=-1) + 1)))
-
-
-def _with_rows(vectors: np.ndarray, n_rows: int, fill: Any) -> np.ndarray:
+def with_rows(vectors: np.ndarray, n_rows: int, fill: Any) -> np.ndarray:
+    """Return a copy that is filled up to this many rows."""
     result = np.empty((n_rows, vectors.shape[1]), dtype=np.float32)
     result[: len(vectors)], result[len(vectors) :] = vectors, fill
     return result

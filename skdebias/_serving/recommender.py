@@ -1,6 +1,7 @@
 """Serving, written once for every user–item model."""
 
 import copy
+import warnings
 from abc import ABCMeta, abstractmethod
 from typing import Any, NamedTuple
 
@@ -160,8 +161,8 @@ class Recommender(BaseEstimator, metaclass=ABCMeta):
         return model._similar("user", users, k, model._history.user_map, model.user_factors_)
 
     @abstractmethod
-    def _read_history(self, history: Any, workers: Workers) -> Log:
-        """Return merged rows under their own user map and the model's item map."""
+    def _read_history(self, history: Any, workers: Workers) -> Log | None:
+        """Return merged rows, if any, under their own user map and the model's item map."""
 
     @abstractmethod
     def _fold_in(self, log: Log, rows: np.ndarray, workers: Workers) -> np.ndarray:
@@ -180,6 +181,8 @@ class Recommender(BaseEstimator, metaclass=ABCMeta):
         if recent is None:
             return Queries(vectors, Skip.of_rows(known.indptr, known.items, rows))
         own = recent.user_map.find(users, "users")
+        if len(users) and (own < 0).all() and (rows < 0).any():
+            warnings.warn("history has no row of these users, so it changes nothing.", stacklevel=3)
         solved = self._fold_in(recent, known.user_map.find(recent.user_map.ids, "history"), workers)
         vectors[own >= 0] = solved[own[own >= 0]]
         fitted = Skip.of_rows(known.indptr, known.items, np.where(own >= 0, -1, rows))

@@ -6,6 +6,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.log import split_argument
 from .recommender import Recommender
 
 
@@ -64,15 +65,6 @@ def recommend(estimator: Any, users: Any, k: int = 10, **options: Any) -> pd.Dat
     if not isinstance(model, Recommender):
         raise TypeError(f"{type(model).__name__} is not a skdebias recommender.")
     if steps and options.get("history") is not None:
-        X, y = split_history(options["history"], "history")
+        X, y = split_argument(options["history"], "history")
         options["history"] = transformed(steps, X), y
     return model.recommend(users, k, **options)
-
-
-def split_history(value: Any, name: str) -> tuple[Any, Any]:
-    """Read an ``(X, y)`` argument; X alone means that rows are counted."""
-    if not isinstance(value, tuple):
-        return value, None
-    if len(value) != 2:
-        raise ValueError(f"{name} must be a tuple (X, y), not one of {len(value)} parts.")
-    return value

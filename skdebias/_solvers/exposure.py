@@ -31,7 +31,12 @@ def low_rank_exposure(
     matrix = sparse.csr_array((values, (log.users[~held], log.items[~held])), shape=log.shape)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         left, right, _ = non_negative_factorization(
-            matrix, n_components=min(rank, *log.shape), max_iter=40, tol=1e-3, random_state=seed
+            matrix,
+            n_components=min(rank, *log.shape),
+            init="random",
+            max_iter=60,
+            tol=1e-3,
+            random_state=seed,
         )
     left = np.vstack([left, left.mean(axis=0)])
     right = np.vstack([right.T, np.zeros(len(right))])

@@ -15,6 +15,7 @@ CLASSES = {
     "GradedIPSMF": "._graded.estimator",
     "GradedIPSMFCV": "._graded.cv",
     "PropensityEstimator": "._propensity",
+    "PairKFold": ".model_selection",
     "ImplicitAdapter": ".compat",
     **dict.fromkeys(["ExpoMF", "ItemPop", "NaiveMF", "RelMF"], ".baselines"),
     **dict.fromkeys(

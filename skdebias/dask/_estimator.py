@@ -199,7 +199,7 @@ class DaskGradedIPSMF(BaseEstimator):
         ----------
         keep_history : bool, default=True
             Gather the merged rows too, at 16 bytes each. Without them the model cannot leave out
-            seen items or explain, and `partial_fit` solves users from their new rows alone.
+            seen items, explain, or `partial_fit`.
 
         Returns
         -------

@@ -62,15 +62,16 @@ class EmbeddingDisplay(Display):
         The id of each point.
     groups : dict or Series, default=None
         A category by item id, shown by colour; beyond the 10 largest, categories are grey.
-    labels : dict or Series, default=None
-        A text by item id, for the items to name on the map.
+    labels : list, dict or Series, default=None
+        The items to name on the map: their ids, or a text by id.
     """
 
     def __init__(
         self, points: Any, item_ids: Any, *, groups: Any = None, labels: Any = None
     ) -> None:
         self.points, self.item_ids = np.asarray(points), np.asarray(item_ids)
-        self.groups, self.labels = groups, labels
+        self.groups = groups
+        self.labels = {item: item for item in labels} if isinstance(labels, list) else labels
 
     @classmethod
     def from_estimator(
@@ -110,4 +111,7 @@ class EmbeddingDisplay(Display):
     def _by_item(self, values: Any, name: str) -> pd.Series:
         if not isinstance(values, Mapping | pd.Series):
             raise TypeError(f"{name} must be a dict or a Series keyed by item id.")
-        return pd.Series(values, dtype=object).reindex(self.item_ids)
+        result = pd.Series(values, dtype=object).reindex(self.item_ids)
+        if result.isna().all():
+            raise ValueError(f"No key of {name} is an item id, such as {self.item_ids[0]!r}.")
+        return result

@@ -1,5 +1,6 @@
 """Compare models on several metrics, with intervals, coverage, and head and tail results."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -71,6 +72,12 @@ def evaluate(
     seed, rows = draw_seed(random_state), []
     for name, estimator in _by_name(models).items():
         lists = make_lists(settings, estimator, X, y, None)
+        if lists.n_leaked > len(lists.held.log) / 2:
+            warnings.warn(
+                f"{name} was trained on most of these pairs, so its scores are too high. Split "
+                "first, with pair_train_test_split.",
+                stacklevel=2,
+            )
         n_items = len(lists.popularity)
         is_head = np.zeros(n_items + 1, dtype=bool)
         is_head[np.argsort(-lists.popularity, kind="stable")[: int(n_items * _HEAD_SHARE) or 1]] = 1
@@ -104,6 +111,8 @@ def evaluate(
 def _by_name(models: Any) -> Mapping[Any, Any]:
     if isinstance(models, Mapping):
         return models
+    if hasattr(models, "shape"):
+        raise TypeError("evaluate takes the models first, then X and y.")
     models = list(models) if isinstance(models, list | tuple) else [models]
     names = [type(unwrap(model)[0]).__name__ for model in models]
     return {

@@ -63,3 +63,12 @@ DEBIASED: dict[str, Formula] = {
     "recall": PLAIN["graded_recall"],
     "precision": lambda g: (g.ranked.sum(axis=1), g.k),
 }
+
+# These depend on which other items are relevant, so hits can be reweighted but not made unbiased.
+REWEIGHTED: dict[str, Formula] = {
+    "map": lambda g: ((g.ranked * (g.ranked > 0).cumsum(axis=1)) @ (1 / _ranks(g)), g.total),
+    "mrr": lambda g: (
+        (g.ranked * ((g.ranked > 0).cumsum(axis=1) == 1)) @ (1 / _ranks(g)),
+        g.total / np.maximum(g.n_relevant, 1),
+    ),
+}

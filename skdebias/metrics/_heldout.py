@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from .._data.checks import check_choice, check_count, check_number
-from .._data.log import PAIR, Log, read_extras, read_like, read_log
+from .._data.ids import IdMap
+from .._data.log import PAIR, Log, read_extras, read_like, read_log, split_argument
 from .._data.table import Column, Layout, Table, read_signal
 from .._propensity import fit_nested
 from .._serving.recommender import Recommender
-from .._serving.wrappers import split_history, transformed
+from .._serving.wrappers import transformed
 from ..preprocessing._grading import (
     GradedLog,
     fit_grader,
@@ -19,7 +20,7 @@ from ..preprocessing._grading import (
     grader_columns,
     merge_rule,
 )
-from ._formulas import DEBIASED, PLAIN
+from ._formulas import DEBIASED, PLAIN, REWEIGHTED
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Options:
         for metric in metrics:
             check_choice(metric, "metric", PLAIN)
             if self.debias:
-                check_choice(metric, "With debias, metric", DEBIASED)
+                check_choice(metric, "With debias, metric", DEBIASED | REWEIGHTED)
         if self.propensity is not None and self.propensity_col is not None:
             raise ValueError("Give propensity or propensity_col, not both.")
         if self.debias and self.candidates == "observed":
@@ -77,17 +78,30 @@ class HeldOut(NamedTuple):
 
 
 def read_held_out(
-    options: Options, model: Any, steps: list[Any], X: Any, y: Any, columns: dict[str, Any]
+    options: Options,
+    model: Any,
+    steps: list[Any],
+    X: Any,
+    y: Any,
+    columns: dict[str, Any],
+    strangers: bool = False,
 ) -> HeldOut:
-    """Read rows as `model` would after `steps`; `columns` adds further numbers per row."""
+    """Read rows as `model` would after `steps`; `columns` adds further numbers per row.
+
+    With `strangers`, the row numbers of a sparse X are not the ids of known users.
+    """
     roles: dict[str, Column] = grader_columns(options.grader)
     whole = None
     if options.interactions is not None:
-        given = split_history(options.interactions, "interactions")
+        given = split_argument(options.interactions, "interactions")
         whole = _read(options, model, steps, *given, roles)
     if options.debias and options.propensity_col is not None:
         roles = roles | {"propensity": options.propensity_col}
     log = _read(options, model, steps, X, y, roles)
+    if strangers:
+        log = replace(log, user_map=IdMap.of_strangers(log.shape[0]))
+    if whole is not None and whole.counted and not log.counted and log.signal.max() != 1:
+        raise ValueError("The held-out rows have a y, so pass the log as interactions=(X, y).")
     for name, values in columns.items():
         if name == "sample_weight":
             values = read_signal(values, X.shape[0] if sparse.issparse(X) else len(log), name)

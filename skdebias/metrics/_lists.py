@@ -7,13 +7,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.log import Log
+from .._data.log import Log, split_argument
 from .._data.pairs import sums_by
 from .._data.splitting import held_out_pairs
 from .._data.table import Table, read_numbers
 from .._serving.ranking import Skip, tie_keys, top_k
 from .._serving.recommender import Recommender
-from .._serving.wrappers import split_history, unwrap
+from .._serving.wrappers import unwrap
 from .._threads import Workers
 from ._heldout import HeldOut, Options, read_held_out
 
@@ -32,6 +32,7 @@ class Lists(NamedTuple):
     held_items: np.ndarray  # the catalogue's row of each held-out row's item, or -1
     n_idle_users: int = 0  # known users without held-out rows
     n_masked: int = 0  # training clicks that are not among the held-out rows
+    n_leaked: int = 0  # held-out rows that the model was trained on
 
 
 def make_lists(options: Options, estimator: Any, X: Any, y: Any, sample_weight: Any) -> Lists:
@@ -41,16 +42,26 @@ def make_lists(options: Options, estimator: Any, X: Any, y: Any, sample_weight: 
     if not isinstance(model, Recommender):
         return _regressor_lists(options, estimator, X, y, columns)
     check_is_fitted(model)
-    held = read_held_out(options, model, steps, X, y, columns)
-    recent, shape = None, (len(model.user_ids_), len(model.item_ids_))
-    if sparse.issparse(X) and X.shape != shape:
-        if X.shape[1] != shape[1]:
-            raise ValueError(f"X has {X.shape[1]} columns, but the model has {shape[1]} items.")
+    strangers, recent = sparse.issparse(X) and _holds_strangers(model, X.shape), None
+    held = read_held_out(options, model, steps, X, y, columns, strangers)
+    if strangers:
         hidden = held_out_pairs(held.log.users, _HIDDEN_SHARE, 1)
         recent = held.log.take(~hidden).recoded(held.log.user_map, model._history.item_map)
         recent, held = recent.take(recent.items >= 0).merged("max"), held.take(hidden)
     with Workers(model.n_jobs) as workers:
         return recommender_lists(options, model, held, workers, recent)
+
+
+def _holds_strangers(model: Recommender, shape: tuple[int, int]) -> bool:
+    """Tell whether a matrix has another height than the model had in `fit`, or has now."""
+    layout, n_users, n_items = model._layout, len(model.user_ids_), len(model.item_ids_)
+    if shape[1] != n_items and (layout.n_matrix_rows is None or shape[1] != layout.n_columns):
+        raise ValueError(f"X has {shape[1]} columns, but the model has {n_items} items.")
+    if shape[0] in (n_users, layout.n_matrix_rows):
+        return False
+    if extras := list(model._history.extras):
+        raise ValueError(f"New users need a column for {extras[0]}_col, which a sparse X lacks.")
+    return True
 
 
 def recommender_lists(
@@ -83,7 +94,9 @@ def recommender_lists(
         hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
     n_masked = int(np.count_nonzero(known.grades) - np.count_nonzero(scored))
     popularity = sums_by(known.items, None, n_items)
-    return Lists(held, hits, found, judged, popularity, items, n_idle, max(n_masked, 0))
+    return Lists(
+        held, hits, found, judged, popularity, items, n_idle, max(n_masked, 0), int(scored.sum())
+    )
 
 
 def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: dict) -> Lists:
@@ -117,7 +130,7 @@ def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: 
 
 def _rank_catalogue(options: Options, estimator: Any, log: Log, seen: Any) -> np.ndarray:
     """Predict every item for a few users at a time, in tables shaped like `interactions`."""
-    source = split_history(options.interactions, "interactions")[0]
+    source = split_argument(options.interactions, "interactions")[0]
     table = Table(source)
     users = table.ids(table.position(options.user_col, "user_col"))
     items = table.ids(table.position(options.item_col, "item_col"))

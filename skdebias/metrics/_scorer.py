@@ -57,7 +57,8 @@ def ranking_scorer(
     Without `debias`, users with no positive held-out row are skipped.
 
     A sparse X of the fitted shape holds the same users. One with another number of rows holds new
-    users: a quarter of each row is hidden and the rest is folded in.
+    users: a quarter of each row is hidden and the rest is folded in. So avoid ``cv=2`` on a
+    matrix, whose equal halves would pass for the same users.
 
     Parameters
     ----------
@@ -70,11 +71,12 @@ def ranking_scorer(
         Rank the whole catalogue, or only each user's rows in X. "observed" is right for
         randomised test sets and for nothing else.
     debias : {None, "ips", "snips", "dr"}, default=None
-        Estimate the metric of true relevance, not of clicks; for the first four metrics. "ips"
+        Estimate the metric of true relevance, not of clicks. "ips"
         weights held-out clicks by inverse propensity. "snips" rescales those weights to add up to
         the number of candidate pairs, so the propensities' overall level drops out. "dr" weights
         only each grade's distance from the mean grade, which is less noisy; where all grades are
-        equal it is "ips".
+        equal it is "ips". "map" and "mrr" have no unbiased form: their hits are only reweighted.
+        The paper's own metrics cannot be debiased.
     max_weight : float, "auto" or None, default="auto"
         Clip a click's weighted gain at this many times the median. "auto" is 20 for estimated
         propensities and None for known ones.

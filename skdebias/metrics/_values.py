@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._formulas import DEBIASED, PLAIN, Gains
+from ._formulas import DEBIASED, PLAIN, REWEIGHTED, Gains
 from ._heldout import Options
 from ._lists import Lists
 
@@ -93,12 +93,12 @@ def _debiased(
 
     gains = Gains.of(hits, log.users, weights * grades, options.k)
     corrections = np.append(weights * (grades - baselines[log.users]), 0)
-    gains = gains._replace(ranked=baselines[:, None] + corrections[hits])
+    robust = gains._replace(ranked=baselines[:, None] + corrections[hits])
     keep = np.pad(lists.judged, (0, lists.n_idle_users), constant_values=True)
     user_weights = np.pad(user_weights, (0, lists.n_idle_users), "mean")[keep]
     results = {}
     for metric in metrics:
-        top, bottom = DEBIASED[metric](gains)
+        top, bottom = DEBIASED[metric](robust) if metric in DEBIASED else REWEIGHTED[metric](gains)
         scale = Values(np.broadcast_to(bottom, len(top))[keep], user_weights).mean()
         results[metric] = Values(top[keep] / (scale or np.nan), user_weights)
     return results

@@ -93,7 +93,7 @@ def coclick_pairs(
         position = (
             _number_rows(session)
             if position_col is None
-            else table.ids(table.position(position_col, "position_col"), workers)
+            else _read_positions(table, table.position(position_col, "position_col"), workers)
         )
         clicked = _read_clicked(table, table.position(click_col, "click_col"))
         anchors, rows = _pair_rows(session, position, item.codes, clicked, pairing, workers)
@@ -120,6 +120,15 @@ def _read_clicked(table: Table, column: int) -> np.ndarray:
         clicks = table.numbers(column)
     refuse_rows(clicks < 0, table.label(column), "a negative value", clicks)
     return clicks > 0
+
+
+def _read_positions(table: Table, column: int, workers: Workers) -> Coded:
+    """Read positions; digits that were loaded as text must not sort "10" above "2"."""
+    codes, ids = table.ids(column, workers)
+    if ids.dtype == object and all(label.strip().isdecimal() for label in ids):
+        numbers, places = np.unique([int(label) for label in ids], return_inverse=True)
+        return Coded(places.astype(np.int32)[codes], numbers)
+    return Coded(codes, ids)
 
 
 def _number_rows(session: Coded) -> Coded:

@@ -92,7 +92,7 @@ def grade(grader: Any, log: Log) -> np.ndarray:
             raise ValueError(
                 f"y must hold grades in [0, 1] when there is no grader, but after merging "
                 f"{np.count_nonzero(log.signal > 1)} pair(s) exceed 1, up to "
-                f"{log.signal.max():g}. Pass a grader, such as QuantileGrader()."
+                f"{log.signal.max():g}. Pass a grader, such as QuantileGrader(), and refit."
             )
         grades = log.signal
     else:

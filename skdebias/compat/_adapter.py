@@ -10,20 +10,18 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
-from . import _storage
-from ._data.checks import check_count
-from ._data.ids import IdMap
-from ._data.log import Log
-from ._data.table import read_signal
-from ._fitting import listening
-from ._graded.estimator import GradedIPSMF
-from ._graded.weighted import WeightedRecommender
-from ._serving.neighbors import by_cosine
-from ._serving.ranking import Ranked, Skip, top_k
-from ._threads import Workers
-from .preprocessing._grading import grade_later
-
-__all__ = ["ImplicitAdapter"]
+from .. import _storage
+from .._data.checks import check_count
+from .._data.ids import IdMap
+from .._data.log import Log
+from .._data.table import read_signal
+from .._fitting import listening
+from .._graded.estimator import GradedIPSMF
+from .._graded.weighted import WeightedRecommender
+from .._serving.neighbors import by_cosine
+from .._serving.ranking import Ranked, Skip, top_k
+from .._threads import Workers
+from ._replace import with_items, with_users
 
 Result = tuple[np.ndarray, np.ndarray]
 _LOWEST = np.finfo(np.float32).min
@@ -158,7 +156,7 @@ class ImplicitAdapter(BaseEstimator):
         """Replace or add users, each by their whole row."""
         model, rows = self._weighted("partial_fit_users"), _numbers(userids, None, "userids")
         log = _strangers(model, _csr(user_items, "user_items", len(rows)))
-        self.estimator_ = model._with_users(rows, log)
+        self.estimator_ = with_users(model, rows, log)
 
     def partial_fit_items(self, itemids: Any, item_users: Any) -> None:
         """Replace or add items, each by its whole row of the transposed matrix."""
@@ -175,7 +173,7 @@ class ImplicitAdapter(BaseEstimator):
         model = self._weighted("explain")
         row = _csr(user_items, "user_items")[[userid]]
         log, item = _strangers(model, row), _numbers(itemid, len(model.item_ids_), "itemid")[0]
-        grades = grade_later(model.grader_, log) if len(log) else np.empty(0)
+        grades = model._grade(log)
         shares, hessian = model._contributions(log, grades, item, self.recalculate_user(0, row))
         top = [(int(log.items[n]), float(shares[n])) for n in np.argsort(-shares)[:N]]
         return float(shares.sum()), top, scipy.linalg.cho_factor(hessian)
@@ -216,8 +214,7 @@ class ImplicitAdapter(BaseEstimator):
     def _with_items(self, itemids: Any, item_users: Any) -> WeightedRecommender:
         model, rows = self._weighted("Solving items"), _numbers(itemids, None, "itemids")
         matrix = _csr(item_users, "item_users", len(rows))
-        owners, users, signal = _entries(matrix, len(model.user_ids_))
-        return model._with_items(rows, rows[owners], users, signal)
+        return with_items(model, rows, _entries(matrix, len(model.user_ids_)))
 
     def _similar(
         self, ids: Any, queries: np.ndarray, vectors: Any, N: int, only: Any, never: Any, name: str
@@ -272,7 +269,7 @@ def _entries(matrix: Any, n_columns: int) -> tuple[np.ndarray, np.ndarray, np.nd
 
 def _strangers(model: Any, matrix: Any) -> Log:
     """Read rows as those of users whom the model, and its grader, do not know."""
-    ids = IdMap.of_sorted(len(model.user_ids_) + np.arange(matrix.shape[0]))
+    ids = IdMap.of_strangers(matrix.shape[0])
     log = Log(*_entries(matrix, len(model.item_ids_)), ids, model._history.item_map)
     return log.merged(model.aggregate_)
 
