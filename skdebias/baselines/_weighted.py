@@ -48,7 +48,7 @@ class _Baseline(WeightedRecommender):
 
 
 class NaiveMF(_Baseline):
-    """Regress the grades of the clicks, as if clicks were a random sample (the paper's Eq. 3).
+    """Regress the grades of the clicks, as if clicks were a random sample: the paper's naive loss.
 
     Parameters
     ----------
