@@ -54,13 +54,13 @@ class PropensityEstimator(BaseEstimator):
 
     Parameters
     ----------
+    n_components : int, default=8
+        The rank of the "mf" model.
     model : {"rank_one", "item", "mf", "popularity"}, default="rank_one"
         "rank_one" is a smoothed user level times an item level. "item" is Eq. 6's minimiser with
         one number per item. "mf" blends the rank-one model with a non-negative factorisation, for
         logs where different users were shown different things. "popularity" ignores grades: the
         square root of an item's clicks over the most clicked item's.
-    n_components : int, default=8
-        The rank of "mf".
     grader, aggregate, user_col, item_col
         As for :class:`GradedIPSMF`. Nested in a model or a scorer, the estimator gets rows that
         are already merged and graded, and these four have no effect.
@@ -91,9 +91,9 @@ class PropensityEstimator(BaseEstimator):
 
     def __init__(
         self,
-        model: str = "rank_one",
-        *,
         n_components: int = 8,
+        *,
+        model: str = "rank_one",
         grader: Any = "auto",
         aggregate: str = "auto",
         user_col: Column = 0,

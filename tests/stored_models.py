@@ -29,7 +29,10 @@ def fitted_models():
     clicks = preprocessing.coclick_pairs(
         make_coclick_log("experiment1", random_state=0).log, "first"
     )
-    watch, mf = preprocessing.WatchTimeGrader(), skdebias.PropensityEstimator("mf", n_components=2)
+    watch, mf = (
+        preprocessing.WatchTimeGrader(),
+        skdebias.PropensityEstimator(model="mf", n_components=2),
+    )
     matrix = csr_matrix((y, (np.array(ROWS)[:, 0], LOG["item"])))
     return {
         "features": skdebias.GradedIPSMF(3, propensity=mf).fit(X, y, item_features=ITEMS),

@@ -55,7 +55,11 @@ def fitted(log):
     "options",
     [
         {},
-        {"unobserved_power": 0.5, "propensity": PropensityEstimator("item"), "aggregate": "max"},
+        {
+            "unobserved_power": 0.5,
+            "propensity": PropensityEstimator(model="item"),
+            "aggregate": "max",
+        },
         {"grader": preprocessing.SaturatingGrader(), "propensity_col": "theta", "ips_power": 0.5},
     ],
 )
@@ -120,7 +124,7 @@ def test_lastfm_matches_the_local_default(lastfm, n_partitions):
         ({"early_stopping": True}, "early_stopping"),
         ({"warm_start": True}, "warm_start"),
         ({"fit_intercept": True}, "fit_intercept"),
-        ({"propensity": PropensityEstimator("mf")}, "propensity"),
+        ({"propensity": PropensityEstimator(model="mf")}, "propensity"),
     ],
 )
 def test_unsupported_options_are_refused_by_name(log, options, name):

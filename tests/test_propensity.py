@@ -24,7 +24,7 @@ def error(model, theta):
 @pytest.mark.parametrize("name", MODELS)
 def test_score_is_eq_6_over_all_pairs_rescaled(sim, name):
     matrix = sparse.csr_array((sim.y, (sim.X["user"], sim.X["item"])))
-    model = PropensityEstimator(name, random_state=0).fit(matrix)
+    model = PropensityEstimator(model=name, random_state=0).fit(matrix)
     X, y = sim.X[["user", "item"]][::3], sim.y[::3]
     targets = np.zeros(matrix.shape)
     targets[X["user"], X["item"]] = 1 / y
@@ -41,7 +41,9 @@ def test_each_richer_model_wins_where_exposure_has_its_structure():
     regions = levels * np.where(np.arange(400)[:, None] % 3 == np.arange(200) % 3, 1, 0.05)
     for theta, order in (levels, ["rank_one", "item"]), (regions, ["mf", "rank_one", "item"]):
         X, y = clicks(theta)
-        errors = [error(PropensityEstimator(m, random_state=0).fit(X, y), theta) for m in order]
+        errors = [
+            error(PropensityEstimator(model=m, random_state=0).fit(X, y), theta) for m in order
+        ]
         assert errors == sorted(errors)
     grid = {"model": MODELS, "random_state": [0]}
     search = GridSearchCV(PropensityEstimator(), grid, cv=PairKFold(3, random_state=0)).fit(X, y)
@@ -50,7 +52,7 @@ def test_each_richer_model_wins_where_exposure_has_its_structure():
 
 def test_a_zero_is_no_click():
     X = [[user, item] for user in range(4) for item in "ab"]
-    model = PropensityEstimator("item").fit(X, [1, 1, 1, 0, 1, 0, 1, 0])
+    model = PropensityEstimator(model="item").fit(X, [1, 1, 1, 0, 1, 0, 1, 0])
     np.testing.assert_allclose(model.predict(X[:2]), [1, 0.25])
 
 
@@ -59,5 +61,5 @@ def test_features_sharpen_the_levels_of_rare_items():
     theta = np.tile(0.01 + 0.08 * featured, (100, 1))
     X, y = clicks(theta)
     features = pd.DataFrame({"front_page": featured.astype(bool)})
-    informed = PropensityEstimator("item").fit(X, y, item_features=features)
-    assert error(informed, theta) < error(PropensityEstimator("item").fit(X, y), theta) / 3
+    informed = PropensityEstimator(model="item").fit(X, y, item_features=features)
+    assert error(informed, theta) < error(PropensityEstimator(model="item").fit(X, y), theta) / 3

@@ -32,7 +32,9 @@ PARAMETERS = st.fixed_dictionaries(
         "solver": st.just("als"),
         "aggregate": st.sampled_from(["sum", "max", "mean"]),
         "grader": st.sampled_from([None, RatingGrader(), SaturatingGrader(), QuantileGrader()]),
-        "propensity": st.sampled_from(["item", "mf", "popularity"]).map(PropensityEstimator),
+        "propensity": st.builds(
+            PropensityEstimator, model=st.sampled_from(["item", "mf", "popularity"])
+        ),
     },
 )
 CLEAR = ("no positive value", "Pass a grader", "diverged")

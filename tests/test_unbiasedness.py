@@ -56,7 +56,7 @@ def test_eq_6_is_unbiased():
 
 def test_the_item_model_recovers_exposure_and_not_popularity():
     pairs = np.c_[np.zeros(SHAPE[1], int), np.arange(SHAPE[1])]
-    model = PropensityEstimator("item")
+    model = PropensityEstimator(model="item")
     mean = np.mean([model.fit(csr_array(y * GAMMA)).predict(pairs) for y in draws(300)], axis=0)
     np.testing.assert_allclose(mean, THETA.mean(axis=0), atol=0.025)
 

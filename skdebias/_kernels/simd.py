@@ -173,4 +173,4 @@ def _lanewise(instruction: str) -> Callable[..., Any]:
     return intrinsic(operation)
 
 
-add, sub, mul, div = (_lanewise(name) for name in ("fadd", "fsub", "fmul", "fdiv"))
+sub, mul, div = (_lanewise(name) for name in ("fsub", "fmul", "fdiv"))
