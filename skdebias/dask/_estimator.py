@@ -198,8 +198,8 @@ class DaskGradedIPSMF(BaseEstimator):
         Parameters
         ----------
         keep_history : bool, default=True
-            Gather the merged rows too, at up to 16 bytes each. Without them the model cannot leave out
-            seen items, explain, or `partial_fit`.
+            Gather the merged rows too, at up to 16 bytes each. Without them the model cannot
+            leave out seen items, explain, or `partial_fit`.
 
         Returns
         -------
