@@ -1,0 +1,134 @@
+"""What release 221042e answers and saves, for every estimator, through public names alone.
+
+``fixtures/v1/seeded`` was written by running this file under that release, and is never rewritten.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+import skdebias
+from skdebias import GradedIPSMF, GradedIPSMFCV, PropensityEstimator, baselines, preprocessing
+from skdebias.compat import ImplicitAdapter
+from skdebias.datasets import make_coclick_log, make_graded_log
+from skdebias.metrics import ranking_scorer
+
+FOLDER = Path(__file__).with_name("fixtures") / "v1" / "seeded"
+DATA = make_graded_log(80, 40, exposure=0.5, exposure_spread=0.7, random_state=0)
+LOG = DATA.X.assign(length=DATA.X["item"] % 7 + 1.0, y=np.ceil(20 * DATA.y))
+LOG.loc[::23, "y"] = 0
+TRAIN, TEST = LOG[LOG.index % 6 > 0], LOG[LOG.index % 6 == 0]
+NEW = pd.concat([TEST[:5].assign(user=500), TEST[5:12].assign(item=600), TEST[12:20]])
+ITEMS = pd.DataFrame({"appeal": DATA.relevance.mean(axis=0), "kind": list("abcd") * 10})
+USERS = pd.DataFrame(DATA.relevance[:, :3], columns=list("abc"))
+MATRIX = csr_matrix((TRAIN["y"], (TRAIN["user"], TRAIN["item"])), shape=(81, 41))
+PAGES = make_coclick_log("catalog", n_items=30, n_pages=1500, ranking_noise=1.0, random_state=0).log
+PAIRS, CLICKS, _ = preprocessing.coclick_pairs(PAGES, "first")
+
+
+def tuned(**options):
+    settings = {"unobserved_weight": 0.1, "alpha": 0.8, "max_iter": 15, "random_state": 0}
+    return GradedIPSMF(4, **settings | options)
+
+
+def unfitted_models():
+    watch = preprocessing.WatchTimeGrader()
+    return {
+        "default": GradedIPSMF(4, random_state=0),
+        "cv": GradedIPSMFCV(4, random_state=0),
+        "tuned": tuned(unobserved_power=0.5, zero_weight=0.5),
+        "eq4": tuned(ips_power=1, unobserved_weight=0, max_weight=None),
+        "als_log_loss": tuned(solver="als", loss="log", fit_intercept=True),
+        "early_stopping": tuned(early_stopping=True, propensity=PropensityEstimator(model="item")),
+        "known_propensities": tuned(propensity_col="propensity", grader=watch),
+        "mf_propensities": tuned(propensity=PropensityEstimator(2, model="mf")),
+        "features": tuned(),
+        "item_pop": baselines.ItemPop(),
+        "naive": baselines.NaiveMF(4, grader=preprocessing.SaturatingGrader(), random_state=0),
+        "rel": baselines.RelMF(4, random_state=0),
+        "expo": baselines.ExpoMF(4, random_state=0),
+        "propensity": PropensityEstimator(2, model="mf", random_state=0),
+        "adapter": ImplicitAdapter(tuned()),
+        "coclick": skdebias.CoClickEmbedding(2, max_iter=12, early_stopping=False, random_state=0),
+        "coclick_early": skdebias.CoClickEmbedding(2, early_stopping=True, random_state=0),
+        "position": skdebias.PositionBiasEstimator(),
+    }
+
+
+def fit(name, model):
+    if name == "adapter":
+        return model.fit(MATRIX, show_progress=False)
+    if name.startswith(("coclick", "position")):
+        return model.fit(PAIRS, CLICKS)
+    features = {"user_features": USERS, "item_features": ITEMS} if name == "features" else {}
+    return model.fit(TRAIN.drop(columns="y"), TRAIN["y"], **features)
+
+
+def answers(name, model):
+    """Return lists of numbers by question. The model is updated on the way."""
+    if name == "adapter":
+        results = _adapter_answers(model)
+    elif name == "position":
+        results = {"examination": list(model.examination_.values())}
+    elif name.startswith("coclick"):
+        results = {
+            "predict": model.predict(PAIRS[:20]),
+            "score": model.score(PAIRS, CLICKS),
+            "similar_items": model.similar_items([0, 1], 3)["score"],
+            "examination": list(model.examination_.values()),
+        }
+    else:
+        results = {
+            "predict": model.predict([*TEST[["user", "item"]][:12].to_numpy(), [500, 1], [1, 600]]),
+            "score": model.score(TEST, TEST["y"]),
+        }
+        if name != "propensity":
+            results |= _recommender_answers(name, model)
+    return {
+        key: np.ravel(values).astype(float).round(6).tolist() for key, values in results.items()
+    }
+
+
+def _recommender_answers(name, model):
+    debiased = ranking_scorer("dcg", debias="ips", interactions=(LOG, LOG["y"]))
+    columns = ["item", "score"]
+    results = {
+        "recommend": model.recommend([0, 1, 500], 3)[columns],
+        "filtered": model.recommend(2, 4, items=[3, 4, 5, 600], exclude=[4])[columns],
+        "fold_in": model.recommend([500, 3], 3, history=(NEW[:5], NEW["y"][:5]))[columns],
+        "similar_items": model.similar_items(0, 3)["score"],
+        "similar_users": model.similar_users(0, 3)["score"],
+        "debiased_score": debiased(model, TEST, TEST["y"]),
+        "loss_curve": getattr(model, "loss_curve_", [])[:5],
+    }
+    # Where a user's propensities hold more than their rows tell, that release's `explain` was off.
+    if hasattr(model, "explain") and name not in ("features", "mf_propensities"):
+        results["explain"] = model.explain(0, 1, 3)["contribution"]
+    if name == "features":
+        results["add_items"] = model.add_items(ITEMS[:1].set_axis([700])).predict([[0, 700]])
+    results["partial_fit"] = model.partial_fit(NEW, NEW["y"]).predict(NEW)
+    return results
+
+
+def _adapter_answers(model):
+    results = {
+        "recommend": model.recommend([0, 1], MATRIX[[0, 1]], 3),
+        "recalculated": model.recommend(0, MATRIX[5], 3, recalculate_user=True),
+        "similar_items": model.similar_items(0, 3),
+        "explain": model.explain(0, MATRIX, 1)[0],
+    }
+    model.partial_fit_users([82], MATRIX[4])
+    model.partial_fit_items([42], MATRIX.T.tocsr()[3])
+    return results | {"updated": model.item_factors[[0, 42]] @ model.user_factors[[0, 82]].T}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir()
+    lines = []
+    for name, model in unfitted_models().items():
+        skdebias.save(fit(name, model), FOLDER / f"{name}.skd")
+        lines.append(f'"{name}": {json.dumps(answers(name, model))}')
+    (FOLDER / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
