@@ -5,9 +5,9 @@ from importlib.metadata import version
 from ._coclick import CoClickEmbedding, PositionBiasEstimator
 from ._graded.cv import GradedIPSMFCV
 from ._graded.estimator import GradedIPSMF
-from ._propensity import PropensityEstimator
 from ._serving.wrappers import recommend
 from ._storage import load, save
+from ._weights.propensity import PropensityEstimator
 
 __version__ = version("skdebias")
 

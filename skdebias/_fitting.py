@@ -1,27 +1,15 @@
-"""What every `fit` shares: all-or-nothing state, a progress bar, and a seed for the kernels."""
+"""What every `fit` shares: a progress bar, a seed for the kernels, and scikit-learn's tags."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn.utils import Tags, check_random_state
 from tqdm import tqdm
 
-Estimator = TypeVar("Estimator")
-_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
-
-
-@contextmanager
-def staged(estimator: Estimator) -> Iterator[Estimator]:
-    """Yield a shallow copy to fit, whose state replaces the estimator's only if all goes well.
-
-    The copy shares its arrays with the original: assign new ones, never write into them.
-    """
-    draft = copy.copy(estimator)
-    yield draft
-    estimator.__dict__ = draft.__dict__
+OnEpoch = Callable[[float], None]
+_listener: ContextVar[OnEpoch | None] = ContextVar("listener", default=None)
 
 
 def progress(estimator: Any, n_epochs: int) -> tqdm:
@@ -31,7 +19,7 @@ def progress(estimator: Any, n_epochs: int) -> tqdm:
 
 
 @contextmanager
-def listening(listener: Callable[[float], None]) -> Iterator[None]:
+def listening(listener: OnEpoch) -> Iterator[None]:
     """Have fits in this thread pass each epoch's loss to a function."""
     token = _listener.set(listener)
     try:
@@ -40,12 +28,19 @@ def listening(listener: Callable[[float], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
-def report_epoch(bar: tqdm, loss: float) -> None:
-    """Advance a `progress` bar, and tell whoever is `listening`."""
-    bar.set_postfix(loss=f"{loss:.5g}", refresh=False)
-    bar.update()
-    if listener := _listener.get():
-        listener(loss)
+@contextmanager
+def reporting(estimator: Any) -> Iterator[OnEpoch]:
+    """Yield a function that takes each epoch's loss to a `progress` bar, and to any listener."""
+    with progress(estimator, estimator.max_iter) as bar:
+
+        def on_epoch(loss: float) -> None:
+            bar.set_postfix(loss=f"{loss:.5g}", refresh=False)
+            bar.update()
+            if listener := _listener.get():
+                listener(loss)
+
+        yield on_epoch
+        bar.total = bar.n
 
 
 def draw_seed(random_state: Any) -> int:

@@ -4,6 +4,7 @@ Kernels are serial and release the GIL, and the pool lives only as long as one c
 Numba's ``prange``, that survives ``fork`` and calls from several threads at once.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -78,24 +79,60 @@ class Workers:
 
 SERIAL = Workers(1)
 
-_blas_lock = threading.Lock()
-_blas_holders: list[Any] = []
-_blas = cache(ThreadpoolController)
+
+class _BlasLimit:
+    """BLAS's thread count is process-wide: the first holder lowers it, and the last restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self._holders: list[int] = []  # thread identifiers, once for each level of nesting
+        self._controller = cache(ThreadpoolController)
+
+    def acquire(self) -> None:
+        with self.lock:
+            if not self._holders:
+                self._limiter = self._controller().limit(limits=1, user_api="blas")
+                self._hand_over()
+            self._holders.append(threading.get_ident())
+
+    def release(self) -> None:
+        with self.lock:
+            self._holders.remove(threading.get_ident())
+            if not self._holders:
+                self._restore()
+
+    def after_fork(self) -> None:
+        """Forget the holders that did not come along into the child."""
+        inherited = self._holders
+        self._holders = [holder for holder in inherited if holder == threading.get_ident()]
+        if inherited and not self._holders:
+            self._restore()
+        self.lock.release()
+
+    def _restore(self) -> None:
+        self._limiter.restore_original_limits()
+        self._hand_over()
+
+    def _hand_over(self) -> None:
+        """Let other threads set limits: threadpoolctl ignores them until this one exits a block."""
+        with self._controller().limit(limits=None):
+            pass
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_blas_limit.lock.acquire,
+        after_in_parent=_blas_limit.lock.release,
+        after_in_child=_blas_limit.after_fork,
+    )
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread, so that it neither competes with `Workers` nor reorders sums.
-
-    The limit is process-wide, so of several overlapping callers only the last one lifts it.
-    """
-    with _blas_lock:
-        limit = _blas_holders[0] if _blas_holders else _blas().limit(limits=1, user_api="blas")
-        _blas_holders.append(limit)
+    """Keep BLAS on one thread, so that it neither competes with `Workers` nor reorders sums."""
+    _blas_limit.acquire()
     try:
         yield
     finally:
-        with _blas_lock:
-            _blas_holders.pop()
-            if not _blas_holders:
-                limit.restore_original_limits()
+        _blas_limit.release()

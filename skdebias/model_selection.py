@@ -10,8 +10,9 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from ._data.checks import check_count, check_number, refuse_rows
-from ._data.log import Log, read_log
+from ._data.events import Events
 from ._data.pairs import PairGroups, group_pairs
+from ._data.reading import read_events
 from ._data.splitting import deal_folds, held_out_pairs
 from ._data.table import Column, Table
 from ._fitting import draw_seed
@@ -192,7 +193,7 @@ def pair_train_test_split(
     """
     check_number(test_size, "test_size", 0, 0.999, closed=False)
     if sparse.issparse(X):
-        log, _ = read_log(X, y, {"user": 0, "item": 1})
+        log, _ = read_events(X, y, {"user": 0, "item": 1})
         pairs = group_pairs(log.users, log.items, log.shape)
     else:
         check_consistent_length(X, y)
@@ -211,6 +212,6 @@ def _table_pairs(X: Any, user_col: Column, item_col: Column) -> PairGroups:
     return group_pairs(users.codes, items.codes, (len(users.ids), len(items.ids)))
 
 
-def _matrix_like(matrix: Any, log: Log) -> Any:
+def _matrix_like(matrix: Any, log: Events) -> Any:
     kind = sparse.csr_array if isinstance(matrix, sparse.sparray) else sparse.csr_matrix
     return kind((log.signal.astype(matrix.dtype), (log.users, log.items)), shape=log.shape)

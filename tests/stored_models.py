@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 
 import skdebias
 from skdebias import baselines, preprocessing
-from skdebias._storage.archive import VERSION
+from skdebias._storage.schema import VERSION
 from skdebias.compat import ImplicitAdapter
 from skdebias.datasets import make_coclick_log
 from skdebias.model_selection import PairKFold

@@ -3,6 +3,8 @@
 import ast
 import importlib
 import inspect
+import re
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -12,10 +14,12 @@ import skdebias
 ROOT = Path(skdebias.__file__).parent
 # A part may import only from the parts before it.
 LAYERS = [
-    *("_kernels", "_threads", "_fitting", "_data", "preprocessing", "_serving", "_solvers"),
-    *("_propensity", "_coclick", "model_selection", "metrics", "_graded", "baselines", "datasets"),
-    *("_storage", "inspection", "compat", "dask", "__init__"),
+    *("_kernels", "_threads", "_state", "_fitting", "_algebra", "_data", "preprocessing"),
+    *("_weights", "_rankers", "_solvers", "_serving", "_coclick", "model_selection", "metrics"),
+    *("_graded", "baselines", "datasets", "_storage", "inspection", "compat", "dask", "__init__"),
 ]
+# The public members of named tuples, and of Dask's frames, that only look private.
+NOT_PRIVATE = {"_asdict", "_fields", "_replace", "_meta"}
 PUBLIC = ["", ".baselines", ".compat", ".datasets", ".inspection", ".metrics", ".model_selection"]
 PUBLIC += [".preprocessing"]
 
@@ -40,6 +44,35 @@ def test_imports_go_one_way(layer):
     assert files and used <= set(LAYERS[: LAYERS.index(layer) + 1])
     if layer == "_kernels":
         assert not {name[0] for name in names} & {"pandas", "sklearn", "scipy", "narwhals"}
+
+
+def test_solvers_know_nothing_of_serving():
+    assert LAYERS.index("_solvers") < LAYERS.index("_serving")
+    used = {
+        name[1] for file in (ROOT / "_solvers").glob("*.py") for name in imports(file) if name[1:]
+    }
+    assert "_rankers" in used and "_serving" not in used
+
+
+def test_no_object_touches_anothers_private_attributes():
+    touched = [
+        f"{file.relative_to(ROOT)}: {ast.unparse(node)}"
+        for file in ROOT.rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute)
+        and re.match("_[a-z]", node.attr)
+        and node.attr not in NOT_PRIVATE
+        and ast.unparse(node.value) not in ("self", "cls")
+    ]
+    assert touched == []
+
+
+def test_every_function_in_the_table_of_formulas_exists():
+    page = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
+    names = re.findall(r"`([\w.]+):([\w.]+)`", page)
+    assert len(names) > 10
+    for module, name in names:
+        assert callable(attrgetter(name)(importlib.import_module(f"skdebias.{module}")))
 
 
 def test_every_part_has_a_layer():

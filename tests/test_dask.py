@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV
 import skdebias
 from skdebias import CoClickEmbedding, GradedIPSMF, PropensityEstimator, preprocessing
 from skdebias._fitting import listening
+from skdebias._state import snapshot_of
 from skdebias.datasets import make_coclick_log
 from skdebias.model_selection import PairKFold
 
@@ -144,7 +145,7 @@ def test_bad_input_is_named(log):
 def test_events_with_categorical_ids_are_counted(log):
     frame = scattered(log[["user", "song"]], 2).astype({"user": "category"})
     local = DaskGradedIPSMF(4, max_iter=2).fit(frame).to_local()
-    assert local.aggregate_ == "sum" and local._history.signal.sum() == len(log)
+    assert local.aggregate_ == "sum" and snapshot_of(local).history.signal.sum() == len(log)
 
 
 @pytest.mark.parametrize("pairing", ["all", "previous"])

@@ -6,6 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from scipy.sparse import csr_matrix
+
+from skdebias.compat import ImplicitAdapter
+from skdebias.metrics import ndcg_at_k
+from skdebias.model_selection import pair_train_test_split
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,6 +43,17 @@ def test_the_migration_pages_old_code(rival):
     names = {}
     exec(setup + next(block for block in rest if block.startswith(f"from {rival}")), names)
     assert type(names["model"]).__module__.startswith(rival)
+
+
+def test_a_recommender_without_vectors_is_served_scored_and_adapted(sim):
+    names = {}
+    exec("\n".join(blocks(ROOT / "docs" / "architecture.md")), names)
+    matrix = csr_matrix((sim.y, (sim.X["user"], sim.X["item"])))
+    train, test = pair_train_test_split(matrix, random_state=0)
+    adapter = ImplicitAdapter(names["MeanGrade"]()).fit(train)
+    lists = adapter.estimator_.recommend(range(matrix.shape[0]))
+    assert adapter.recommend(4, train[4])[0].tolist() == lists.query("user == 4")["item"].tolist()
+    assert adapter.estimator_.score(test) == pytest.approx(ndcg_at_k(lists, test))
 
 
 def test_the_quick_start_shows_the_correction_helping(capsys):

@@ -18,6 +18,7 @@ from scipy import sparse
 import skdebias
 from skdebias import GradedIPSMF
 from skdebias._fitting import listening
+from skdebias._state import snapshot_of
 from skdebias.baselines import ItemPop
 from skdebias.datasets import make_graded_log
 from skdebias.metrics import evaluate, ranking_scorer
@@ -43,7 +44,7 @@ def test_repeated_pairs_merge_by_one_rule_stay_together_and_count_once():
     for options, signal_, rule in [({}, y, "sum"), ({}, [0.2, 0.4, 1], "max"), ({}, None, "sum")]:
         assert small(**options).fit(X, signal_).aggregate_ == rule
     for rule, merged in ("sum", 2), ("max", 1), ("mean", 1):
-        assert small(aggregate=rule).fit(X, y)._history.signal.tolist() == [merged, 5]
+        assert snapshot_of(small(aggregate=rule).fit(X, y)).history.signal.tolist() == [merged, 5]
     assert sorted(test.tolist() for _, test in PairKFold(2).split(X)) == [[0, 1], [2]]
     train, test = pair_train_test_split(X, test_size=0.5)
     assert test and not any(pair in train for pair in test)
@@ -162,7 +163,7 @@ def test_a_dense_matrix_is_not_read_as_pairs():
 @pytest.mark.parametrize("y", [[1, 1, 1, 1, 214, 660], [3, 40, 7, 12, 60, 2_600_000]])
 def test_wild_signals_give_sensible_grades(y):
     model = small().fit([["a", n] for n in range(6)], y)
-    grades = model._history.grades
+    grades = snapshot_of(model).history.grades
     assert is_finite(model) and grades.min() > 0.1 and grades.max() == 1
     np.testing.assert_array_equal(np.argsort(grades, kind="stable"), np.argsort(y, kind="stable"))
 

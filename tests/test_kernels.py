@@ -1,39 +1,41 @@
 """Each kernel against its plain NumPy twin."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
 
+from skdebias._algebra import balancing
 from skdebias._data.pairs import sums_by
 from skdebias._kernels import sgd
 from skdebias._kernels.simd import padded, padded_zeros, width_hint
-from skdebias._solvers.basis import balancing
-from skdebias._solvers.grid import Grid
+from skdebias._solvers.grid import BlockGrid
 from skdebias._solvers.objective import Objective
-from skdebias._solvers.rows import NO_CENTERS, FixedSide, Rows
+from skdebias._solvers.rows import NO_CENTERS, FixedSide, SparseRows
 from skdebias._threads import Workers
 from skdebias.preprocessing._percentiles import Percentiles
 
 
 def random_entries(rng, n, shape):
     users, items = (rng.integers(size, size=n, dtype="i4") for size in shape)
-    weights = rng.uniform(0.2, 3, n) * rng.choice([1, 1, 1, -1], n)
-    return users, items, weights.astype("f4"), rng.random(n, dtype="f4")
+    weights, held = rng.uniform(0.2, 3, n), rng.random(n) < 0.25
+    return users, items, weights.astype("f4"), rng.random(n, dtype="f4"), held
 
 
 def numpy_descend(entries, factors, centers, rates, profile, log_loss, hold_out):
     (P, Q), (scale, decay, pull), loss = factors, profile, 0
     for first in range(0, len(entries[0]), sgd.BATCH):
-        u, i, w, t = (array[first : first + sgd.BATCH] for array in entries)
+        u, i, w, t, held = (array[first : first + sgd.BATCH] for array in entries)
         s, unclicked = np.sum(P[u] * Q[i], axis=1), rates[1][i, 2]
         fitted = expit(4 * s - 2) if log_loss else s
         entropy = -(t * np.log(fitted) + (1 - t) * np.log(1 - fitted)) / 2 if log_loss else 0
-        loss += np.sum(abs(w) * (entropy if log_loss else (t - s) ** 2) - unclicked * s**2)
+        loss += np.sum(w * (entropy if log_loss else (t - s) ** 2) - unclicked * s**2)
         reach = rates[0][u, 0] * (Q[i] ** 2 @ scale) + rates[1][i, 0] * (P[u] ** 2 @ scale)
-        forces = np.where(hold_out & (w < 0), 0, abs(w) * (t - fitted) + unclicked * s)
-        for a, b, force, damping in zip(u, i, forces, 1 / (1 + abs(w) * reach), strict=True):
+        forces = np.where(hold_out & held, 0, w * (t - fitted) + unclicked * s)
+        for a, b, force, damping in zip(u, i, forces, 1 / (1 + w * reach), strict=True):
             p, q = P[a].copy(), Q[b].copy()
             (step, share, _), (item_step, item_share, _) = (
                 damping * rates[0][a],
@@ -67,19 +69,20 @@ def test_descend(width, log_loss, extras):
 
 def test_accumulate():
     rng = np.random.default_rng(0)
-    rows, columns, weights, targets = entries = random_entries(rng, 300, (9, 7))
+    rows, columns, weights, targets, held = entries = random_entries(rng, 300, (9, 7))
     source, out = padded(rng.normal(size=(7, 32))), padded_zeros(9, 32)
     sgd.accumulate(entries, 0, 300, source, out, width_hint(out))
-    matrix = sparse.coo_array((weights.clip(0) * targets, (rows, columns)), (9, 7))
+    matrix = sparse.coo_array((~held * weights * targets, (rows, columns)), (9, 7))
     np.testing.assert_allclose(out, matrix @ source, atol=1e-4)
 
 
 def test_grid_holds_each_entry_once_and_a_diagonal_shares_no_row():
     rng, shape = np.random.default_rng(0), (900, 400)
-    users, items, weights, targets = random_entries(rng, 30_000, shape)
+    users, items, weights, targets, held = random_entries(rng, 30_000, shape)
     users.sort()
-    grid = Grid(Objective.of(users, items, weights, targets, shape), 1, Workers(1))
-    before, after = np.c_[users, items, weights, targets], np.column_stack(grid.entries)
+    objective = Objective.of(users, items, weights, targets, shape)
+    grid = BlockGrid(replace(objective, held=np.flatnonzero(held)), 1, Workers(1))
+    before, after = np.c_[users, items, weights, targets, held], np.column_stack(grid.entries)
     np.testing.assert_array_equal(before[np.lexsort(before.T)], after[np.lexsort(after.T)])
     assert grid.side > 1 and (np.diff(grid.entries[0][:200]) < 0).any()
     for diagonal in range(grid.side):
@@ -97,7 +100,7 @@ def test_solve_rows(k):
     weights, targets = rng.uniform(0.1, 2, (2, pattern.nnz)).astype("f4")
     Q, centers = rng.normal(0, 0.4, (40, k)).astype("f4"), rng.normal(size=(12, k)).astype("f4")
     c, mass, a, ridge = *(rng.uniform(0.5, 2, n).astype("f4") for n in (40, 12)), 0.3, 0.7
-    rows = Rows(pattern.indptr.astype("i8"), pattern.indices.astype("i4"), weights, targets)
+    rows = SparseRows(pattern.indptr.astype("i8"), pattern.indices.astype("i4"), weights, targets)
     solved = FixedSide(Q, c, Q.T * c @ Q, a, ridge).solve(rows, mass, centers=centers)
     for row in range(12):
         own = slice(*pattern.indptr[row : row + 2])

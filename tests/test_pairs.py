@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from skdebias._data.pairs import group_pairs
+from skdebias._data.reading import read_events
 from skdebias._threads import Workers
 
 
@@ -23,3 +24,14 @@ def test_grouping_equals_numpy(n, shape):
     for rule in ("sum", "max", "mean"):
         expected = pd.Series(values).groupby(inverse).agg(rule)
         np.testing.assert_allclose(groups.reduce(values, rule), expected)
+
+
+def test_events_keep_their_time_type_and_position_until_they_are_merged():
+    when = pd.to_datetime(["2024-05-03", "2024-05-01", "2024-05-02"])
+    X = pd.DataFrame({"u": 1, "i": [7, 7, 8], "when": when, "type": list("abc"), "at": [1, 4, 2]})
+    roles = {"user": "u", "item": "i", "time": "when", "event": "type", "position": "at"}
+    events, _ = read_events(X, None, roles)
+    for role in "time", "event", "position":
+        np.testing.assert_array_equal(events.extras[role], X[roles[role]])
+    log = events.merged("sum")
+    assert log.signal.tolist() == [2, 1] and log.extras["position"].tolist() == [2.5, 2]

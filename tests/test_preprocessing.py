@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.stats import spearmanr
 
 from skdebias import GradedIPSMF
+from skdebias._state import snapshot_of
 from skdebias.datasets import make_graded_log
 from skdebias.preprocessing import (
     QuantileGrader,
@@ -60,7 +61,7 @@ def test_watch_time_grader_removes_the_effect_of_length_inside_fit(length_col):
     )
     grader = WatchTimeGrader(length_col=length_col)
     model = GradedIPSMF(8, grader=grader, random_state=0).fit(data.X, data.y)
-    grades, lengths = model._history.grades, data.X["length"]
+    grades, lengths = snapshot_of(model).history.grades, data.X["length"]
     assert spearmanr(data.y, lengths)[0] > 0.6 and abs(spearmanr(grades, lengths)[0]) < 0.03
     assert spearmanr(grades, data.relevance[data.X["user"], data.X["item"]])[0] > 0.85
     assert not hasattr(grader, "bin_edges_")
@@ -86,7 +87,7 @@ def test_users_can_write_their_own_grader():
     X = pd.DataFrame({"u": list("aab"), "i": [1, 1, 2], "device": ["tv", "tv", "phone"], "x": 0})
     model = GradedIPSMF(2, grader=ByDevice()).fit(X, [2, 4, 5])
     assert (model.aggregate_, model.grader_.columns) == ("mean", ["user", "item", "device"])
-    np.testing.assert_allclose(model._history.grades, [0.03, 0.5])
+    np.testing.assert_allclose(snapshot_of(model).history.grades, [0.03, 0.5])
     with pytest.raises(ValueError, match=r"ByDevice.grade.*outside"):
         model.fit(X, [2, 4, 50])
 

@@ -1,5 +1,6 @@
 """Programs and files from release 221042e keep their results."""
 
+import inspect
 import io
 import json
 
@@ -37,3 +38,27 @@ def test_a_released_file_can_be_cloned_and_refitted(name):
     model = skdebias.load(FOLDER / f"{name}.skd")
     assert_released_answers(name, fit(name, clone(model)))
     assert_released_answers(name, fit(name, model))
+
+
+@pytest.mark.parametrize("name", ["tuned", "item_pop", "coclick", "adapter"])
+def test_a_released_file_survives_a_new_parameter(name, monkeypatch):
+    kind = type(unfitted_models()[name])
+    released = kind.__init__
+
+    def with_novelty(self, *args, novelty=0.5, **options):
+        released(self, *args, **options)
+        self.novelty = novelty
+
+    signature = inspect.signature(released)
+    novelty = inspect.signature(with_novelty).parameters["novelty"]
+    with_novelty.__signature__ = signature.replace(
+        parameters=[*signature.parameters.values(), novelty]
+    )
+    monkeypatch.setattr(kind, "__init__", with_novelty)
+
+    model = skdebias.load(FOLDER / f"{name}.skd")
+    assert "novelty=0.7" in repr(model.set_params(novelty=0.7))
+    skdebias.save(model, file := io.BytesIO())
+    assert skdebias.load(file).novelty == 0.7
+    assert_released_answers(name, skdebias.load(file))
+    assert_released_answers(name, fit(name, clone(model)))

@@ -1,8 +1,10 @@
 import copy
+import dataclasses
 import io
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,10 +13,11 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
-from stored_models import FIXTURES, answers, fitted_models
+from stored_models import FIXTURES, LOG, answers, fitted_models
 
 import skdebias
 from skdebias import GradedIPSMF
+from skdebias._storage import schema
 
 pytestmark = pytest.mark.filterwarnings("ignore:The log cannot identify")
 
@@ -58,13 +61,33 @@ def test_files_of_every_format_version_still_answer_the_same(file):
     assert answers(skdebias.load(file)) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("kind", schema.VALUES)
+def test_the_schema_lists_every_field(kind):
+    fields = [field.name for field in dataclasses.fields(schema.class_of(kind))]
+    assert fields == schema.VALUES[kind][1].split()
+
+
+def test_attributes_that_others_added_come_back(models):
+    model = copy.copy(models["coclick"]).set_output(transform="pandas")
+    model.note = "trained on May"
+    skdebias.save(model, file := io.BytesIO())
+    loaded = skdebias.load(file)
+    assert loaded.note == model.note and list(loaded.transform(LOG[["item"]]).columns)
+
+
+def test_attributes_that_others_added_to_a_version_1_model_come_back(tmp_path):
+    file = shutil.copy(FIXTURES / "v1" / "naive.skd", tmp_path)
+    rewritten(file, lambda manifest: manifest["model"]["state"].update(note="trained on May"))
+    assert skdebias.load(file).note == "trained on May"
+
+
 def test_awkward_ids_and_unfitted_models_come_back_whole():
     ids = ["a\0", "a", "\n", '"', "NaN"]
-    for model in GradedIPSMF(2).fit(list(zip(ids, ids, strict=True))), GradedIPSMF(3, tol=None):
+    for model in GradedIPSMF(3, tol=None), GradedIPSMF(2).fit(list(zip(ids, ids, strict=True))):
         skdebias.save(model, file := io.BytesIO())
         loaded = skdebias.load(file)
         assert loaded.get_params() == model.get_params()
-        assert list(getattr(loaded, "user_ids_", sorted(ids))) == sorted(ids)
+    assert loaded.user_ids_.tolist() == loaded.item_ids_.tolist() == sorted(ids)
 
 
 def rewritten(path, change):

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from skdebias._serving.neighbors import by_cosine, by_distance, skip_self
-from skdebias._serving.ranking import Skip, pair_scores, tie_keys, top_k
-from skdebias._threads import Workers
+from skdebias._algebra import pair_scores
+from skdebias._rankers.neighbors import by_cosine, by_distance
+from skdebias._rankers.protocol import Ranked, Rules, Skip, tie_keys
+from skdebias._rankers.topk import top_dot_products
+from skdebias._threads import SERIAL, Workers
 
 
 def numpy_top_k(scores, k, keys=None):
@@ -23,10 +25,10 @@ def test_top_k_equals_numpy_with_filters_and_ties(seed):
     seeds = np.arange(1, n + 1) if seed % 2 else None
     k = rng.integers(1, 30)
     skip = Skip.of_rows(seen.indptr, seen.indices, np.arange(n))
+    rules = Rules(allowed, skip, seeds)
     with Workers(2) as workers:
-        found, _ = top_k(
-            queries, vectors, k, allowed=allowed, skip=skip, tie_seeds=seeds, workers=workers
-        )
+        found, _ = top_dot_products(queries, vectors, k, rules, workers)
+    np.testing.assert_array_equal(Ranked.of_scores(queries @ vectors.T, k, rules).found, found)
     eligible = np.isin(np.arange(m), allowed) & ~seen.toarray()
     scores = np.where(eligible, queries @ vectors.T, -np.inf)
     keys = None
@@ -57,6 +59,6 @@ def test_neighbours_equal_numpy(n_queries):
     distances = ((vectors[rows, None] - vectors) ** 2).sum(axis=2)
     for search, scores in [(by_cosine, unit[rows] @ unit.T), (by_distance, -distances)]:
         scores[rows, rows] = -np.inf
-        found, values = search(vectors[rows], vectors, 5, skip=skip_self(rows))
+        found, values = search(vectors[rows], vectors, 5, Rules(skip=Skip.themselves(rows)), SERIAL)
         np.testing.assert_array_equal(found, numpy_top_k(scores, 5))
         np.testing.assert_allclose(values, np.take_along_axis(scores, found, 1), rtol=1e-4)

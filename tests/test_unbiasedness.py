@@ -6,8 +6,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from skdebias import GradedIPSMF, PropensityEstimator
-from skdebias._graded.weights import inverse_propensity
-from skdebias._propensity import inverse_grades
+from skdebias._state import snapshot_of
+from skdebias._weights.exposure import inverse_grades
+from skdebias._weights.weighting import inverse_propensity
 from skdebias.baselines import ItemPop
 from skdebias.metrics import ranking_scorer
 
@@ -42,7 +43,9 @@ def test_the_models_weights_are_those_of_eq_4_up_to_scale():
     users, items = np.nonzero(draws(1)[0])
     model = GradedIPSMF(2, ips_power=1, max_weight=None, propensity_col=2, max_iter=1)
     model.fit(np.c_[users, items, THETA[users, items]], GAMMA[users, items])
-    weights, _ = model._weigh(model._history.log(), model._history.grades)
+    fitted = snapshot_of(model)
+    log, grades = fitted.history.log(), fitted.history.grades
+    weights, _ = fitted.model.weigher.entries(log, grades, np.arange(log.shape[0]))
     expected = 1 / (THETA * GAMMA)[users, items]
     np.testing.assert_allclose(weights, expected / expected.mean(), rtol=1e-5)
 

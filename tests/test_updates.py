@@ -10,6 +10,7 @@ import pytest
 
 import skdebias
 from skdebias import GradedIPSMF
+from skdebias._state import snapshot_of
 from skdebias.metrics import ndcg_at_k
 
 
@@ -37,7 +38,7 @@ def test_repeated_events_are_accepted_by_a_model_that_saw_none(plays):
     model = GradedIPSMF(4, max_iter=3).fit(plays[0])
     events = [["new", "i1"], ["new", "i1"], ["new", "i2"]]
     assert len(model.recommend("new", history=(events, None))) == 10
-    assert model.partial_fit(events)._history.signal[-2:].tolist() == [2, 1]
+    assert snapshot_of(model.partial_fit(events)).history.signal[-2:].tolist() == [2, 1]
 
 
 def test_partial_fit_grows_and_leaves_other_users_alone(model, plays):
@@ -98,6 +99,23 @@ def test_explanations_add_up_to_the_score(plays, loss):
     assert parts["contribution"].sum() == pytest.approx(np.sum(np.prod(vectors, axis=0)), rel=5e-3)
     assert set(parts["item"]) == set(plays[0].query("user == 'u7'")["song"])
     assert parts["contribution"].is_monotonic_decreasing and len(model.explain("u7", item, 2)) == 2
+
+
+@pytest.mark.parametrize("exposure", ["mf", "features"])
+def test_explanations_and_fold_in_use_the_weights_of_the_fit(exposure):
+    rng = np.random.default_rng(0)
+    own_half = np.arange(200)[:, None] % 2 == np.arange(60) % 2
+    X = np.argwhere(rng.random(own_half.shape) < np.where(own_half, 0.6, 0.04))
+    y = rng.uniform(0.2, 1, len(X))
+    model = GradedIPSMF(8, ips_power=1, alpha=1, unobserved_weight=0.1, random_state=0)
+    if exposure == "mf":
+        model.set_params(propensity=skdebias.PropensityEstimator(2, model="mf")).fit(X, y)
+        total = model.explain(7, 3, k=999)["contribution"].sum()
+        assert total == pytest.approx(model.user_factors_[7] @ model.item_factors_[3], rel=5e-3)
+    else:
+        model.fit(X, y, user_features=pd.DataFrame({"half": np.arange(200) % 2}))
+    again = model.recommend(7, history=(X[X[:, 0] == 7], y[X[:, 0] == 7]))
+    np.testing.assert_allclose(again["score"], model.recommend(7)["score"], atol=1e-4)
 
 
 def test_eight_threads_get_the_single_threaded_answers(model, tmp_path):

@@ -12,7 +12,7 @@ from .._data.table import Table
 from .._threads import Workers
 from .calibration import Probe
 from .position import PositionBiasEstimator, estimate_curves
-from .rows import Rows, look_up, read_examination, read_propensities
+from .rows import CoClicks, look_up, read_examination, read_propensities
 
 _MAX_CURVE_ROWS = 1_500_000
 
@@ -21,42 +21,46 @@ _MAX_CURVE_ROWS = 1_500_000
 class Bias:
     """The examination of each row, which unless it was logged comes from a `curve` by position.
 
-    With `free_level` it is known only up to a factor. `log_tilt` leads from the curve to the click
-    rate by position, if training may move that way.
+    With `free_level` it is known only up to a factor. `log_rank_effect` leads from the curve to
+    the click rate by position, if training may move that way.
     """
 
     per_row: np.ndarray
     position: Coded | None
     curve: np.ndarray | None = None
     free_level: bool = False
-    log_tilt: np.ndarray | None = None
+    log_rank_effect: np.ndarray | None = None
 
-    def probe(self, rows: Rows, which: np.ndarray, weights: np.ndarray | None) -> Probe:
+    def probe(self, rows: CoClicks, which: np.ndarray, weights: np.ndarray | None) -> Probe:
         """Prepare some rows for measuring vectors on."""
         distinct = rows.anchors[which] != rows.items[which]
-        which, tilt = which[distinct] if rows.clicks[which[distinct]].any() else which, None
-        if self.log_tilt is not None and self.position is not None:
-            tilt = self.log_tilt[self.position.codes[which]]
+        which, rank_effect = which[distinct] if rows.clicks[which[distinct]].any() else which, None
+        if self.log_rank_effect is not None and self.position is not None:
+            rank_effect = self.log_rank_effect[self.position.codes[which]]
         ends = np.column_stack([rows.anchors[which], rows.items[which]])
         weight = 1.0 if weights is None else weights[which]
         sums = weight * rows.impressions(which), weight * rows.clicks[which]
-        return Probe.of(ends, *sums, self.per_row[which], tilt)
+        return Probe.of(ends, *sums, self.per_row[which], rank_effect)
 
     def settled(self, level: float, blend: float, workers: Workers) -> "Bias":
         """Fix what training was free to choose."""
         if not self.free_level or self.curve is None or self.position is None:
             return self
-        curve = self.curve if self.log_tilt is None else self.curve * np.exp(blend * self.log_tilt)
+        curve = (
+            self.curve
+            if self.log_rank_effect is None
+            else self.curve * np.exp(blend * self.log_rank_effect)
+        )
         curve = np.minimum(level * curve, 1)
         return Bias(look_up(curve, self.position.codes, workers), self.position, curve)
 
-    def click_rate(self, rows: Rows, which: Any = slice(None)) -> float:
+    def click_rate(self, rows: CoClicks, which: Any = slice(None)) -> float:
         """Return these rows' clicks per examined impression."""
         examination = self.per_row[which]
         examined = examination.sum() if rows.counts is None else examination @ rows.counts[which]
         return float(rows.clicks[which].sum() / examined)
 
-    def by_position(self, rows: Rows, given: Any) -> dict[Any, float]:
+    def by_position(self, rows: CoClicks, given: Any) -> dict[Any, float]:
         """Return the examination by position: a `given` mapping whole, a logged one averaged."""
         if hasattr(given, "items"):
             labels, values = zip(*given.items(), strict=True)
@@ -77,7 +81,7 @@ def read_bias(
     X: Any,
     table: Table,
     at: dict[str, int],
-    rows: Rows,
+    rows: CoClicks,
     seed: int,
     workers: Workers,
 ) -> Bias:
@@ -105,14 +109,14 @@ def read_bias(
             stacklevel=3,
         )
         return Bias(np.ones(len(rows)), None)
-    tilt = None
+    rank_effect = None
     if auto:
         which = rows.sample(_MAX_CURVE_ROWS, seed, workers)
         ends = rows.anchors[which], rows.items[which]
         # The embedding gives a-b and b-a one relevance, so its curve must too.
         keys = np.minimum(*ends), np.maximum(*ends)
         curve, click_rate = estimate_curves(rows, position, which, keys, workers)
-        tilt = np.log(click_rate / curve)
+        rank_effect = np.log(click_rate / curve)
     elif hasattr(examination, "items"):
         curve = read_examination(examination, position.ids)
     else:
@@ -124,7 +128,7 @@ def read_bias(
         curve = examination_at(estimator.fit(X, rows.clicks).examination_, position.ids)
         curve /= curve.max()
     free_level = not hasattr(examination, "items")
-    return Bias(look_up(curve, position.codes, workers), position, curve, free_level, tilt)
+    return Bias(look_up(curve, position.codes, workers), position, curve, free_level, rank_effect)
 
 
 def examination_at(examination: dict[Any, float], positions: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Fit the few numbers that a whole embedding shares: examination level, scale and blend.
 
-A click has probability ``level · examination · tilt**blend / (1 + scale · d²)``, where the tilt
-turns the examination curve into the click rate by position. The model that ignores the
-embedding, scale 0 and blend 1, is thus one of the candidates.
+A click has probability ``level · examination · rank_effect**blend / (1 + scale · d²)``. The rank
+effect is the click rate by position over the examination: rankers put better items first. The
+model that ignores the embedding, scale 0 and blend 1, is thus one of the candidates.
 """
 
 from dataclasses import dataclass
@@ -13,11 +13,14 @@ from scipy.optimize import brentq, minimize
 
 from .._kernels import coclick
 from .._kernels.coclick import MIN_GAP
+from .formulas import log_likelihood, relevance_at
 
 _OCTAVES = (-16, 16)
 _BINS_PER_OCTAVE = 6
 _N_BINS = (_OCTAVES[1] - _OCTAVES[0]) * _BINS_PER_OCTAVE + 1
+_KINDS_PER_E_FOLD, _KEY_STRIDE = 32, 4096
 _MAX_LOG_SCALE = 7.0
+_MIN_LOG_LEVEL = -30.0
 _BLEND_COST = 0.001
 """A full blend must lower the loss by this share, since it brings position bias back."""
 
@@ -33,14 +36,14 @@ class Calibration(NamedTuple):
 
 @dataclass(frozen=True)
 class Probe:
-    """Pairs to measure vectors on; pair p is examined and tilted like ``kinds[p]``."""
+    """Pairs to measure vectors on; pair p has the examination and rank effect of ``kinds[p]``."""
 
     ends: np.ndarray
     impressions: np.ndarray
     clicks: np.ndarray
     kinds: np.ndarray
     examination: np.ndarray
-    log_tilt: np.ndarray
+    log_rank_effect: np.ndarray
 
     @classmethod
     def of(
@@ -49,15 +52,18 @@ class Probe:
         impressions: np.ndarray,
         clicks: np.ndarray,
         examination: np.ndarray,
-        log_tilt: np.ndarray | None = None,
+        log_rank_effect: np.ndarray | None = None,
     ) -> "Probe":
-        """Sort pairs into kinds whose examination and tilt agree to a few percent."""
-        log_tilt = np.zeros(len(ends)) if log_tilt is None else log_tilt
-        keys = np.round(32 * np.log(examination)) * 4096 + np.round(32 * log_tilt)
+        """Sort pairs into kinds whose examination and rank effect agree to a few percent."""
+        log_rank_effect = np.zeros(len(ends)) if log_rank_effect is None else log_rank_effect
+        keys = np.round(_KINDS_PER_E_FOLD * np.log(examination)) * _KEY_STRIDE
+        keys += np.round(_KINDS_PER_E_FOLD * log_rank_effect)
         kinds = np.unique(keys, return_inverse=True)[1]
         impressions, clicks = impressions.astype(np.float64), clicks.astype(np.float64)
         sizes = np.bincount(kinds, impressions)
-        means = (np.bincount(kinds, impressions * v) / sizes for v in (examination, log_tilt))
+        means = (
+            np.bincount(kinds, impressions * v) / sizes for v in (examination, log_rank_effect)
+        )
         return cls(ends, impressions, clicks, kinds, *means)
 
     def measure(self, vectors: np.ndarray) -> "Cells":
@@ -72,38 +78,43 @@ class Probe:
             np.bincount(cell, self.clicks)[used],
             np.bincount(cell, self.impressions * squares)[used] / impressions[used],
             self.examination[used // _N_BINS],
-            self.log_tilt[used // _N_BINS],
+            self.log_rank_effect[used // _N_BINS],
         )
 
 
 class Cells(NamedTuple):
-    """Impressions and clicks at each mean squared distance, examination and tilt."""
+    """Impressions and clicks at each mean squared distance, examination and rank effect."""
 
     impressions: np.ndarray
     clicks: np.ndarray
     squares: np.ndarray
     examination: np.ndarray
-    log_tilt: np.ndarray
+    log_rank_effect: np.ndarray
 
     def loss(self, level: float, scale: float = 1.0, blend: float = 0.0) -> float:
         """Return the total negative log-likelihood."""
         return self._loss_and_gradient(np.array([np.log(level), np.log(scale), blend]))[0]
 
     def calibrate(
-        self, level: float, *, free_level: bool, free_blend: bool = False, pressure: float = 0.0
+        self,
+        level: float,
+        *,
+        free_level: bool,
+        free_blend: bool = False,
+        level_penalty: float = 0.0,
     ) -> Calibration:
         """Find the best scale and, where they are free, the best level (at most 1) and blend.
 
-        The loss is charged `pressure` per click for each e-fold rise of the level.
+        The loss is charged `level_penalty` per click for each e-fold rise of the level.
         """
         start = np.array([np.log(level), 0.0, 0.0])
         bounds = [
-            (-30.0, 0.0) if free_level else (start[0], start[0]),
+            (_MIN_LOG_LEVEL, 0.0) if free_level else (start[0], start[0]),
             (-_MAX_LOG_SCALE, _MAX_LOG_SCALE),
             (0.0, float(free_blend)),
         ]
         unit = self.loss(level)
-        costs = np.array([pressure * self.clicks.sum() / unit, 0.0, _BLEND_COST])
+        costs = np.array([level_penalty * self.clicks.sum() / unit, 0.0, _BLEND_COST])
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             loss, gradient = self._loss_and_gradient(point)
@@ -117,7 +128,7 @@ class Cells(NamedTuple):
     def relevance(self, scale: float) -> float:
         """Return the mean of ``1 / (1 + scale · d²)`` over examined impressions."""
         weights = self.impressions * self.examination
-        return float(weights @ (1 / (1 + scale * self.squares)) / weights.sum())
+        return float(weights @ relevance_at(scale * self.squares) / weights.sum())
 
     def scale_for(self, relevance: float) -> float:
         """Return the scale that gives this mean relevance, or comes closest to it."""
@@ -126,10 +137,12 @@ class Cells(NamedTuple):
         return brentq(lambda scale: self.relevance(scale) - target, *scales, rtol=1e-6)
 
     def _loss_and_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        near = 1 / (1 + np.exp(point[1]) * self.squares)
-        seen = self.examination * np.exp(point[0] + point[2] * self.log_tilt)
+        near = relevance_at(np.exp(point[1]) * self.squares)
+        seen = self.examination * np.exp(point[0] + point[2] * self.log_rank_effect)
         chance = np.minimum(seen, 1 - MIN_GAP) * near
         misses = self.impressions - self.clicks
-        loss = -(self.clicks @ np.log(chance) + misses @ np.log1p(-chance))
+        loss = -log_likelihood(chance, self.clicks, self.impressions).sum()
         excess = misses * chance / (1 - chance) - self.clicks
-        return float(loss), np.array([excess.sum(), excess @ (near - 1), excess @ self.log_tilt])
+        return float(loss), np.array(
+            [excess.sum(), excess @ (near - 1), excess @ self.log_rank_effect]
+        )

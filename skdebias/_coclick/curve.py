@@ -1,6 +1,6 @@
 """Estimate examination by position from rows that are alike but for their position.
 
-Rows of one stratum (a pair, say) share a relevance, so clicks ~ impressions × examination ×
+CoClicks of one stratum (a pair, say) share a relevance, so clicks ~ impressions × examination ×
 relevance. Given a stratum's clicks, the positions they fall on no longer depend on its relevance.
 That conditional likelihood is maximised under a Gaussian prior on the log examination, whose
 variances are chosen by marginal likelihood, so that it smooths only as far as the data allow.

@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data.checks import check_choice, check_count, check_memory, check_number
 from .._data.table import Column, Table, read_signal
-from .._fitting import draw_seed, progress, staged
-from .._serving.neighbors import by_distance, known_rows, skip_self
-from .._threads import Workers, serial_blas
+from .._fitting import draw_seed, progress
+from .._serving.lists import neighbors
+from .._state import publish, snapshot_of, writing
+from .._threads import Workers
 from .bias import Bias, examination_at, read_bias
-from .pooling import MAX_PROBED_ROWS, Grid, hold_out, pool, presentation_weights
+from .formulas import log_likelihood
+from .pooling import MAX_PROBED_ROWS, PairBlocks, hold_out, pool, presentation_weights
 from .position import coclick_tags
-from .rows import Rows, find_columns, read_clicks, read_propensities, read_rows
-from .training import AMPLE_CLICKS, Descent, Plan, Trained, count_parameters
+from .rows import CoClicks, find_columns, read_clicks, read_propensities, read_rows
+from .snapshots import EmbeddingSnapshot
+from .training import AMPLE_CLICKS, Descent, Settings, Trained, count_parameters
 
 _ROLES = ["anchor", "item", "position", "session", "count", "examination", "presentation"]
 _TINY = 1e-6
@@ -177,7 +179,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             The fitted estimator.
         """
         self._check_parameters()
-        with staged(self) as draft, Workers(self.n_jobs) as workers, serial_blas():
+        with writing(self) as workers:
             table, seed = Table(X), draw_seed(self.random_state)
             layout = find_columns(table, self, _ROLES)
             at = layout.positions
@@ -199,13 +201,16 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             result = self._train(rows, bias, weights, held, self.loss, seed, workers)
             bias = bias.settled(result.level, result.blend, workers)
 
-            layout.describe(draft)
-            draft._layout, draft._item_map = layout, rows.item_map
-            draft._base_rate = min(bias.click_rate(rows), 1.0)
-            draft._corrects = bias.position is not None and self.examination is not None
-            draft.item_ids_, draft.embedding_ = rows.item_map.ids, result.vectors
-            draft.examination_ = bias.by_position(rows, self.examination)
-            draft.loss_curve_, draft.n_iter_ = result.losses, len(result.losses)
+            snapshot = EmbeddingSnapshot(
+                layout,
+                rows.item_map,
+                result.vectors,
+                base_rate=min(bias.click_rate(rows), 1.0),
+                examination=bias.by_position(rows, self.examination),
+                corrects=bias.position is not None and self.examination is not None,
+                losses=result.losses,
+            )
+            publish(self, snapshot)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -222,8 +227,9 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             In (0, 1], and free of position. A pair with an unknown id gets the base rate: the
             training log's clicks per examined impression.
         """
-        check_is_fitted(self)
-        return self._relevance(Table(X))
+        fitted, table = snapshot_of(self), Table(X)
+        columns = fitted.layout.find(table, ["anchor", "item"], type(self).__name__)
+        return fitted.relevance(table, *columns)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood per impression of the clicks, as they were logged.
@@ -234,7 +240,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         Parameters
         ----------
         X : dataframe or array of shape (n_rows, n_columns)
-            Rows like those given to `fit`.
+            CoClicks like those given to `fit`.
         y : array-like of shape (n_rows,)
             The clicks.
         sample_weight : array-like of shape (n_rows,) or None, default=None
@@ -245,26 +251,25 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         score : float
             The negative of the log loss, so that higher is better.
         """
-        check_is_fitted(self)
-        table, owner = Table(X), type(self).__name__
+        fitted, table, owner = snapshot_of(self), Table(X), type(self).__name__
         roles = ["anchor", "item"]
-        if "examination" in self._layout.positions:
+        if "examination" in fitted.layout.positions:
             roles.append("examination")
-        elif self._corrects:
+        elif fitted.corrects:
             roles.append("position")
-        if "count" in self._layout.positions:
+        if "count" in fitted.layout.positions:
             roles.append("count")
-        at = dict(zip(roles, self._layout.find(table, roles, owner), strict=True))
+        at = dict(zip(roles, fitted.layout.find(table, roles, owner), strict=True))
         clicks, counts = read_clicks(table, at.get("count"), y, owner)
-        chance = self._relevance(table, [at["anchor"], at["item"]])
+        chance = fitted.relevance(table, at["anchor"], at["item"])
         if "examination" in at:
             chance *= read_propensities(table, at["examination"])
         elif "position" in at:
             position = table.ids(at["position"])
-            chance *= examination_at(self.examination_, position.ids)[position.codes]
+            chance *= examination_at(fitted.examination, position.ids)[position.codes]
         chance = chance.clip(_TINY**2, 1 - _TINY)
         shown = np.ones(len(table)) if counts is None else counts
-        fit = (clicks * np.log(chance) + (shown - clicks) * np.log1p(-chance)) / shown
+        fit = log_likelihood(chance, clicks, shown) / shown
         if sample_weight is not None:
             shown = shown * read_signal(sample_weight, len(table), "sample_weight")
         return float(np.average(fit, weights=shown))
@@ -275,20 +280,19 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         Parameters
         ----------
         X : dataframe or array of shape (n_rows, n_columns)
-            Rows like those given to `fit`; of a frame, only the item column is needed.
+            CoClicks like those given to `fit`; of a frame, only the item column is needed.
 
         Returns
         -------
         vectors : ndarray of shape (n_rows, n_components)
             An unknown item gets zeros, the centre of the embedding.
         """
-        check_is_fitted(self)
-        table = Table(X)
-        (column,) = self._layout.find(table, ["item"], type(self).__name__)
+        fitted, table = snapshot_of(self), Table(X)
+        (column,) = fitted.layout.find(table, ["item"], type(self).__name__)
         if table.names is None:  # a frame may lack anchors, but an array is checked whole
-            table.ids(self._layout.positions["anchor"])
-        rows = self._locate(table, column)
-        vectors = self.embedding_[rows]
+            table.ids(fitted.layout.positions["anchor"])
+        rows = fitted.locate(table, column)
+        vectors = fitted.vectors[rows]
         vectors[rows < 0] = 0
         return vectors
 
@@ -308,17 +312,9 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             The columns ``item``, ``neighbor``, ``rank`` (from 1) and ``score``, which is what
             `predict` gives the pair.
         """
-        check_is_fitted(self)
-        rows, vectors = known_rows(items, self._item_map, "item"), self.embedding_
+        fitted = snapshot_of(self)
         with Workers(self.n_jobs) as workers:
-            ranked = by_distance(vectors[rows], vectors, k, skip=skip_self(rows), workers=workers)
-        # Norms and dot products cancel badly for close vectors, so the winners are scored again.
-        found = ranked.found
-        scores = _closeness(vectors, rows.repeat(found.shape[1]), found.ravel())
-        scores = np.where(found >= 0, scores.reshape(found.shape), -np.inf)
-        order = np.arange(len(rows))[:, None], np.argsort(-scores, axis=1, kind="stable")
-        ranked = ranked._replace(found=found[order], scores=scores[order])
-        return ranked.frame(("item", "neighbor"), self.item_ids_[rows], self.item_ids_)
+            return neighbors(fitted.similar_items, items, k, fitted.item_map, "item", workers)
 
     @property
     def _n_features_out(self) -> int:
@@ -346,7 +342,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
                 "set only one of them."
             )
 
-    def _stops_early(self, rows: Rows) -> bool:
+    def _stops_early(self, rows: CoClicks) -> bool:
         if self.early_stopping != "auto":
             return bool(self.early_stopping)
         n_parameters = count_parameters(len(rows.item_map), self.n_components)
@@ -354,7 +350,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _train(
         self,
-        rows: Rows,
+        rows: CoClicks,
         bias: Bias,
         weights: np.ndarray | None,
         held: np.ndarray | None,
@@ -364,41 +360,24 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     ) -> Trained:
         n_items = len(rows.item_map)
         pooled = pool(rows, bias.per_row, weights, held, loss, workers)
-        grid = Grid.of(*pooled, n_items, seed, workers)
+        blocks = PairBlocks.of(*pooled, n_items, seed, workers)
         del pooled
         which = (
             rows.sample(MAX_PROBED_ROWS, seed, workers) if held is None else np.flatnonzero(held)
         )
         probe = bias.probe(rows, which, weights)
-        settings = self.n_components, self.max_iter, self.learning_rate, self.tol
-        plan = Plan(n_items, *settings, bias.free_level, bias.log_tilt is not None, seed)
+        given = self.n_components, self.max_iter, self.learning_rate, self.tol
+        settings = Settings(
+            n_items, *given, bias.free_level, bias.log_rank_effect is not None, seed
+        )
         with progress(self, self.max_iter) as bar:
-            descent = Descent(grid, plan, workers, bar)
+            descent = Descent(blocks, settings, workers, bar)
             if held is None:
                 return descent.converge(probe)
             return descent.stop_early(probe, bias.click_rate(rows) / bias.click_rate(rows, which))
 
-    def _locate(self, table: Table, column: int) -> np.ndarray:
-        return self._item_map.locate(table.ids(column), table.label(column))
 
-    def _relevance(self, table: Table, columns: list[int] | None = None) -> np.ndarray:
-        columns = columns or self._layout.find(table, ["anchor", "item"], type(self).__name__)
-        anchors, items = (self._locate(table, column) for column in columns)
-        known = (anchors >= 0) & (items >= 0)
-        return np.where(known, _closeness(self.embedding_, anchors, items), self._base_rate)
-
-
-def _closeness(vectors: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return ``1 / (1 + d²)`` for pairs of rows, in bounded memory."""
-    squares = np.empty(len(left))
-    for start in range(0, len(left), 1 << 13):
-        part = slice(start, start + (1 << 13))
-        gaps = vectors.take(left[part], axis=0) - vectors.take(right[part], axis=0)
-        squares[part] = np.einsum("ij,ij->i", gaps, gaps, dtype=np.float64)
-    return 1 / (1 + squares)
-
-
-def _check_learnable(rows: Rows) -> None:
+def _check_learnable(rows: CoClicks) -> None:
     if np.array_equal(rows.anchors, rows.items):
         warnings.warn(
             "Every row pairs an item with itself, which says nothing about distances; check "
@@ -413,7 +392,7 @@ def _check_learnable(rows: Rows) -> None:
         )
 
 
-def _check_level(bias: Bias, rows: Rows) -> None:
+def _check_level(bias: Bias, rows: CoClicks) -> None:
     if not bias.free_level and (rate := bias.click_rate(rows)) > 1:
         warnings.warn(
             f"The log has {rate:.3g} times as many clicks as examinations, so the given "

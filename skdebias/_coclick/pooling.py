@@ -10,12 +10,14 @@ from .._data.ids import Coded
 from .._data.pairs import group_pairs, offsets, sums_by
 from .._kernels import coclick
 from .._threads import Workers
-from .rows import Rows, look_up
+from .rows import CoClicks, look_up
 
 IPS_CEILING = 0.9
 """The IPS loss is taken of this multiple of click and probability, which bounds it below."""
 
 MAX_PROBED_ROWS = 300_000
+_HELD_SHARE, _SMALL_LOG_HELD_SHARE, _SMALL_LOG = 0.1, 0.2, 5_000
+_MIN_SESSIONS = 4
 _MIN_HELD_CLICKS = 10
 _BLOCK_SIZE = 1 << 15
 _MAX_GROUPS = 64
@@ -36,15 +38,19 @@ class Pairs(NamedTuple):
         return np.add(*(sums_by(side, values, n_items) for side in self.ends.T))
 
 
-def hold_out(rows: Rows, session: Coded | None, seed: int, workers: Workers) -> np.ndarray | None:
+def hold_out(
+    rows: CoClicks, session: Coded | None, seed: int, workers: Workers
+) -> np.ndarray | None:
     """Mark the rows to validate on, or return None if either side would have too few clicks.
 
     One page yields both a-b and b-a, so whole sessions are held out, or else whole pairs.
     """
     distinct = rows.anchors != rows.items
     n_clicks = rows.clicks.sum(where=distinct)
-    share = min(0.2 if n_clicks < 5_000 else 0.1, MAX_PROBED_ROWS / len(rows))
-    if session is None or len(session.ids) < 4:
+    share = min(
+        _SMALL_LOG_HELD_SHARE if n_clicks < _SMALL_LOG else _HELD_SHARE, MAX_PROBED_ROWS / len(rows)
+    )
+    if session is None or len(session.ids) < _MIN_SESSIONS:
         held = rows.draw(share, seed, workers)
     else:
         ranks = np.random.default_rng(seed).permutation(len(session.ids))
@@ -55,7 +61,7 @@ def hold_out(rows: Rows, session: Coded | None, seed: int, workers: Workers) -> 
 
 
 def presentation_weights(
-    rows: Rows, shown: np.ndarray | None, power: float, workers: Workers
+    rows: CoClicks, shown: np.ndarray | None, power: float, workers: Workers
 ) -> np.ndarray | None:
     """Weigh rows by the inverse of a logged propensity or of a power of their pair's count."""
     if shown is None and power > 0:
@@ -69,7 +75,7 @@ def presentation_weights(
 
 
 def pool(
-    rows: Rows,
+    rows: CoClicks,
     examination: np.ndarray,
     weights: np.ndarray | None,
     held: np.ndarray | None,
@@ -109,7 +115,7 @@ def pool(
 
 
 @dataclass(frozen=True)
-class Grid:
+class PairBlocks:
     """Pairs in shuffled blocks, training pairs first; the blocks of a round share no item."""
 
     pairs: Pairs
@@ -120,7 +126,7 @@ class Grid:
     @classmethod
     def of(
         cls, pairs: Pairs, held: np.ndarray, n_items: int, seed: int, workers: Workers
-    ) -> "Grid":
+    ) -> "PairBlocks":
         """Deal items into groups of equal work; a block joins two groups, or one with itself."""
         n_groups = 1 << (int(np.sqrt(2 * len(held) / _BLOCK_SIZE)) or 1).bit_length() - 1
         n_groups = min(n_groups, _MAX_GROUPS)

@@ -10,13 +10,15 @@ from sklearn.utils import Tags
 from .._data.ids import Coded
 from .._data.pairs import sums_by
 from .._data.table import Column, Table
-from .._fitting import staged
-from .._threads import Workers, serial_blas
+from .._state import publish, writing
+from .._threads import Workers
 from .curve import Strata, click_rate_curve, examination_curve
-from .rows import Rows, find_columns, read_rows
+from .rows import CoClicks, find_columns, read_rows
+from .snapshots import PositionBiasSnapshot
 
 _MAX_POSITIONS = 1_000
 _MAX_ERROR = 1.0
+_MAX_UNIDENTIFIED = 0.01  # the share of impressions that may lie beyond that error in silence
 
 
 class Curves(NamedTuple):
@@ -106,24 +108,24 @@ class PositionBiasEstimator(BaseEstimator):
         self : object
             The fitted estimator.
         """
-        with staged(self) as draft, Workers(self.n_jobs) as workers, serial_blas():
+        with writing(self) as workers:
             table = Table(X)
             layout = find_columns(table, self, ["anchor", "item", "position", "count", "swap"])
             rows = read_rows(table, layout, y, type(self).__name__, workers)
-            layout.describe(draft)
             at = layout.positions
             if "position" not in at and table.names is not None:
                 table.position(self.position_col, "position_col")  # raises, listing the columns
             if "position" not in at:
                 warnings.warn("X has no position column to identify a bias from.", stacklevel=2)
-                draft.examination_ = {}
+                publish(self, PositionBiasSnapshot(layout, {}))
                 return self
             position = table.ids(at["position"], workers)
             which, keys = np.arange(len(rows)), (rows.anchors, rows.items)
             if "swap" in at:
                 which, keys = _swap_strata(table, at["swap"], position, workers)
             curve = estimate_curves(rows, position, which, keys, workers).examination
-            draft.examination_ = dict(zip(position.ids.tolist(), curve.tolist(), strict=True))
+            examination = dict(zip(position.ids.tolist(), curve.tolist(), strict=True))
+            publish(self, PositionBiasSnapshot(layout, examination))
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -138,7 +140,7 @@ def coclick_tags(tags: Tags) -> Tags:
 
 
 def estimate_curves(
-    rows: Rows,
+    rows: CoClicks,
     position: Coded,
     which: np.ndarray,
     keys: tuple[np.ndarray, np.ndarray],
@@ -158,7 +160,7 @@ def estimate_curves(
     values = position.codes[which], n_positions, rows.impressions(which), rows.clicks[which]
     strata = Strata.of(keys, *values, workers)
     unknown = strata.errors(click_rate) > _MAX_ERROR
-    if shown[unknown].sum() > 0.01 * shown.sum():
+    if shown[unknown].sum() > _MAX_UNIDENTIFIED * shown.sum():
         warnings.warn(
             f"The log cannot identify the position bias of {unknown.sum()} of {n_positions} "
             f"positions, such as {position.ids[unknown][:5].tolist()}: too few clicked pairs or "

@@ -16,7 +16,7 @@ _DEFAULT_SLOTS = {"anchor": 0, "item": 1, "position": 2, "session": 3}
 
 
 @dataclass(frozen=True)
-class Rows:
+class CoClicks:
     """Row r shows ``items[r]`` beside ``anchors[r]``, ``counts[r]`` times (once, if None)."""
 
     item_map: IdMap
@@ -83,7 +83,7 @@ def find_columns(table: Table, estimator: Any, roles: list[str]) -> Layout:
     return Layout.of(table, columns)
 
 
-def read_rows(table: Table, layout: Layout, y: Any, owner: str, workers: Workers) -> Rows:
+def read_rows(table: Table, layout: Layout, y: Any, owner: str, workers: Workers) -> CoClicks:
     """Read the training rows, with anchors and items coded against one list of ids."""
     at = layout.positions
     anchor, item = (table.ids(at[role], workers) for role in ("anchor", "item"))
@@ -95,7 +95,7 @@ def read_rows(table: Table, layout: Layout, y: Any, owner: str, workers: Workers
     joined = IdMap.of_sorted(item.ids).extended(anchor.ids, table.label(at["anchor"]))
     item_map = IdMap.of_sorted(joined.ids[joined.sorter])
     anchors, items = (_recode(column, item_map, workers) for column in (anchor, item))
-    return Rows(item_map, anchors, items, clicks, counts)
+    return CoClicks(item_map, anchors, items, clicks, counts)
 
 
 def read_clicks(

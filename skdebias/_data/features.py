@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from .checks import refuse_rows
+from .events import Log
 from .ids import IdMap, factorize, read_ids
-from .log import Log
 from .table import Layout
 
 _DENSE_WIDTH = 128
@@ -92,6 +92,7 @@ class Features(NamedTuple):
 
 
 Sides = tuple[Features | None, Features | None]
+NO_FEATURES: Sides = None, None
 
 
 def read_features(

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from .events import Log
 from .ids import IdMap
-from .log import Log
 from .pairs import expand_ranges
 
 

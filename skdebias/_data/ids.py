@@ -65,6 +65,10 @@ class IdMap:
         """Return the row of each entry of a column, or -1."""
         return self.find(column.ids, name)[column.codes]
 
+    def renumber(self, rows: np.ndarray, source: "IdMap", name: str) -> np.ndarray:
+        """Return the row, or -1, of the id that each of these rows has in another map."""
+        return rows if source is self else self.find(source.ids, name)[rows]
+
     def extended(self, ids: np.ndarray, name: str) -> Self:
         """Append those of the sorted, distinct ids that are new; known ids keep their rows."""
         new = ids[self.find(ids, name) < 0]
@@ -143,6 +147,19 @@ def read_ids(values: Any, name: str) -> np.ndarray:
         if values.dtype.kind in "iu":
             return values
     return factorize(values, name).values()
+
+
+def known_rows(ids: Any, known: IdMap, role: str) -> np.ndarray:
+    """Return the rows of ids that must all be known; `role` is "user" or "item"."""
+    ids = read_ids(ids, f"{role}s")
+    rows = known.find(ids, f"{role}s")
+    if (rows < 0).any():
+        unknown = ids[rows < 0]
+        raise ValueError(
+            f"{len(unknown)} unknown {role}(s), which the model has no vector for; "
+            f"the first is {unknown[:1].tolist()[0]!r}."
+        )
+    return rows
 
 
 def _factorize_dense(values: np.ndarray, low: np.integer, span: int, workers: Workers) -> Coded:

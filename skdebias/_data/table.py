@@ -151,12 +151,10 @@ class Layout:
         """Return what a column in this role is likely to be called."""
         return [role, *([self.names[self.positions[role]]] if self.names else [])]
 
-    def describe(self, estimator: Any) -> None:
-        """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_`` on an estimator."""
-        estimator.n_features_in_ = self.n_columns
-        vars(estimator).pop("feature_names_in_", None)
-        if self.names is not None:
-            estimator.feature_names_in_ = np.array(self.names, dtype=object)
+    def attributes(self) -> dict[str, Any]:
+        """Return scikit-learn's ``n_features_in_`` and, if there are any, ``feature_names_in_``."""
+        names = {"feature_names_in_": np.array(self.names, dtype=object)} if self.names else {}
+        return {"n_features_in_": self.n_columns, **names}
 
 
 def read_numbers(column: Any, name: str) -> np.ndarray:

@@ -1,21 +1,25 @@
 """`GradedIPSMF` with its main parameters chosen by debiased validation."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_scalar
 
 from .._data.checks import check_count
-from .._data.features import Sides
 from .._data.table import Column
-from .._propensity import PropensityEstimator
-from .._threads import Workers
+from .._fitting import draw_seed
+from .._serving.snapshot import Snapshot
+from .._state import publish, writing
+from .._weights.grading import read_graded
+from .._weights.propensity import PropensityEstimator, fit_nested
 from ..model_selection import PairKFold
-from ..preprocessing._grading import GradedLog
-from .debiased import DebiasedRecommender
+from .base import Recommender
+from .calibration import calibrate
 from .defaults import IPS_POWER, LogSize, Setting, automatic, grade_trust
+from .mixins import FactorizationMixin, FeaturesMixin
+from .steps import check_shared_parameters, complete, hold_out, solve, weigh, with_features
 from .validation import Validation
 
 # From following the clicks to following the grades: the unclicked term's weight as a multiple of
@@ -23,7 +27,7 @@ from .validation import Validation
 _PATH = [(2, 0, 0.55), (0.4, 0, 0.4), (0.4, 0.75, 0.3), (0.1, 0.75, 0.17), (0.03, 0.75, 0.12)]
 
 
-class GradedIPSMFCV(DebiasedRecommender):
+class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
     """:class:`GradedIPSMF` that tunes itself for true relevance, from the biased log alone.
 
     It holds out a fifth of each user's pairs and walks a path of settings, from one that follows
@@ -116,41 +120,68 @@ class GradedIPSMFCV(DebiasedRecommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def fit(
+        self, X: Any, y: Any = None, *, user_features: Any = None, item_features: Any = None
+    ) -> Self:
+        """Choose a setting, and fit it on the whole log.
+
+        Parameters
+        ----------
+        X, y, user_features, item_features
+            As for :meth:`GradedIPSMF.fit`.
+
+        Returns
+        -------
+        self
+        """
+        check_shared_parameters(self)
         if self.cv is not None:
             check_scalar(self.cv, "cv", (Integral, PairKFold))
             check_count(getattr(self.cv, "n_splits", self.cv), "cv", 2)
+        with writing(self) as workers:
+            data = read_graded(self, X, y, workers)
+            data, features = with_features(self, data, user_features, item_features)
 
-    def _fit(self, data: GradedLog, workers: Workers, sides: Sides = (None, None)) -> None:
-        seed = self._fit_propensity(data, sides)
-        objective = self._weighted(data, IPS_POWER, workers)
-        size, trust = LogSize.of(objective), grade_trust(objective)
-        default = automatic(size, trust)
-        self.debias_ = "dr" if trust >= 0.5 else "ips"
-        validation = Validation(self, data, sides, seed, workers)
+            seed = draw_seed(self.random_state)
+            propensity = fit_nested(self.propensity, data, seed, features)
+            weigher, objective = weigh(self, data, propensity, IPS_POWER, workers)
+            size, trust = LogSize.of(objective), grade_trust(objective)
+            debias = "dr" if trust >= 0.5 else "ips"
+            validation = Validation(self, data, weigher, features, debias, seed, workers)
+            scores = self._search(validation, size, trust) or {automatic(size, trust): np.nan}
+            best = max(scores, key=scores.__getitem__)
 
+            weigher, objective = weigh(self, data, propensity, best.ips_power, workers)
+            objective = hold_out(self, complete(objective, best), seed)
+            model, solution = solve(self, objective, weigher, features, seed, workers)
+
+            link = calibrate(data, weigher, objective.held, solution)
+
+            report = best.attributes() | solution.attributes() | _results(scores, best)
+            report |= {"validation_loss_curve_": None, "debias_": debias}
+            publish(self, Snapshot.of(data, model, link, **report))
+        return self
+
+    def _search(self, validation: Validation, size: LogSize, trust: float) -> dict[Setting, float]:
         if self.param_grid is not None:
-            grid = ParameterGrid(self.param_grid)
-            scores = validation.scores([default.updated(params) for params in grid])
-        else:
-            first = automatic(size, 0.0)
-            noise, density = size.noise_level, size.density
-            path = [Setting(IPS_POWER, a * density, c, ridge * noise) for a, c, ridge in _PATH]
-            path = [s for s in path if s.unobserved_weight < first.unobserved_weight / 1.5 or trust]
-            scores = validation.scores([first, *path])
-            if scores:
-                best = max(scores, key=scores.__getitem__)
-                around = [best._replace(ips_power=power) for power in (0.0, 0.5)]
-                around += [best._replace(alpha=best.alpha * factor) for factor in (1.4, 0.7)]
-                scores |= validation.scores(around, from_best=True)
+            default = automatic(size, trust)
+            return validation.scores([default.updated(p) for p in ParameterGrid(self.param_grid)])
+        first = automatic(size, 0.0)
+        noise, density = size.noise_level, size.density
+        path = [Setting(IPS_POWER, a * density, c, ridge * noise) for a, c, ridge in _PATH]
+        path = [s for s in path if s.unobserved_weight < first.unobserved_weight / 1.5 or trust]
+        scores = validation.scores([first, *path])
+        if scores:
+            best = max(scores, key=scores.__getitem__)
+            around = [best._replace(ips_power=power) for power in (0.0, 0.5)]
+            around += [best._replace(alpha=best.alpha * factor) for factor in (1.4, 0.7)]
+            scores |= validation.scores(around, from_best=True)
+        return scores
 
-        scores = scores or {default: np.nan}
-        best = max(scores, key=scores.__getitem__)
-        values = np.array(list(scores.values()))
-        self.cv_results_ = dict(zip(Setting._fields, np.array(list(scores)).T.copy(), strict=True))
-        self.cv_results_["mean_test_score"] = values
-        self.cv_results_["rank_test_score"] = (values > values[:, None]).sum(axis=1) + 1
-        self.best_params_, self.best_score_ = best._asdict(), scores[best]
-        objective = self._weighted(data, best.ips_power, workers)
-        self._solve(data, objective, best, self._plan(), sides, seed, workers)
+
+def _results(scores: dict[Setting, float], best: Setting) -> dict[str, Any]:
+    values = np.array(list(scores.values()))
+    results = dict(zip(Setting._fields, np.array(list(scores)).T.copy(), strict=True))
+    results["mean_test_score"] = values
+    results["rank_test_score"] = (values > values[:, None]).sum(axis=1) + 1
+    return {"cv_results_": results, "best_params_": best._asdict(), "best_score_": scores[best]}

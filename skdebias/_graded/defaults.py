@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._algebra import pair_scores
 from .._data.checks import check_choice, check_number
 from .._data.pairs import group_pairs, row_offsets, sums_by
-from .._serving.ranking import pair_scores
 from .._solvers.objective import Objective
-from .._solvers.rows import FixedSide, Rows
+from .._solvers.rows import FixedSide, SparseRows
 from .._threads import SERIAL
 
 IPS_POWER = 0.25
@@ -35,6 +35,24 @@ class Setting(NamedTuple):
             powers = name.endswith("power")
             check_number(value, name, 0, 1 if powers else None, also=[] if powers else ["auto"])
         return self._replace(**{k: float(v) for k, v in parameters.items() if v != "auto"})
+
+    def terms(self) -> dict[str, Any]:
+        """Return the unclicked term and the ridge, under the solvers' names for them."""
+        power = self.unobserved_power
+        return {
+            "unobserved": self.unobserved_weight,
+            "unobserved_power": power,
+            "ridge": self.alpha,
+        }
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the fitted attributes that show the values in use."""
+        return {f"{name}_": value for name, value in self._asdict().items()}
+
+
+def given_setting(estimator: Any) -> dict[str, Any]:
+    """Return an estimator's values for the fields of `Setting`, of which some may be "auto"."""
+    return {name: getattr(estimator, name) for name in Setting._fields}
 
 
 class LogSize(NamedTuple):
@@ -136,8 +154,8 @@ def _pilot_factors(pilot: Objective, rng: np.random.Generator) -> list[np.ndarra
     groups = group_pairs(pilot.items, pilot.users, shape[::-1])
     by_item = row_offsets(groups.rows, shape[1]), groups.columns, pilot.weights
     rows = (
-        Rows(pilot.indptr, pilot.items, pilot.weights, pilot.targets),
-        Rows(*by_item, pilot.targets[groups.order]),
+        SparseRows(pilot.indptr, pilot.items, pilot.weights, pilot.targets),
+        SparseRows(*by_item, pilot.targets[groups.order]),
     )
     masses = [np.ones(size, dtype=np.float32) for size in shape]
     vectors = [0.1 * rng.standard_normal((size, _PILOT_RANK), np.float32) for size in shape]
@@ -150,7 +168,7 @@ def _pilot_factors(pilot: Objective, rng: np.random.Generator) -> list[np.ndarra
 
 def _top_singular_value(objective: Objective) -> float:
     """Bound it from below, by a few power steps."""
-    values = np.abs(objective.weights) * objective.targets
+    values = objective.weights * objective.targets
     shape = len(objective.user_counts), len(objective.item_counts)
     vector = np.ones(shape[0]) / np.sqrt(objective.active_shape[0])
     for _ in range(3):

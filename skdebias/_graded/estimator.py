@@ -1,22 +1,25 @@
 """The main recommender."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._data.checks import check_flag
-from .._data.features import Sides
-from .._data.log import Log
+from .._data.events import Log
 from .._data.table import Column
-from .._propensity import PropensityEstimator
-from .._threads import Workers
-from ..preprocessing._grading import GradedLog
-from .debiased import DebiasedRecommender
-from .defaults import LogSize, Setting, automatic, grade_trust
+from .._fitting import draw_seed
+from .._serving.snapshot import Snapshot
+from .._state import is_fitted, publish, snapshot_of, writing
+from .._weights.grading import read_graded
+from .._weights.propensity import PropensityEstimator, fit_nested
+from .base import Recommender
+from .calibration import calibrate
+from .defaults import LogSize, Setting, automatic, given_setting, grade_trust
+from .mixins import FactorizationMixin, FeaturesMixin
+from .steps import check_shared_parameters, complete, hold_out, solve, weigh, with_features
 
 
-class GradedIPSMF(DebiasedRecommender):
+class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     """Matrix factorisation of graded feedback, corrected for what each user was shown.
 
     With s = pᵤ·qᵢ, grade γ and propensity θ, it minimises::
@@ -177,33 +180,69 @@ class GradedIPSMF(DebiasedRecommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        for name in "early_stopping", "warm_start":
-            check_flag(getattr(self, name), name)
-        Setting(0, 0, 0, 0).updated({name: getattr(self, name) for name in Setting._fields})
+    def fit(
+        self, X: Any, y: Any = None, *, user_features: Any = None, item_features: Any = None
+    ) -> Self:
+        """Learn from a log. If this fails, the previous model stays as it was.
 
-    def _fit(self, data: GradedLog, workers: Workers, sides: Sides = (None, None)) -> None:
-        seed = self._fit_propensity(data, sides)
-        objective = self._weighted(data, self.ips_power, workers)
-        given = {name: getattr(self, name) for name in Setting._fields}
-        trust = grade_trust(objective) if "auto" in given.values() else 0.0
-        setting = automatic(LogSize.of(objective), trust).updated(given)
-        plan = replace(self._plan(), early_stopping=self.early_stopping)
-        start = self._previous_vectors(data.log) if self.warm_start else None
-        self._solve(data, objective, setting, plan, sides, seed, workers, start)
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            One row per interaction: a pandas or polars frame, an Arrow table or an array, with
+            integer or string ids. Or a sparse users × items matrix that holds the signal.
+        y : array-like, default=None
+            The signal of each row, at least 0: grades, plays, seconds or stars. 0 means shown and
+            not wanted. None counts rows.
+        user_features, item_features : DataFrame or tuple (ids, matrix), default=None
+            A pandas frame indexed by id, with numeric and categorical columns, or ids with a
+            dense or sparse matrix. Ids that only they list join the model.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self)
+        with writing(self) as workers:
+            data = read_graded(self, X, y, workers)
+            data, features = with_features(self, data, user_features, item_features)
+
+            seed = draw_seed(self.random_state)
+            propensity = fit_nested(self.propensity, data, seed, features)
+            weigher, objective = weigh(self, data, propensity, self.ips_power, workers)
+
+            given = given_setting(self)
+            trust = grade_trust(objective) if "auto" in given.values() else 0.0
+            setting = automatic(LogSize.of(objective), trust).updated(given)
+            objective = hold_out(self, complete(objective, setting), seed)
+            start = self._previous_vectors(data.log) if self.warm_start else None
+            model, solution = solve(self, objective, weigher, features, seed, workers, start)
+
+            link = calibrate(data, weigher, objective.held, solution)
+
+            report = setting.attributes() | solution.attributes()
+            report["validation_loss_curve_"] = solution.validation_losses
+            publish(self, Snapshot.of(data, model, link, **report))
+        return self
 
     def _previous_vectors(self, log: Log) -> tuple[np.ndarray, np.ndarray] | None:
-        if not self.__sklearn_is_fitted__():
+        if not is_fitted(self):
             return None
-        if (previous := self.item_factors_.shape[1]) != self.n_components:
+        snapshot = snapshot_of(self)
+        history, factors = snapshot.history, snapshot.model.ranker
+        if (previous := factors.items.shape[1]) != self.n_components:
             raise ValueError(
                 f"warm_start cannot change n_components, from {previous} to {self.n_components}."
             )
-        rows = (
-            self._history.user_map.find(log.user_map.ids, "the user column"),
-            self._history.item_map.find(log.item_map.ids, "the item column"),
-        )
-        if any((side < 0).all() for side in rows):
+        users = history.user_map.find(log.user_map.ids, "the user column")
+        items = history.item_map.find(log.item_map.ids, "the item column")
+        if (users < 0).all() or (items < 0).all():
             return None
-        return self._vectors(0, rows[0]), self._vectors(1, rows[1])
+        return factors.user_vectors(users), factors.item_vectors(items)
+
+
+def check_parameters(estimator: Any) -> None:
+    """Refuse a bad value of any of `GradedIPSMF`'s parameters."""
+    check_shared_parameters(estimator)
+    for name in "early_stopping", "warm_start":
+        check_flag(getattr(estimator, name), name)
+    Setting(0, 0, 0, 0).updated(given_setting(estimator))

@@ -1,6 +1,5 @@
 """Judge settings on held-out pairs, each fit starting from the previous one."""
 
-import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,18 +7,22 @@ import numpy as np
 from tqdm import tqdm
 
 from .._data.features import Sides
+from .._data.ids import IdMap
 from .._data.splitting import deal_folds, held_out_pairs
 from .._fitting import draw_seed
-from .._serving.link import Link
+from .._serving.snapshot import Snapshot
+from .._solvers.factorization import Factorization
+from .._solvers.prior import priors_of
 from .._solvers.training import train
 from .._threads import Workers
+from .._weights.grading import GradedLog
+from .._weights.weighers import InversePropensity
 from ..metrics._heldout import HeldOut, Options
 from ..metrics._lists import recommender_lists
 from ..metrics._values import user_values
 from ..model_selection import PairKFold
-from ..preprocessing._grading import GradedLog
-from .debiased import complete
 from .defaults import Setting
+from .steps import complete, schedule_of, weigh
 
 _HELD_SHARE = 0.2
 _FEWEST_CLICKS = 20
@@ -43,10 +46,18 @@ class Validation:
     """The folds of one cross-validated fit. Propensities come from the whole log."""
 
     def __init__(
-        self, model: Any, data: GradedLog, sides: Sides, seed: int, workers: Workers
+        self,
+        model: Any,
+        data: GradedLog,
+        weigher: InversePropensity,
+        features: Sides,
+        debias: str,
+        seed: int,
+        workers: Workers,
     ) -> None:
-        self.model, self.sides, self.seed, self.workers = copy.copy(model), sides, seed, workers
-        self.options = Options(_DEPTH, debias=model.debias_, max_weight=20.0)
+        self.model, self.weigher, self.features = model, weigher, features
+        self.seed, self.workers = seed, workers
+        self.options = Options(_DEPTH, debias=debias, max_weight=20.0)
         self.best_score, self.folds = -np.inf, []
         log, rng = data.log, np.random.default_rng(seed)
         if model.cv is None:
@@ -60,15 +71,15 @@ class Validation:
         for mask in masks:
             mask &= sampled[log.users]
             if min(np.count_nonzero(data.grades[side]) for side in (mask, ~mask)) >= _FEWEST_CLICKS:
-                train = data._replace(log=log.take(~mask), grades=data.grades[~mask])
+                train = data.take(~mask)
                 n_masked = int(np.count_nonzero(train.grades[sampled[train.log.users]]))
                 self.folds.append(_Fold(train, self._held_out(data, mask, sampled), n_masked))
 
     def _held_out(self, data: GradedLog, mask: np.ndarray, sampled: np.ndarray) -> HeldOut:
         log = data.log.take(mask)
         ids = np.sort(log.user_map.ids[sampled])
-        theta = self.model._theta(log)
-        log = log.recoded(log.user_map.of_sorted(ids), log.item_map)
+        theta = self.weigher.theta(log)
+        log = log.recoded(IdMap.of_sorted(ids), log.item_map)
         return HeldOut(log, data.grades[mask].astype(np.float64), theta)
 
     def scores(self, settings: list[Setting], from_best: bool = False) -> dict[Setting, float]:
@@ -86,19 +97,18 @@ class Validation:
 
     def _score(self, fold: _Fold, setting: Setting, from_best: bool) -> float:
         model, workers = self.model, self.workers
-        objective = model._weighted(fold.train, setting.ips_power, workers)
+        propensity = self.weigher.estimator
+        weigher, objective = weigh(model, fold.train, propensity, setting.ips_power, workers)
         # The noise level, and with it the right ridge, grows with the root of the number of rows.
         share = len(objective) / (len(objective) + len(fold.held.log))
         objective = complete(objective, setting._replace(alpha=setting.alpha * share**0.5))
         n_epochs = _EPOCHS if fold.latest else 3 * _EPOCHS  # a cold start must not lose for that
-        plan = replace(model._plan(), max_iter=min(model.max_iter, n_epochs))
-        start, priors = (
-            fold.best if from_best else fold.latest,
-            model._priors(objective, self.sides),
-        )
-        solution = train(objective, plan, self.seed, workers, start=start, priors=priors)
+        schedule = replace(schedule_of(model), max_iter=min(model.max_iter, n_epochs))
+        start = fold.best if from_best else fold.latest
+        priors = priors_of(objective, self.features, bool(model.fit_intercept))
+        solution = train(objective, schedule, self.seed, workers, start=start, priors=priors)
         fold.latest = solution.user_vectors, solution.item_vectors
-        model._publish(fold.train, *fold.latest, Link())
-        lists = recommender_lists(self.options, model, fold.held, workers)
+        snapshot = Snapshot.of(fold.train, Factorization.of(objective, solution, weigher, workers))
+        lists = recommender_lists(self.options, snapshot, fold.held, workers)
         lists = lists._replace(n_idle_users=0, n_masked=fold.n_masked)  # the sampled users' alone
         return user_values(self.options, lists, ["dcg"])["dcg"].mean()

@@ -5,6 +5,9 @@ import numpy as np
 from .jit import bare_kernel, scramble
 from .simd import LANES, fma, load, mul, prefetch, row_width, splat, store, sub, total
 
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Each entry's user, item, weight and target, and whether it is held out at first."""
+
 BATCH = 4
 _AHEAD = 16
 _WINDOW = 256  # shuffling within a window keeps its users in the first-level cache
@@ -12,21 +15,21 @@ _WINDOW = 256  # shuffling within a window keeps its users in the first-level ca
 
 @bare_kernel
 def fill_blocks(
-    source: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    source: Entries,
     start: int,
     stop: int,
     block_of_item: np.ndarray,
     seed: int,
     edges: np.ndarray,
     filled: np.ndarray,
-    out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    out: Entries,
 ) -> None:
-    """Regroup one strip of (user, item, weight, target) by item block, shuffled locally.
+    """Regroup one strip of entries by item block, shuffled locally.
 
     `edges`, zero on entry, receives where each block starts and where the last one ends;
     `filled`, zero too, is scratch space of the same size.
     """
-    users, items, weights, targets = source
+    users, items, weights, targets, held = source
     for n in range(np.uint64(start), np.uint64(stop)):
         edges[np.uint32(block_of_item[np.uint32(items[n])] + 1)] += 1
     edges[0] = start
@@ -41,13 +44,14 @@ def fill_blocks(
         last, chosen = np.uint64(slot), np.uint64(slot - back)
         out[0][last], out[1][last] = out[0][chosen], out[1][chosen]
         out[2][last], out[3][last] = out[2][chosen], out[3][chosen]
+        out[4][last], out[4][chosen] = out[4][chosen], held[n]
         out[0][chosen], out[1][chosen] = users[n], items[n]
         out[2][chosen], out[3][chosen] = weights[n], targets[n]
 
 
 @bare_kernel
 def descend(
-    entries: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    entries: Entries,
     start: int,
     stop: int,
     factors: tuple[np.ndarray, np.ndarray],
@@ -63,13 +67,13 @@ def descend(
 
     Each row of `rates` holds the step, the share of the row's decay due at each step, and (for
     items) the unclicked weight that a click takes back. The rows of `profile` hold, by dimension,
-    the step's scale, the decay, and the pull toward `centers` (which may have no rows). An entry
-    with a negative weight is a held-out one: while `hold_out` lasts, it only decays its rows.
+    the step's scale, the decay, and the pull toward `centers` (which may have no rows). While
+    `hold_out` lasts, a held-out entry only decays its rows.
 
     `BATCH` entries are scored before any of them steps, since a lone update is one long chain of
     dependent instructions. `scratch` has shape (2, BATCH).
     """
-    users, items, weights, targets = entries
+    users, items, weights, targets, held = entries
     (P, Q), (user_rates, item_rates), (user_centers, item_centers) = factors, rates, centers
     width, last = row_width(P, hint), np.uint64(stop - 1)
     one, loss = np.float32(1), 0.0
@@ -88,7 +92,7 @@ def descend(
             scratch[1, b] = total(fma(splat(user_rates[u, 0]), user_reach, item_reach))
         for b in range(size):
             n = first + b
-            score, weight = scratch[0, b], abs(weights[n])
+            score, weight = scratch[0, b], weights[n]
             unclicked = item_rates[np.uint32(items[n]), 2]
             if log_loss:
                 logit = np.float32(4) * score - np.float32(2)
@@ -104,7 +108,7 @@ def descend(
             # is damped alike, or it would win where the two should balance.
             scratch[1, b] = damping = one / (one + weight * scratch[1, b])
             force = (weight * residual + unclicked * score) * damping
-            scratch[0, b] = np.float32(0) if hold_out and weights[n] < 0 else force
+            scratch[0, b] = np.float32(0) if hold_out and held[n] else force
         for b in range(size):
             u, i = np.uint32(users[first + b]), np.uint32(items[first + b])
             ahead = min(first + b + np.uint64(2 * BATCH), last)
@@ -132,7 +136,7 @@ def descend(
 
 @bare_kernel
 def accumulate(
-    entries: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    entries: Entries,
     start: int,
     stop: int,
     source: np.ndarray,
@@ -140,13 +144,13 @@ def accumulate(
     hint: tuple[int, ...],
 ) -> None:
     """Add ``weight * target * source[column]`` to ``out[row]`` for entries not held out."""
-    rows, columns, weights, targets = entries
+    rows, columns, weights, targets, held = entries
     width, last = row_width(out, hint), np.uint64(stop - 1)
     for n in range(np.uint64(start), np.uint64(stop)):
         row, column = np.uint32(rows[n]), np.uint32(columns[n])
         ahead = min(n + np.uint64(_AHEAD), last)
         next_row, next_column = rows[ahead], columns[ahead]
-        value = splat(max(weights[n], np.float32(0)) * targets[n])
+        value = splat(np.float32(0) if held[n] else weights[n] * targets[n])
         for d in range(0, width, LANES):
             prefetch(out, next_row, d)
             prefetch(source, next_column, d)

@@ -1,1 +1,1 @@
-"""Factors in, ranked frames and files out."""
+"""A snapshot in, ranked frames out."""

@@ -1,4 +1,4 @@
-"""The strictly increasing map from a dot product to a relevance in (0, 1)."""
+"""The strictly increasing map from a score to a relevance in (0, 1)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +8,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 _SLOPES = 0.02, 5.0
+_OFFSETS = -20.0, 20.0
 _MOST_KNOTS, _ROWS_PER_KNOT = 6, 400
+_FARTHEST, _LEAST_SCALE = 20, 1e-3  # no fitted score lies more than this many scales from zero
+_RIDGE = 0.01
 
 
 @dataclass(frozen=True)
@@ -37,21 +40,22 @@ class Link:
         """Minimise the weighted cross-entropy of the grades."""
         weights = weights / weights.sum()
         center = float(weights @ scores)
-        scale = max(np.sqrt(weights @ (scores - center) ** 2), np.abs(scores).max() / 20, 1e-3)
+        least_scale = max(np.abs(scores).max() / _FARTHEST, _LEAST_SCALE)
+        scale = max(np.sqrt(weights @ (scores - center) ** 2), least_scale)
         x = np.arcsinh((scores - center) / scale)
         # Knots follow the clicks, not the weights: the scores that get served are rare among pairs.
         n_knots = min(len(x) // _ROWS_PER_KNOT, _MOST_KNOTS)
         knots = np.quantile(x, np.arange(1, n_knots + 1) / (n_knots + 1))
         hinges = np.column_stack([x, np.maximum(x[:, None] - knots, 0), np.zeros(len(x))])
         inputs = np.column_stack([np.ones(len(x)), -np.diff(hinges)])
-        penalty = 0.01 * (weights @ weights)  # fades as the sample grows
+        penalty = _RIDGE * (weights @ weights)  # fades as the sample grows
 
         def loss(terms: np.ndarray) -> tuple[float, np.ndarray]:
             logits = inputs @ terms
             value = weights @ (np.logaddexp(0, logits) - grades * logits) + penalty * terms @ terms
             return value, inputs.T @ (weights * (expit(logits) - grades)) + 2 * penalty * terms
 
-        bounds = [(-20.0, 20.0), *[_SLOPES] * (n_knots + 1)]
+        bounds = [_OFFSETS, *[_SLOPES] * (n_knots + 1)]
         start = np.r_[0, np.full(n_knots + 1, 0.5)]
         offset, *slopes = minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x.tolist()
         return cls(center, float(scale), offset, tuple(slopes), tuple(knots.tolist()))

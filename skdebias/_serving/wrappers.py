@@ -6,8 +6,8 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.log import split_argument
-from .recommender import Recommender
+from .._data.reading import split_argument
+from .mixins import ServingMixin
 
 
 def unwrap(estimator: Any) -> tuple[Any, list[Any]]:
@@ -62,7 +62,7 @@ def recommend(estimator: Any, users: Any, k: int = 10, **options: Any) -> pd.Dat
     ['soul']
     """
     model, steps = unwrap(estimator)
-    if not isinstance(model, Recommender):
+    if not isinstance(model, ServingMixin):
         raise TypeError(f"{type(model).__name__} is not a skdebias recommender.")
     if steps and options.get("history") is not None:
         X, y = split_argument(options["history"], "history")

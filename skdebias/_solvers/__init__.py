@@ -1,1 +1,1 @@
-"""Minimise the weighted factorisation objective: integer arrays and weights in, factors out."""
+"""A weighted log in, a ranker out. Nothing here knows of serving."""

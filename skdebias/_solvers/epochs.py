@@ -6,14 +6,18 @@ from .._data.pairs import group_pairs, offsets
 from .._kernels.sgd import BATCH, descend
 from .._kernels.simd import padded, width_hint
 from .._threads import Workers
-from .factors import Factors
-from .grid import Grid
+from .balanced import BalancedFactors
+from .grid import BlockGrid
 from .objective import Objective
-from .rows import NO_CENTERS, Rows
+from .rows import NO_CENTERS, SparseRows
 
 _CG_STEPS = 3
 _RETRIES = 6
 _TOLERATED_RISE = 1.02
+_START_SAMPLE, _START_MARGIN = 50_000, 1.1  # the first loss is estimated, and given some slack
+_RATE_RECOVERY = 1.1  # per epoch, after a retry has halved the rate
+_MAX_RATE = 1e3
+_CURVATURE_FLOOR = 1e-3  # of the largest
 # The term over all pairs is one epoch stale, so steps count its curvature several times over.
 _STALENESS = 3
 
@@ -24,27 +28,31 @@ class SGD:
     anneals = True
 
     def __init__(
-        self, factors: Factors, grid: Grid, learning_rate: float, rng: np.random.Generator
+        self,
+        factors: BalancedFactors,
+        grid: BlockGrid,
+        learning_rate: float,
+        rng: np.random.Generator,
     ) -> None:
         self.factors, self.grid, self.rng = factors, grid, rng
         self.rate = self.top_rate = learning_rate
-        stride = len(factors.objective) // 50_000 + 1
-        self.last_loss = factors.loss(slice(None, None, stride)) * 1.1
+        stride = len(factors.objective) // _START_SAMPLE + 1
+        self.last_loss = factors.loss(slice(None, None, stride)) * _START_MARGIN
 
-    def epoch(self, pace: float, hold_out: bool) -> float:
-        """Run an epoch at `pace` times the full rate, and return the loss met on the way."""
+    def epoch(self, share: float, hold_out: bool) -> float:
+        """Run an epoch at a `share` of the full rate, and return the loss met on the way."""
         factors, loss, measured = self.factors, np.inf, None
         for attempt in range(_RETRIES):
             if attempt:
                 factors.undo()
                 self.rate = min(self.rate / 2, 1.0)
-            loss = self._sweep(pace * self.rate, hold_out)
+            loss = self._sweep(share * self.rate, hold_out)
             if (measured := factors.measure()) is not None:
                 loss += (factors.penalty() + factors.penalty(measured[2])) / 2
                 if loss <= self.last_loss * _TOLERATED_RISE:
                     break
         factors.rebalance(measured)
-        self.last_loss, self.rate = loss, min(self.rate * 1.1, self.top_rate)
+        self.last_loss, self.rate = loss, min(self.rate * _RATE_RECOVERY, self.top_rate)
         return loss
 
     def _sweep(self, rate: float, hold_out: bool) -> float:
@@ -52,13 +60,14 @@ class SGD:
         spectrum, a, ridge = factors.spectrum, objective.unobserved, objective.ridge
         # Steps are scaled by each dimension's typical curvature, then by each row's.
         curvature = ridge + (_STALENESS * a + objective.density) * spectrum
-        curvature = np.maximum(curvature, 1e-3 * curvature.max())
+        curvature = np.maximum(curvature, _CURVATURE_FLOOR * curvature.max())
         decay = ridge + a * spectrum
         profile = padded(np.array([1 / curvature, decay, np.full(len(decay), ridge)]))
         per_row, most = np.mean(spectrum / curvature), np.max(decay / curvature)
         counts, n_others = (objective.user_counts, objective.item_counts), objective.active_shape
+        rate = min(rate, _MAX_RATE)
         rates = [
-            _rates(count, mass, min(rate, 1e3), per_row / n_other, most, a, factors.workers)
+            _rates(count, mass, rate, per_row / n_other, most, a, factors.workers)
             for count, mass, n_other in zip(counts, factors.masses, n_others[::-1], strict=True)
         ]
         centers = tuple(NO_CENTERS if side is None else side for side in factors.centers)
@@ -100,17 +109,17 @@ class ALS:
 
     anneals = False
 
-    def __init__(self, factors: Factors) -> None:
+    def __init__(self, factors: BalancedFactors) -> None:
         self.factors, objective = factors, factors.objective
         shape = len(objective.item_counts), len(objective.user_counts)
         groups = group_pairs(objective.items, objective.users, shape, factors.workers)
         self.order, self.users = groups.order, groups.columns
 
-    def epoch(self, pace: float, hold_out: bool) -> float:
-        """Run an epoch, and return the loss after it; there is no step size for `pace` to set."""
+    def epoch(self, share: float, hold_out: bool) -> float:
+        """Run an epoch, and return the loss after it; there is no step size for `share` to set."""
         factors = self.factors
         by_user = user_rows(factors.objective, hold_out)
-        by_item = Rows(
+        by_item = SparseRows(
             offsets(factors.objective.item_counts.astype(np.int64)),
             self.users,
             by_user.weights[self.order],
@@ -122,17 +131,17 @@ class ALS:
         return factors.loss()
 
 
-def user_rows(objective: Objective, hold_out: bool) -> Rows:
+def user_rows(objective: Objective, hold_out: bool) -> SparseRows:
     """Return the entries by user; while held out, an entry is one more unclicked pair."""
-    weights, targets = np.abs(objective.weights), objective.targets
+    weights, targets, held = objective.weights, objective.targets, objective.held
     if hold_out:
-        held = objective.weights < 0
+        weights, targets = weights.copy(), targets.copy()
         weights[held] = objective.unobserved * objective.item_mass[objective.items[held]]
-        targets = np.where(held, np.float32(0), targets)
-    return Rows(objective.indptr, objective.items, weights, targets)
+        targets[held] = 0
+    return SparseRows(objective.indptr, objective.items, weights, targets)
 
 
-def improve(factors: Factors, side: int, rows: Rows, n_steps: int) -> None:
+def improve(factors: BalancedFactors, side: int, rows: SparseRows, n_steps: int) -> None:
     """Solve one side of balanced factors in place."""
     mass, vectors, centers = factors.masses[side], factors.vectors[side], factors.centers[side]
     factors.fixed(1 - side).improve(rows, mass, vectors, centers, n_steps, factors.workers)

@@ -9,10 +9,11 @@ from .._threads import Workers
 from .objective import Objective
 
 _ENTRIES_PER_BLOCK = 150_000
+_FEWEST_SHARED = 20_000  # fewer entries are not worth a second thread
 _MAX_SIDE = 32
 
 
-class Grid:
+class BlockGrid:
     """Square blocks of about equal size, fixed by the data alone.
 
     A diagonal of blocks shares no user and no item, so its result is the same whichever threads
@@ -22,13 +23,15 @@ class Grid:
     def __init__(self, objective: Objective, seed: int, workers: Workers) -> None:
         n = len(objective)
         side = 2 ** round(np.log2(max(n / _ENTRIES_PER_BLOCK, 1)) / 2)
-        self.side = min(max(side, 2 if n > 20_000 else 1), _MAX_SIDE)
+        self.side = min(max(side, 2 if n > _FEWEST_SHARED else 1), _MAX_SIDE)
         self.workers = workers
         counts, indptr = objective.item_counts, objective.indptr
         block_of_item = ((counts.cumsum() - counts / 2) * self.side // n).astype(np.int32)
         block_of_item.clip(max=self.side - 1, out=block_of_item)
         cuts = indptr[indptr.searchsorted(np.arange(self.side + 1) * n // self.side)]
-        source = objective.users, objective.items, objective.weights, objective.targets
+        held = np.zeros(n, dtype=bool)
+        held[objective.held] = True
+        source = objective.users, objective.items, objective.weights, objective.targets, held
         self.entries = tuple(np.empty_like(array) for array in source)
         self.edges = np.zeros((self.side, self.side + 1), dtype=np.int64)
 

@@ -1,6 +1,6 @@
 """The objective that both solvers minimise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -16,8 +16,8 @@ class Objective:
 
         Σ_entries w·(t − s)² + unobserved·Σ_others c_i·s² + ridge·(Σ ‖p‖² + Σ c_i·‖q‖²)
 
-    c is `item_mass`. Users and items without an entry have no mass, and so no part in it. A
-    negative weight marks an entry that is held out at first. Under `log_loss`, (t − s)² becomes
+    c is `item_mass`. Users and items without an entry have no mass, and so no part in it. The
+    entries whose numbers are in `held` sit out the first epochs. Under `log_loss`, (t − s)² becomes
     half the cross-entropy of t and σ(4s − 2), whose gradient has the same form.
     """
 
@@ -29,8 +29,10 @@ class Objective:
     item_counts: np.ndarray
     item_mass: np.ndarray
     unobserved: float = 0.0
+    unobserved_power: float = 0.0  # the power of exposure that gave `item_mass`
     ridge: float = 0.0
     log_loss: bool = False
+    held: np.ndarray = field(default_factory=lambda: np.arange(0))
 
     @classmethod
     def of(
@@ -79,7 +81,7 @@ class Objective:
         else:
             misfit = (targets - scores) ** 2
         unclicked = self.unobserved * self.item_mass[self.items[entries]]
-        return float(np.sum(np.abs(self.weights[entries]) * misfit - unclicked * scores**2))
+        return float(np.sum(self.weights[entries] * misfit - unclicked * scores**2))
 
     def penalty(self, spectrum: np.ndarray) -> float:
         """Return the term over all pairs plus the ridge, given the balanced Gramians' diagonal."""

@@ -1,30 +1,36 @@
 """Shrink one side's vectors toward a linear map of their features, in place of zero."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from .._algebra import CHUNK, gramian
+from .._data.features import Encoding, Features, Sides
 from .._kernels.simd import padded_zeros
 from .._threads import Workers
-from .basis import CHUNK, gramian
+from .objective import Objective
 
 _DIRECT_LIMIT = 1500
 _CG_STEPS = 15
 _DOUBT = 1.3  # widens both tests of significance, as the vectors' tails are heavy
 _UNSHRINK = 3.0  # shrunken vectors understate how much the features explain
+_ROWS_FOR_MEAN_USER = 5
 
 
 class Prior:
-    """A ridge regression of the vectors on centred features, from a float32 design, dense or CSR.
+    """A ridge regression of the vectors on centred features, of which there may be none.
 
     The side's penalty becomes ``Σ mass·‖v − x·coef − offset‖² + Σ_j ‖coef_j‖² / variance_j``. With
     `intercept` the offset includes the mean vector; without, the centres average to zero.
     None means an intercept only if some feature proves informative.
     """
 
-    def __init__(self, design: Any, mass: np.ndarray, intercept: bool | None) -> None:
+    def __init__(self, features: Features | None, mass: np.ndarray, intercept: bool | None) -> None:
+        design = np.empty((len(mass), 0), np.float32) if features is None else features.design
         self.design, self.mass, self.intercept = design, mass, intercept
+        self.encoding = None if features is None else features.encoding
         self.total = float(mass.sum(dtype=np.float64))
         self.means = (design.T @ mass).astype(np.float64) / self.total
         self.coef = np.empty((0, 0))
@@ -109,3 +115,51 @@ class Prior:
             step = size / np.sum(direction * product)
             solution, residual = solution + step * direction, residual - step * product
         return root * solution
+
+
+Priors = tuple[Prior | None, Prior | None]
+
+
+def priors_of(objective: Objective, features: Sides, fit_intercept: bool) -> Priors:
+    """Return the users' and the items' prior; a side that shrinks to zero needs none."""
+    # Through the mean user, item features can predict how well an item is liked overall.
+    # With very few rows per user, though, that mean would flatten the items' popularity.
+    ample = len(objective) >= _ROWS_FOR_MEAN_USER * objective.active_shape[0]
+    intercepts = (True, True) if fit_intercept else (None if ample else False, False)
+    masses = objective.user_mass, objective.item_mass
+    users, items = (
+        Prior(side, mass, intercept) if side is not None or fit_intercept else None
+        for side, mass, intercept in zip(features, masses, intercepts, strict=True)
+    )
+    return users, items
+
+
+@dataclass(frozen=True)
+class FittedPrior:
+    """One side's prior after training: a new id gets ``design·coef + cold``."""
+
+    encoding: Encoding | None
+    coef: np.ndarray
+    cold: np.ndarray
+    offset: np.ndarray  # the centre of an id without features
+    centers: np.ndarray  # what each row shrinks toward
+
+    @classmethod
+    def of(cls, prior: Prior, n_components: int, workers: Workers) -> Self:
+        """Freeze a prior, without its padding."""
+        coef, cold, offset, centers = (
+            np.ascontiguousarray(values[..., :n_components], dtype=np.float32)
+            for values in (prior.coef, prior.cold, prior.offset, prior.centers(workers))
+        )
+        return cls(prior.encoding, coef, cold, offset, centers)
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """Return the centres of these rows; -1, or a row added since, has no features."""
+        listed = (rows >= 0) & (rows < len(self.centers))
+        return np.where(listed[:, None], self.centers[np.where(listed, rows, 0)], self.offset)
+
+    def extended(self, n_known: int, design: Any) -> tuple[Self, np.ndarray]:
+        """Append ids with these features to the `n_known` ones, and return their vectors too."""
+        shifts = np.asarray(design @ self.coef, dtype=np.float32)
+        centers = np.vstack([self.at(np.arange(n_known)), shifts + self.offset])
+        return replace(self, centers=centers), shifts + self.cold

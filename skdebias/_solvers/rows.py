@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._algebra import pair_scores, project
 from .._kernels.als import solve_rows
 from .._kernels.simd import padded, padded_zeros, width_hint
-from .._serving.ranking import pair_scores
 from .._threads import SERIAL, Workers
-from .basis import project
 from .objective import working_targets
 
 NO_CENTERS = np.empty((0, 0), dtype=np.float32)
@@ -17,7 +16,7 @@ _ENTRIES_PER_TASK = 1 << 14
 _LOG_LOSS_ROUNDS = 20
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """The entries of the rows to solve, as CSR with int32 columns and float32 values."""
 
     indptr: np.ndarray
@@ -39,7 +38,7 @@ class FixedSide:
 
     def solve(
         self,
-        rows: Rows,
+        rows: SparseRows,
         mass: np.ndarray,
         *,
         start: np.ndarray | None = None,
@@ -70,7 +69,7 @@ class FixedSide:
 
     def improve(
         self,
-        rows: Rows,
+        rows: SparseRows,
         mass: np.ndarray,
         vectors: np.ndarray,
         centers: np.ndarray | None,

@@ -2,20 +2,24 @@
 
 import numpy as np
 
+from .._algebra import gramian, matrix_power, pair_scores, project
 from .._kernels.sgd import accumulate
 from .._kernels.simd import LANES, padded_zeros, width_hint
-from .._serving.ranking import pair_scores
 from .._threads import Workers
-from .basis import gramian, matrix_power, project
-from .grid import Grid
+from .grid import BlockGrid
 from .objective import Objective
 
 _POWER_STEPS = 2
 _SAMPLE = 20_000
+_MOST_SHRINKAGE = 5  # the ridge may shrink the start this many times, but never to nothing
 
 
 def spectral_start(
-    objective: Objective, grid: Grid, n_components: int, rng: np.random.Generator, workers: Workers
+    objective: Objective,
+    grid: BlockGrid,
+    n_components: int,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return padded factors from a randomised SVD of the weighted targets.
 
@@ -33,7 +37,7 @@ def spectral_start(
     Q = padded_zeros(len(item_curvature), n_components + LANES)
     active = objective.item_counts > 0
     Q[active] = rng.random((n_items, Q.shape[1]), dtype=np.float32) - 0.5
-    users, items, weights, targets = grid.entries
+    users, items, *values = grid.entries
 
     def multiply(entries: tuple, source: np.ndarray, out: np.ndarray, by: np.ndarray) -> None:
         workers.slices(lambda rows: out[rows].fill(0), len(out), 1 << 14)
@@ -44,7 +48,7 @@ def spectral_start(
 
     for _ in range(_POWER_STEPS):
         multiply(grid.entries, Q, P, user_curvature)
-        multiply((items, users, weights, targets), P, Q, item_curvature)
+        multiply((items, users, *values), P, Q, item_curvature)
         Q /= max(np.abs(Q).max(), 1e-30)
         Q = project(Q, matrix_power(gramian(Q, item_curvature, workers), -0.5), workers)
     multiply(grid.entries, Q, P, user_curvature)
@@ -60,12 +64,12 @@ def _best_scale(
     """Return the multiple of all scores that minimises the squared loss, judged on a sample."""
     sample = rng.integers(len(objective), size=_SAMPLE)
     scores = pair_scores(P, Q, objective.users[sample], objective.items[sample])
-    weights, a = np.abs(objective.weights[sample]), objective.unobserved
+    weights, a = objective.weights[sample], objective.unobserved
     some = slice(None, None, len(P) // _SAMPLE + 1)
     user_gram = gramian(P[some], objective.user_mass[some], workers) * some.step
     squares = np.linalg.eigvals(user_gram @ gramian(Q, objective.item_mass, workers)).real.clip(0)
     gain = len(objective) * np.mean(weights * objective.targets[sample] * scores)
     net_weights = np.maximum(weights - a * objective.item_mass[objective.items[sample]], 0)
     curvature = len(objective) * np.mean(net_weights * scores**2) + a * squares.sum()
-    gain = max(gain - objective.ridge * np.sqrt(squares).sum(), gain / 5)
+    gain = max(gain - objective.ridge * np.sqrt(squares).sum(), gain / _MOST_SHRINKAGE)
     return float(gain / curvature) if gain > 0 and curvature > 0 else 1.0

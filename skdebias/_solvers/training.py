@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.simd import padded
 from .._threads import Workers
+from .balanced import BalancedFactors
 from .epochs import ALS, SGD, improve, user_rows
-from .factors import Factors
-from .grid import Grid
+from .grid import BlockGrid
 from .objective import Objective
-from .prior import Prior
+from .prior import Priors
 from .start import spectral_start
 
 HOLD_OUT_EPOCHS = 6
 _FEWEST_LAST_EPOCHS = 6
 _PATIENCE = 2
+_WARM_NOISE, _LEAST_NOISE = 0.2, 1e-3
+_LAST_STEPS, _LAST_STEPS_IF_LARGE, _LARGE_LOG = 8, 2, 1_000_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """How to train; the fields are the estimator's parameters of the same names."""
 
     n_components: int
@@ -38,18 +40,22 @@ class Solution(NamedTuple):
     user_vectors: np.ndarray
     item_vectors: np.ndarray
     losses: list[float]
-    validation_losses: list[float]
+    validation_losses: list[float] | None
     held_scores: np.ndarray
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the fitted attributes that describe the run."""
+        return {"loss_curve_": self.losses, "n_iter_": len(self.losses)}
 
 
 def train(
     objective: Objective,
-    plan: Plan,
+    schedule: Schedule,
     seed: int,
     workers: Workers,
     *,
     start: tuple[np.ndarray, np.ndarray] | None = None,
-    priors: tuple[Prior | None, Prior | None] = (None, None),
+    priors: Priors = (None, None),
     on_epoch: Callable[[float], None] = lambda loss: None,
 ) -> Solution:
     """Minimise the objective. The caller holds `serial_blas`.
@@ -57,8 +63,8 @@ def train(
     SGD runs at its full rate until the loss stalls, or for two thirds of `max_iter`. The rate
     then falls to zero over half as many epochs again, which removes the noise of the steps.
     """
-    rng, k = np.random.default_rng(seed), plan.n_components
-    grid = Grid(objective, seed, workers)
+    rng, k = np.random.default_rng(seed), schedule.n_components
+    grid = BlockGrid(objective, seed, workers)
     if start is None:
         vectors = spectral_start(objective, grid, k, rng, workers)
     else:
@@ -66,36 +72,42 @@ def train(
         vectors = padded(start[0]), padded(start[1])
         for side in vectors:
             noise = rng.random((len(side), k), dtype=np.float32) - 0.5
-            side[:, :k] += noise * max(0.2 * side.std(), 1e-3)
-    factors = Factors(objective, vectors, k, workers)
+            side[:, :k] += noise * max(_WARM_NOISE * side.std(), _LEAST_NOISE)
+    factors = BalancedFactors(objective, vectors, k, workers)
     for prior, side in zip(priors, factors.vectors, strict=True):
         if prior is not None:
             prior.choose_variances(side, workers)
     factors.priors = priors
     factors.fit_priors()
-    solver = SGD(factors, grid, plan.learning_rate, rng) if plan.solver == "sgd" else ALS(factors)
+    solver = (
+        SGD(factors, grid, schedule.learning_rate, rng)
+        if schedule.solver == "sgd"
+        else ALS(factors)
+    )
 
-    held = np.flatnonzero(objective.weights < 0)
+    held = objective.held
     holding, held_scores = len(held) > 0, np.empty(0)
     losses: list[float] = []
     validation: list[float] = []
 
-    def run(solver: SGD | ALS, pace: float) -> None:
-        losses.append(solver.epoch(pace, holding) / len(objective))
+    def run(solver: SGD | ALS, share: float) -> None:
+        losses.append(solver.epoch(share, holding) / len(objective))
         on_epoch(losses[-1])
 
-    while len(losses) < plan.max_iter - plan.max_iter // 3:
+    while len(losses) < schedule.max_iter - schedule.max_iter // 3:
         run(solver, 1.0)
         if holding:
             held_scores = factors.scores(held) / max(np.linalg.norm(factors.spectrum), 1e-30)
-            if plan.early_stopping:
+            if schedule.early_stopping:
                 ridge = objective.ridge * (2 * factors.spectrum.sum() - factors.explained)
                 validation.append((factors.loss(held) - ridge) / len(objective))
-            holding = plan.early_stopping or len(losses) < HOLD_OUT_EPOCHS
-        if stalled(validation, plan.tol or 0.0) or (not holding and stalled(losses, plan.tol)):
+            holding = schedule.early_stopping or len(losses) < HOLD_OUT_EPOCHS
+        if stalled(validation, schedule.tol or 0.0) or (
+            not holding and stalled(losses, schedule.tol)
+        ):
             break
     n_last = max(len(losses) // 2, _FEWEST_LAST_EPOCHS) if solver.anneals or holding else 0
-    n_last, holding = min(n_last, plan.max_iter - len(losses)), False
+    n_last, holding = min(n_last, schedule.max_iter - len(losses)), False
     for remaining in range(n_last, 0, -1):
         run(solver, remaining / (n_last + 1))
 
@@ -103,10 +115,11 @@ def train(
     # Scores grow once the held-out entries rejoin; theirs are put on the final scale.
     held_scores = held_scores * np.linalg.norm(factors.spectrum)
     # Ending on the users' own least squares makes them agree with fold-in and `explain`.
-    improve(factors, 0, user_rows(objective, False), 2 if len(objective) > 10**6 else 8)
+    n_steps = _LAST_STEPS_IF_LARGE if len(objective) > _LARGE_LOG else _LAST_STEPS
+    improve(factors, 0, user_rows(objective, hold_out=False), n_steps)
     P, Q = (np.ascontiguousarray(side[:, :k]) for side in factors.vectors)
     Q[objective.item_counts == 0] = 0
-    return Solution(P, Q, losses, validation, held_scores)
+    return Solution(P, Q, losses, validation if schedule.early_stopping else None, held_scores)
 
 
 def stalled(losses: list[float], tol: float | None) -> bool:

@@ -12,9 +12,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from .codec import Encoder, decode
+from . import version1
+from .codec import Encoder, decode, map_records
+from .schema import VERSION, build, describe
 
-FORMAT, VERSION = "skdebias-model", 1
+FORMAT = "skdebias-model"
+_UPGRADES = {1: version1.upgrade}  # each leads from its version to the next
 _MANIFEST = "model.json"
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -43,7 +46,7 @@ def save(model: Any, path: File) -> None:
     """
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes the estimator first, then the path; got {model!r} first.")
-    encoder = Encoder()
+    encoder = Encoder(describe)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -94,9 +97,13 @@ def load(path: File) -> Any:
             if manifest["format"] != FORMAT:
                 raise ValueError(f"its format is {manifest['format']!r}")
             if manifest["version"] <= VERSION:
-                return decode(manifest["model"], cache(lambda n: _read_array(archive, n)))
+                model = decode(manifest["model"], cache(lambda n: _read_array(archive, n)))
+                for older in range(manifest["version"], VERSION):
+                    model = map_records(model, _UPGRADES[older])
+                return map_records(model, build)
     except (
         zipfile.BadZipFile,
+        AttributeError,
         EOFError,
         LookupError,
         RuntimeError,

@@ -1,49 +1,30 @@
-"""Turn a model's state into JSON and plain arrays, and back."""
+"""Turn plain values, arrays and records into JSON, and back. No class is named here."""
 
 import math
 from collections.abc import Callable, Mapping
-from importlib import import_module
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-# The only classes that a file can name. Names are part of the format; modules may move.
-CLASSES = {
-    "CoClickEmbedding": "._coclick",
-    "PositionBiasEstimator": "._coclick",
-    "GradedIPSMF": "._graded.estimator",
-    "GradedIPSMFCV": "._graded.cv",
-    "PropensityEstimator": "._propensity",
-    "PairKFold": ".model_selection",
-    "ImplicitAdapter": ".compat",
-    **dict.fromkeys(["ExpoMF", "ItemPop", "NaiveMF", "RelMF"], ".baselines"),
-    **dict.fromkeys(
-        ["QuantileGrader", "RatingGrader", "SaturatingGrader", "WatchTimeGrader"], ".preprocessing"
-    ),
-    "Encoding": "._data.features",
-    "History": "._data.history",
-    "IdMap": "._data.ids",
-    "Layout": "._data.table",
-    "Link": "._serving.link",
-    "Percentiles": ".preprocessing._percentiles",
-    "Side": "._graded.debiased",
-    "Terms": "._graded.weighted",
-    "Weighting": "._graded.weights",
-}
-_NOT_STATE = {"_metadata_request"}  # scikit-learn's routing wishes, which only a search reads
 
+@dataclass(frozen=True)
+class Record:
+    """An object as a file holds it: a name from the format's schema, and its fields."""
 
-def _class(name: str) -> type:
-    if name not in CLASSES:
-        raise ValueError(f"it names the class {name!r}, which is not one of skdebias's")
-    return getattr(import_module(CLASSES[name], "skdebias"), name)
+    kind: str
+    fields: dict[str, Any]
 
 
 class Encoder:
-    """Encode values as JSON, collecting each distinct array once in `arrays`."""
+    """Encode values as JSON, collecting each distinct array once in `arrays`.
 
-    def __init__(self) -> None:
+    `describe` gives the record of any value that is not plain.
+    """
+
+    def __init__(self, describe: Callable[[Any, str], Record]) -> None:
+        self.describe = describe
         self.arrays: list[np.ndarray] = []
         self._numbers: dict[int, int] = {}
 
@@ -61,21 +42,12 @@ class Encoder:
             items = [self.encode(item, where) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
         if isinstance(value, Mapping | pd.Series):
-            return {"dict": [self.encode([key, item], where) for key, item in value.items()]}
+            return {"dict": [self.encode([k, item], f"{where}.{k}") for k, item in value.items()]}
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.encode(value.get_state(), where)}
-        name = type(value).__name__
-        if name not in CLASSES or type(value) is not _class(name):
-            raise TypeError(
-                f"Cannot save {where}: {name} is not one of the classes that skdebias.load will "
-                "build. Save the skdebias estimator inside it (best_estimator_, a Pipeline's last "
-                "step, or to_local()), or use pickle, joblib or skops for your own classes."
-            )
-        state = {key: item for key, item in vars(value).items() if key not in _NOT_STATE}
-        return {
-            "class": name,
-            "state": {key: self.encode(item, f"{where}.{key}") for key, item in state.items()},
-        }
+        record = self.describe(value, where)
+        state = {key: self.encode(item, where) for key, item in record.fields.items()}
+        return {"class": record.kind, "state": state}
 
     def _number(self, array: np.ndarray, where: str) -> int:
         if id(array) not in self._numbers:
@@ -89,7 +61,7 @@ class Encoder:
 
 
 def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
-    """Rebuild a value; `array` fetches an array by its number."""
+    """Rebuild a value, with objects as records; `array` fetches an array by its number."""
     match node:
         case list():
             return [decode(item, array) for item in node]
@@ -106,9 +78,19 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
             generator.set_state(decode(state, array))
             return generator
         case {"class": name, "state": state}:
-            result: Any = object.__new__(_class(name))
-            vars(result).update({key: decode(item, array) for key, item in state.items()})
-            return result
+            return Record(name, {key: decode(item, array) for key, item in state.items()})
         case dict():
             raise ValueError(f"it holds an unknown kind of value, with keys {list(node)}")
     return node
+
+
+def map_records(value: Any, function: Callable[[Record], Any]) -> Any:
+    """Replace every record within a decoded value, innermost first."""
+    match value:
+        case Record(kind, fields):
+            return function(Record(kind, map_records(fields, function)))
+        case dict():
+            return {key: map_records(item, function) for key, item in value.items()}
+        case list() | tuple():
+            return type(value)(map_records(item, function) for item in value)
+    return value

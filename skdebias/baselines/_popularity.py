@@ -1,19 +1,47 @@
 """The baseline that is not personal."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from .._data.log import Log
+from .._data.events import Log
 from .._data.pairs import sums_by
 from .._data.table import Column
-from .._graded.base import BaseRecommender
-from .._serving.link import Link
+from .._graded.base import Recommender
+from .._rankers.factors import Factors
+from .._serving.mixins import FactorsMixin
+from .._serving.snapshot import Snapshot
+from .._state import publish, writing
 from .._threads import Workers
-from ..preprocessing._grading import GradedLog
+from .._weights.grading import GradedLog, read_graded
 
 
-class ItemPop(BaseRecommender):
+@dataclass(frozen=True)
+class Popularity:
+    """Factors of one column: 1 for every user, and each item's share of the most clicks."""
+
+    ranker: Factors
+
+    @classmethod
+    def of(cls, data: GradedLog) -> Self:
+        """Count each item's clicks."""
+        n_users, n_items = data.log.shape
+        clicks = sums_by(data.log.items, data.grades > 0, n_items)
+        return cls(
+            Factors.of(np.ones((n_users, 1)), clicks[:, None] / clicks.max(), data.has_rows())
+        )
+
+    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
+        """Treat new users like all others."""
+        return replace(self.ranker, users=np.ones((len(rows), 1), dtype=np.float32))
+
+    def attributes(self) -> dict[str, Any]:
+        """Return nothing."""
+        return {}
+
+
+class ItemPop(FactorsMixin, Recommender):
     """Recommend to everybody the items that the most users clicked.
 
     Parameters
@@ -49,12 +77,24 @@ class ItemPop(BaseRecommender):
         self.item_col = item_col
         self.n_jobs = n_jobs
 
-    def _fit(self, data: GradedLog, workers: Workers) -> None:
-        n_users, n_items = data.log.shape
-        clicks = sums_by(data.log.items, data.grades > 0, n_items)
-        self._publish(data, np.ones((n_users, 1)), clicks[:, None] / clicks.max(), Link())
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Count the users who clicked each item.
 
-    def _solve_users(
-        self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers
-    ) -> np.ndarray:
-        return np.ones((len(rows), 1))
+        Parameters
+        ----------
+        X, y
+            As for :meth:`skdebias.GradedIPSMF.fit`.
+
+        Returns
+        -------
+        self
+        """
+        with writing(self) as workers:
+            data = read_graded(self, X, y, workers)
+            publish(self, Snapshot.of(data, Popularity.of(data)))
+        return self
+
+    def _update(
+        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
+    ) -> Snapshot:
+        return Snapshot.of(data, Popularity.of(data))

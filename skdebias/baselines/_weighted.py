@@ -1,53 +1,54 @@
 """Two baselines that are other weights in `GradedIPSMF`'s objective."""
 
-from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._data.checks import check_count, check_memory, check_number
-from .._data.log import Log
-from .._data.pairs import sums_by
 from .._data.table import Column
-from .._fitting import draw_seed
+from .._fitting import draw_seed, reporting
+from .._graded.base import Recommender
 from .._graded.defaults import LogSize
-from .._graded.weighted import WeightedRecommender
-from .._serving.link import Link
+from .._graded.mixins import FactorizationMixin
+from .._serving.snapshot import Snapshot
+from .._solvers.factorization import Factorization
 from .._solvers.objective import Objective
-from .._solvers.training import Plan
+from .._solvers.training import Schedule, train
+from .._state import publish, writing
 from .._threads import Workers
-from ..preprocessing._grading import GradedLog
+from .._weights.grading import GradedLog, read_graded
+from .._weights.weighers import ClickOverPopularity, EqualWeights, Weigher
 
 
-class _Baseline(WeightedRecommender):
-    n_components: int
-    alpha: Any
-    max_iter: int
-    random_state: Any
+def _factorize(
+    estimator: Any,
+    data: GradedLog,
+    weigher: Weigher,
+    workers: Workers,
+    *,
+    unobserved: float,
+    noise_levels: float,
+) -> Snapshot:
+    """Fit by ALS, with this weight on unclicked pairs, and by default a ridge of `noise_levels`."""
+    check_count(estimator.n_components, "n_components")
+    check_count(estimator.max_iter, "max_iter")
+    check_number(estimator.alpha, "alpha", also=["auto"])
+    log, alpha = data.log, estimator.alpha
+    check_memory(sum(log.shape), estimator.n_components)
+    entries = weigher.entries(log, data.grades, np.arange(log.shape[0]))
+    objective = Objective.of(log.users, log.items, *entries, log.shape)
+    alpha = LogSize.of(objective).ridge(noise_levels) if alpha == "auto" else float(alpha)
+    objective = replace(objective, unobserved=unobserved, ridge=alpha)
+    schedule = Schedule(estimator.n_components, "als", estimator.max_iter)
+    seed = draw_seed(estimator.random_state)
+    with reporting(estimator) as on_epoch:
+        solution = train(objective, schedule, seed, workers, on_epoch=on_epoch)
+    model = Factorization.of(objective, solution, weigher, workers)
+    return Snapshot.of(data, model, alpha_=alpha, **solution.attributes())
 
-    @abstractmethod
-    def _defaults(self) -> tuple[float, float]:
-        """Return the unclicked term's weight, and the ridge as a multiple of the noise level."""
 
-    def _fit(self, data: GradedLog, workers: Workers) -> None:
-        check_count(self.n_components, "n_components")
-        check_count(self.max_iter, "max_iter")
-        check_number(self.alpha, "alpha", also=["auto"])
-        log, (unobserved, factor) = data.log, self._defaults()
-        check_memory(sum(log.shape), self.n_components)
-        self._refresh(data)
-        objective = Objective.of(log.users, log.items, *self._weigh(log, data.grades), log.shape)
-        self.alpha_ = (
-            LogSize.of(objective).ridge(factor) if self.alpha == "auto" else float(self.alpha)
-        )
-        objective = replace(objective, unobserved=unobserved, ridge=self.alpha_)
-        plan = Plan(self.n_components, "als", self.max_iter)
-        solution = self._train(objective, plan, draw_seed(self.random_state), workers)
-        self._adopt(data, objective, solution, Link(), workers)
-
-
-class NaiveMF(_Baseline):
+class NaiveMF(FactorizationMixin, Recommender):
     """Regress the grades of the clicks, as if clicks were a random sample: the paper's naive loss.
 
     Parameters
@@ -99,14 +100,27 @@ class NaiveMF(_Baseline):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _defaults(self) -> tuple[float, float]:
-        return 0.0, 0.2
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Regress the grades of a log's rows.
 
-    def _weigh(self, log: Log, grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.ones(len(log), dtype=np.float32), grades.astype(np.float32)
+        Parameters
+        ----------
+        X, y
+            As for :meth:`skdebias.GradedIPSMF.fit`.
+
+        Returns
+        -------
+        self
+        """
+        with writing(self) as workers:
+            data, weigher = read_graded(self, X, y, workers), EqualWeights()
+            publish(
+                self, _factorize(self, data, weigher, workers, unobserved=0.0, noise_levels=0.2)
+            )
+        return self
 
 
-class RelMF(_Baseline):
+class RelMF(FactorizationMixin, Recommender):
     """Relevance matrix factorisation, unbiased for binary clicks (Saito et al., WSDM 2020).
 
     It regresses click/θ over all pairs, whose mean is the relevance. Grades are not used.
@@ -170,17 +184,24 @@ class RelMF(_Baseline):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _defaults(self) -> tuple[float, float]:
-        return 1.0, 1.0
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Regress click/θ over all pairs.
 
-    def _refresh(self, data: GradedLog) -> np.ndarray:
+        Parameters
+        ----------
+        X, y
+            As for :meth:`skdebias.GradedIPSMF.fit`.
+
+        Returns
+        -------
+        self
+        """
         check_number(self.propensity_power, "propensity_power", 0, 1)
         check_number(self.min_propensity, "min_propensity", 0, 1)
-        clicks = sums_by(data.log.items, data.grades > 0, data.log.shape[1]).clip(0.5)
-        theta = (clicks / clicks.max()) ** self.propensity_power
-        self.item_propensity_ = np.maximum(theta, self.min_propensity)
-        return super()._refresh(data)
-
-    def _weigh(self, log: Log, grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        targets = (grades > 0) / self.item_propensity_[log.items]
-        return np.ones(len(log), dtype=np.float32), targets.astype(np.float32)
+        with writing(self) as workers:
+            data = read_graded(self, X, y, workers)
+            weigher = ClickOverPopularity.of(self.propensity_power, self.min_propensity, data)
+            publish(
+                self, _factorize(self, data, weigher, workers, unobserved=1.0, noise_levels=1.0)
+            )
+        return self

@@ -1,5 +1,6 @@
 """A skdebias model behind the interface of the `implicit` library, version 0.7."""
 
+import copy
 import time
 from collections.abc import Callable
 from typing import Any, Self
@@ -12,15 +13,17 @@ from sklearn.exceptions import NotFittedError
 
 from .. import _storage
 from .._data.checks import check_count
+from .._data.events import Events, Log
 from .._data.ids import IdMap
-from .._data.log import Log
 from .._data.table import read_signal
 from .._fitting import listening
 from .._graded.estimator import GradedIPSMF
-from .._graded.weighted import WeightedRecommender
-from .._serving.neighbors import by_cosine
-from .._serving.ranking import Ranked, Skip, top_k
-from .._threads import Workers
+from .._graded.mixins import FactorizationMixin
+from .._rankers.neighbors import by_cosine
+from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip
+from .._serving.snapshot import Audience, Snapshot
+from .._state import publish, snapshot_of, turn
+from .._threads import Workers, serial_blas
 from ._replace import with_items, with_users
 
 Result = tuple[np.ndarray, np.ndarray]
@@ -86,7 +89,7 @@ class ImplicitAdapter(BaseEstimator):
             if callback is not None:
                 callback(len(times) - 2, times[-1] - times[-2], loss)
 
-        with listening(on_epoch):
+        with turn(self), listening(on_epoch):
             self.estimator_ = model.fit(_csr(user_items, "user_items"))
         return self
 
@@ -101,19 +104,18 @@ class ImplicitAdapter(BaseEstimator):
         items: Any = None,
     ) -> Result:
         """Return ids and scores for one user or many; `user_items` has one row for each."""
-        model, seen = self._model(), None
+        snapshot, seen = snapshot_of(self._model()), None
         check_count(N, "N")
-        queries = np.atleast_2d(self._user_factor(userid, user_items, recalculate_user))
-        if filter_already_liked_items:
-            liked = _csr(user_items, "user_items", len(queries))
-            liked = liked if liked.has_sorted_indices else liked.sorted_indices()
-            ranges = np.empty((len(queries), 2), dtype=np.int64)
-            ranges[:, 0], ranges[:, 1] = liked.indptr[:-1], liked.indptr[1:]
-            seen = Skip(ranges, liked.indices.astype(np.int32))
-        vectors = model.item_factors_
-        allowed = _allowed(len(vectors), items, filter_items, "items")
-        with Workers(model.n_jobs) as workers:
-            ranked = top_k(queries, vectors, N, allowed=allowed, skip=seen, workers=workers)
+        allowed = _allowed(len(snapshot.history.item_map), items, filter_items, "items")
+        with self._workers() as workers:
+            if recalculate_user:
+                audience = _recalculated(snapshot, userid, user_items, workers)
+            else:
+                rows = _numbers(userid, len(snapshot.history.user_map), "userid")
+                audience = snapshot.audience(rows)
+            if filter_already_liked_items:
+                seen = _liked(_csr(user_items, "user_items", len(audience.users)))
+            ranked = audience.having_seen(seen).top_k(N, workers, allowed)
         return _result(ranked, userid, N if items is None else min(N, len(items)))
 
     def similar_items(
@@ -126,41 +128,41 @@ class ImplicitAdapter(BaseEstimator):
         items: Any = None,
     ) -> Result:
         """Return the ids and cosines of the nearest items; an item is its own first neighbour."""
-        queries, vectors = (
-            self._item_factor(itemid, item_users, recalculate_item),
-            self.item_factors,
-        )
+        snapshot = snapshot_of(self._model())
+        queries = self._item_vectors(snapshot, itemid, item_users, recalculate_item)
+        vectors = snapshot.model.ranker.items
         return self._similar(itemid, queries, vectors, N, items, filter_items, "items")
 
     def similar_users(
         self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
     ) -> Result:
         """Return the ids and cosines of the nearest users; a user is their own first neighbour."""
-        queries = self._user_factor(userid, None)
-        return self._similar(userid, queries, self.user_factors, N, users, filter_users, "users")
+        vectors = snapshot_of(self._model()).model.ranker.users
+        queries = _pick(vectors, userid, "userid")
+        return self._similar(userid, queries, vectors, N, users, filter_users, "users")
 
     def recalculate_user(self, userid: Any, user_items: Any) -> np.ndarray:
         """Solve vectors from these rows alone, without changing the model."""
-        model = self._model()
-        log = _strangers(model, _csr(user_items, "user_items", np.size(userid)))
-        with Workers(model.n_jobs) as workers:
-            vectors = model._fold_in(log, np.full(log.shape[0], -1), workers)
+        with self._workers() as workers:
+            vectors = _solved_users(snapshot_of(self._model()), userid, user_items, workers)
         return vectors if np.ndim(userid) else vectors[0]
 
     def recalculate_item(self, itemid: Any, item_users: Any) -> np.ndarray:
         """Solve vectors from these rows of the transposed matrix, without changing the model."""
-        vectors = self._with_items(np.atleast_1d(itemid), item_users).item_factors_
-        return vectors[np.asarray(itemid)]
+        return self._item_factor(itemid, item_users, recalculate=True)
 
     def partial_fit_users(self, userids: Any, user_items: Any) -> None:
         """Replace or add users, each by their whole row."""
-        model, rows = self._weighted("partial_fit_users"), _numbers(userids, None, "userids")
-        log = _strangers(model, _csr(user_items, "user_items", len(rows)))
-        self.estimator_ = with_users(model, rows, log)
+        self._require_least_squares("partial_fit_users")
+        with turn(self), self._workers() as workers:
+            snapshot, rows = snapshot_of(self._model()), _numbers(userids, None, "userids")
+            log = _strangers(snapshot, _csr(user_items, "user_items", len(rows)))
+            self._adopt(with_users(snapshot, rows, log, workers))
 
     def partial_fit_items(self, itemids: Any, item_users: Any) -> None:
         """Replace or add items, each by its whole row of the transposed matrix."""
-        self.estimator_ = self._with_items(itemids, item_users)
+        with turn(self):
+            self._adopt(self._with_items(snapshot_of(self._model()), itemids, item_users))
 
     def explain(
         self, userid: int, user_items: Any, itemid: int, user_weights: Any = None, N: int = 10
@@ -170,11 +172,14 @@ class ImplicitAdapter(BaseEstimator):
         Returns the score, the `N` largest (item, contribution), and the Cholesky factor of the
         user's system. `user_weights` is accepted, but the factor is cheap enough to recompute.
         """
-        model = self._weighted("explain")
-        row = _csr(user_items, "user_items")[[userid]]
-        log, item = _strangers(model, row), _numbers(itemid, len(model.item_ids_), "itemid")[0]
-        grades = model._grade(log)
-        shares, hessian = model._contributions(log, grades, item, self.recalculate_user(0, row))
+        self._require_least_squares("explain")
+        snapshot, row = snapshot_of(self._model()), _csr(user_items, "user_items")[[userid]]
+        log, known = _strangers(snapshot, row), snapshot.history
+        item = _numbers(itemid, len(known.item_map), "itemid")[0]
+        with self._workers() as workers:
+            vector = _solved_users(snapshot, userid, row, workers)[0]
+        grades = snapshot.grading.grade(log, known)
+        shares, hessian = snapshot.model.split_score(log, grades, UNKNOWN, item, vector)
         top = [(int(log.items[n]), float(shares[n])) for n in np.argsort(-shares)[:N]]
         return float(shares.sum()), top, scipy.linalg.cho_factor(hessian)
 
@@ -197,32 +202,65 @@ class ImplicitAdapter(BaseEstimator):
         return _pick(self._model().user_factors_, userid, "userid")
 
     def _item_factor(self, itemid: Any, item_users: Any, recalculate: bool = False) -> np.ndarray:
+        return self._item_vectors(snapshot_of(self._model()), itemid, item_users, recalculate)
+
+    def _item_vectors(
+        self, snapshot: Any, itemid: Any, item_users: Any, recalculate: bool
+    ) -> np.ndarray:
         if recalculate:
-            return self.recalculate_item(itemid, item_users)
-        return _pick(self._model().item_factors_, itemid, "itemid")
+            snapshot = self._with_items(snapshot, np.atleast_1d(itemid), item_users)
+        return _pick(snapshot.model.ranker.items, itemid, "itemid")
 
     def _model(self) -> Any:
         if not hasattr(self, "estimator_"):
             raise NotFittedError("This ImplicitAdapter is not fitted yet: call fit first.")
         return self.estimator_
 
-    def _weighted(self, method: str) -> WeightedRecommender:
-        if not isinstance(model := self._model(), WeightedRecommender):
-            raise NotImplementedError(f"{method} is not supported with {type(model).__name__}.")
-        return model
+    def _workers(self) -> Workers:
+        return Workers(self._model().n_jobs)
 
-    def _with_items(self, itemids: Any, item_users: Any) -> WeightedRecommender:
-        model, rows = self._weighted("Solving items"), _numbers(itemids, None, "itemids")
+    def _adopt(self, snapshot: Snapshot) -> None:
+        """Replace ``estimator_`` by a copy, so that whoever holds the old one keeps it."""
+        model = copy.copy(self.estimator_)
+        publish(model, snapshot)
+        self.estimator_ = model
+
+    def _require_least_squares(self, method: str) -> None:
+        if not isinstance(model := self._model(), FactorizationMixin):
+            raise NotImplementedError(f"{method} is not supported with {type(model).__name__}.")
+
+    def _with_items(self, snapshot: Snapshot, itemids: Any, item_users: Any) -> Snapshot:
+        self._require_least_squares("Solving items")
+        rows = _numbers(itemids, None, "itemids")
         matrix = _csr(item_users, "item_users", len(rows))
-        return with_items(model, rows, _entries(matrix, len(model.user_ids_)))
+        entries = _entries(matrix, len(snapshot.history.user_map))
+        with self._workers() as workers, serial_blas():
+            return with_items(snapshot, rows, entries, workers)
 
     def _similar(
         self, ids: Any, queries: np.ndarray, vectors: Any, N: int, only: Any, never: Any, name: str
     ) -> Result:
-        allowed = _allowed(len(vectors), only, never, name)
-        with Workers(self._model().n_jobs) as workers:
-            ranked = by_cosine(np.atleast_2d(queries), vectors, N, allowed=allowed, workers=workers)
-        return _result(ranked, ids, N)
+        check_count(N, "N")
+        rules = Rules(_allowed(len(vectors), only, never, name))
+        with self._workers() as workers:
+            return _result(by_cosine(np.atleast_2d(queries), vectors, N, rules, workers), ids, N)
+
+
+def _recalculated(snapshot: Snapshot, userid: Any, user_items: Any, workers: Workers) -> Audience:
+    log = _strangers(snapshot, _csr(user_items, "user_items", np.size(userid)))
+    return snapshot.folded_in(log, np.full(log.shape[0], UNKNOWN), workers)
+
+
+def _solved_users(snapshot: Snapshot, userid: Any, user_items: Any, workers: Workers) -> np.ndarray:
+    audience: Any = _recalculated(snapshot, userid, user_items, workers)
+    return audience.ranker.user_vectors(audience.users)
+
+
+def _liked(matrix: Any) -> Skip:
+    matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+    ranges = np.empty((matrix.shape[0], 2), dtype=np.int64)
+    ranges[:, 0], ranges[:, 1] = matrix.indptr[:-1], matrix.indptr[1:]
+    return Skip(ranges, matrix.indices.astype(np.int32))
 
 
 def _csr(matrix: Any, name: str, n_rows: int | None = None) -> Any:
@@ -236,6 +274,8 @@ def _csr(matrix: Any, name: str, n_rows: int | None = None) -> Any:
 
 def _numbers(ids: Any, size: int | None, name: str) -> np.ndarray:
     """Read row numbers below `size`; without a size they are to be written, so must be distinct."""
+    if size is not None and isinstance(ids, int | np.integer) and 0 <= ids < size:
+        return np.array([ids], dtype=np.int32)  # the common query, without the checks below
     rows = np.atleast_1d(np.asarray(list(ids) if isinstance(ids, set | frozenset) else ids))
     if len(rows) and rows.dtype.kind not in "iu":
         raise TypeError(f"{name} must be row or column numbers, not {rows.dtype}.")
@@ -267,11 +307,10 @@ def _entries(matrix: Any, n_columns: int) -> tuple[np.ndarray, np.ndarray, np.nd
     return entries.row[known].astype(np.int32), entries.col[known].astype(np.int32), signal[known]
 
 
-def _strangers(model: Any, matrix: Any) -> Log:
+def _strangers(snapshot: Snapshot, matrix: Any) -> Log:
     """Read rows as those of users whom the model, and its grader, do not know."""
-    ids = IdMap.of_strangers(matrix.shape[0])
-    log = Log(*_entries(matrix, len(model.item_ids_)), ids, model._history.item_map)
-    return log.merged(model.aggregate_)
+    users, items = IdMap.of_strangers(matrix.shape[0]), snapshot.history.item_map
+    return Events(*_entries(matrix, len(items)), users, items).merged(snapshot.grading.aggregate)
 
 
 def _result(ranked: Ranked, ids: Any, width: int) -> Result:

@@ -1,47 +1,48 @@
-"""Replace whole rows or columns of a model whose ids are row and column numbers."""
+"""Replace whole rows or columns in a snapshot whose ids are row and column numbers."""
 
-import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from .._data.events import Events, Log
 from .._data.history import History
 from .._data.ids import IdMap
-from .._data.log import Log
-from .._graded.weighted import WeightedRecommender, with_rows
-from .._threads import Workers, serial_blas
+from .._rankers.factors import with_rows
+from .._rankers.protocol import UNKNOWN
+from .._serving.snapshot import Snapshot
+from .._solvers.updates import resolved
+from .._threads import Workers
 
 
-def with_users(model: WeightedRecommender, rows: np.ndarray, log: Log) -> WeightedRecommender:
-    """Return a copy in which these users, perhaps new, have the rows of the log's users."""
-    result, known = copy.copy(model), model._history
-    with Workers(model.n_jobs) as workers:
-        vectors = model._fold_in(log, np.full(len(rows), -1), workers)
+def with_users(snapshot: Any, rows: np.ndarray, log: Log, workers: Workers) -> Snapshot:
+    """Give these users, perhaps new, the rows of the log's users."""
+    known, factors = snapshot.history, snapshot.model.ranker
+    folded = snapshot.folded_in(log, np.full(len(rows), UNKNOWN), workers)
     user_map, old = _numbered(known.user_map, rows), known.log()
     kept = ~np.isin(old.users, rows)
     joined = Log.stacked([old.take(kept), replace(log, users=rows[log.users], user_map=user_map)])
-    grades = np.concatenate([known.grades[kept], model._grade(log)], dtype=np.float32)
+    grades = np.concatenate([known.grades[kept], snapshot.grading.grade(log, known)], dtype="f4")
     order = np.argsort(joined.users, kind="stable")
-    result._history = History.of(joined.take(order), grades[order])
-    result.user_factors_ = with_rows(model.user_factors_, len(user_map), model._averages[0])
-    result.user_factors_[rows] = vectors
-    return result
+    users = with_rows(factors.users, len(user_map), factors.average_user)
+    users[rows] = folded.ranker.user_vectors(folded.users)
+    model = replace(snapshot.model, ranker=replace(factors, users=users))
+    return replace(snapshot, history=History.of(joined.take(order), grades[order]), model=model)
 
 
 def with_items(
-    model: WeightedRecommender,
+    snapshot: Any,
     rows: np.ndarray,
     entries: tuple[np.ndarray, np.ndarray, np.ndarray],
-) -> WeightedRecommender:
-    """Return a copy in which these items have only these (place in `rows`, user, signal)."""
-    result, old, (places, users, signal) = copy.copy(model), model._history.log(), entries
-    new = Log(users, rows[places], signal, old.user_map, _numbered(old.item_map, rows))
-    with Workers(model.n_jobs) as workers, serial_blas():
-        log = Log.stacked([old.take(~np.isin(old.items, rows)), new])
-        log = log.merged(model.aggregate_, workers)
-        chosen = np.isin(np.arange(log.shape[1]), rows)
-        result._resolve(model._regraded(log), np.zeros(log.shape[0], bool), chosen, workers)
-    return result
+    workers: Workers,
+) -> Snapshot:
+    """Give these items, perhaps new, only these entries of (place in `rows`, user, signal)."""
+    known, (places, users, signal) = snapshot.history, entries
+    new = Events(users, rows[places], signal, known.user_map, _numbered(known.item_map, rows))
+    events = Events.stacked([known.log().take(~np.isin(known.items, rows)), new])
+    data = snapshot.grading.regraded(events.merged(snapshot.grading.aggregate, workers), known)
+    nobody, chosen = np.zeros(new.shape[0], dtype=bool), np.isin(np.arange(new.shape[1]), rows)
+    return snapshot.updated(data, resolved(snapshot.model, known, data, nobody, chosen, workers))
 
 
 def _numbered(known: IdMap, rows: np.ndarray) -> IdMap:

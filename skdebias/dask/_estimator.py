@@ -1,6 +1,7 @@
 """`GradedIPSMF` on a Dask cluster."""
 
 import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,18 +10,22 @@ import numpy as np
 import pandas as pd
 from dask import delayed
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
+from .._data.events import Log
+from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, read_ids
-from .._data.log import Log
 from .._data.table import Column
-from .._fitting import draw_seed, progress, report_epoch, staged
-from .._graded.estimator import GradedIPSMF
-from .._propensity import PropensityEstimator
-from .._threads import serial_blas
-from ..preprocessing._grading import GradedLog
+from .._fitting import draw_seed, reporting
+from .._graded.estimator import GradedIPSMF, check_parameters
+from .._serving.lists import recommendations
+from .._serving.snapshot import Snapshot
+from .._state import publish, snapshot_of, writing
+from .._threads import SERIAL
+from .._weights.grading import GradedLog
+from .._weights.propensity import PropensityEstimator
 from ._cluster import Cluster
 from ._prepare import prepare
+from ._shards import with_users
 from ._solve import solve
 
 _ONLY = {
@@ -30,8 +35,6 @@ _ONLY = {
     "early_stopping": False,
     "warm_start": False,
 }
-_SHARED = ["item_ids_", "item_factors_", "unobserved_weight_", "alpha_", "grader_", "aggregate_"]
-_SHARED += ["loss_curve_", "n_iter_"]
 
 
 class DaskGradedIPSMF(BaseEstimator):
@@ -134,8 +137,7 @@ class DaskGradedIPSMF(BaseEstimator):
         -------
         self
         """
-        model = GradedIPSMF(**self.get_params(deep=False))
-        model._check_parameters()
+        check_parameters(self)
         refused = [f"{k}={getattr(self, k)!r}" for k, v in _ONLY.items() if getattr(self, k) != v]
         if self.propensity is not None and self.propensity.model == "mf":
             refused.append("a propensity with model='mf'")
@@ -144,14 +146,9 @@ class DaskGradedIPSMF(BaseEstimator):
             raise ValueError(f"DaskGradedIPSMF does not support {', '.join(refused)}.")
 
         cluster, seed = Cluster(), draw_seed(self.random_state)
-        with staged(self) as draft, serial_blas(), progress(self, self.max_iter) as bar:
-            data = prepare(cluster, model, X, y, seed)
-            draft._parts = solve(cluster, model, data, seed, partial(report_epoch, bar))
-            draft._items_only = model
-            model.user_factors_ = np.empty((0, self.n_components), dtype=np.float32)
-            for name in _SHARED:
-                setattr(draft, name, getattr(model, name))
-            model._layout.describe(draft)
+        with writing(self), reporting(self) as on_epoch:
+            data = prepare(cluster, self, X, y, seed)
+            publish(self, solve(cluster, self, data, seed, on_epoch))
         return self
 
     def recommend(
@@ -177,19 +174,20 @@ class DaskGradedIPSMF(BaseEstimator):
         Dask DataFrame
             Columns ``user``, ``item``, ``rank`` and ``score``.
         """
-        check_is_fitted(self)
-        model = self._items_only
+        items_only, shards = snapshot_of(self)
         serve = partial(_serve, k=k, exclude_seen=exclude_seen, items=items, exclude=exclude)
         if users is not None:
             users = np.unique(read_ids(users, "users"))
         # One stand-in user checks the options now, and gives the columns' types.
-        anyone = np.array(["" if model.user_ids_.dtype == object else 0], model.user_ids_.dtype)
-        meta = serve(model, anyone, known=False).iloc[:0]
-        parts = [delayed(serve)(part, users) for part in self._parts]
+        id_type = items_only.history.user_map.ids.dtype
+        anyone = np.array(["" if id_type.hasobject else 0], id_type)
+        meta = serve(items_only, anyone, known=False).iloc[:0]
+        parts = [delayed(serve)(shard, users) for shard in shards]
         if users is not None:
-            known = np.any(Cluster().gather(_knows, self._parts, users), axis=0)
+            cluster = Cluster()
+            known = np.any(cluster.gather(_knows, shards, users), axis=0)
             if not known.all():
-                parts.append(delayed(serve)(model, users[~known], known=False))
+                parts.append(delayed(serve)(cluster.share(items_only), users[~known], known=False))
         return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
     def to_local(self, *, keep_history: bool = True) -> GradedIPSMF:
@@ -205,36 +203,39 @@ class DaskGradedIPSMF(BaseEstimator):
         -------
         GradedIPSMF
         """
-        check_is_fitted(self)
-        model = copy.deepcopy(self._items_only)
-        logs, grades, vectors = zip(
-            *Cluster().gather(_users_part, self._parts, keep_history), strict=True
-        )
+        items_only, shards = snapshot_of(self)
+        parts = Cluster().gather(_users_part, shards, keep_history)
+        logs, grades, vectors = zip(*parts, strict=True)
         ids = concatenate_ids([log.user_map.ids for log in logs])
         order = np.argsort(ids)
         users = IdMap.of_sorted(ids[order])
         log = Log.stacked([log.recoded(users, log.item_map) for log in logs])
-        rows = np.argsort(log.users, kind="stable")
-        fitted = model._layout, model.aggregate_, model.grader_
-        data = GradedLog(log.take(rows), np.concatenate(grades)[rows], *fitted)
-        model._remember(data)
-        model.user_factors_ = np.concatenate(vectors)[order]
-        if keep_history:
-            model._refresh(data)
+        data = GradedLog(log, np.concatenate(grades), items_only.grading)
+        data = data.take(np.argsort(log.users, kind="stable"))
+        history = History.of(data.log, data.grades)
+        snapshot: Any = with_users(
+            copy.deepcopy(items_only), history, np.concatenate(vectors)[order]
+        )
+        if keep_history:  # the propensities can now know the users
+            weigher = snapshot.model.weigher.refitted(data)
+            snapshot = replace(snapshot, model=replace(snapshot.model, weigher=weigher))
+        model = GradedIPSMF(**copy.deepcopy(self.get_params(deep=False)))
+        publish(model, snapshot)
         return model
 
 
-def _serve(model: GradedIPSMF, users: Any, known: bool = True, **options: Any) -> pd.DataFrame:
-    model = copy.copy(model).set_params(n_jobs=1)
+def _serve(
+    snapshot: Snapshot, users: Any, k: int, known: bool = True, **filters: Any
+) -> pd.DataFrame:
     if known:
-        users = model.user_ids_ if users is None else users[_knows(model, users)]
-    return model.recommend(users, **options)
+        users = snapshot.history.user_map.ids if users is None else users[_knows(snapshot, users)]
+    return recommendations(snapshot, users, k, SERIAL, **filters)
 
 
-def _knows(model: GradedIPSMF, users: np.ndarray) -> np.ndarray:
-    return model._history.user_map.find(users, "users") >= 0
+def _knows(snapshot: Snapshot, users: np.ndarray) -> np.ndarray:
+    return snapshot.history.user_map.find(users, "users") >= 0
 
 
-def _users_part(model: GradedIPSMF, keep_history: bool) -> tuple[Log, np.ndarray, np.ndarray]:
-    rows = slice(None if keep_history else 0)
-    return model._history.log().take(rows), model._history.grades[rows], model.user_factors_
+def _users_part(snapshot: Any, keep_history: bool) -> tuple[Log, np.ndarray, np.ndarray]:
+    history, rows = snapshot.history, slice(None if keep_history else 0)
+    return history.log().take(rows), history.grades[rows], snapshot.model.ranker.users

@@ -1,31 +1,24 @@
-"""From a Dask DataFrame to weighted shards, and a model that lacks only its vectors."""
+"""From a Dask DataFrame to weighted shards, and all that a model needs but its vectors."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Future
-from sklearn.base import clone
 
 from .._data.checks import check_memory
+from .._data.events import Events, Log
 from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, factorize
-from .._data.log import Log
 from .._graded.calibration import MOST_HELD
-from .._graded.debiased import item_mass
-from .._graded.defaults import LogSize, Setting, automatic, grade_trust
-from .._graded.estimator import GradedIPSMF
-from .._graded.weights import Weighting
-from .._propensity import ItemCounts, PropensityEstimator
+from .._graded.defaults import LogSize, Setting, automatic, given_setting, grade_trust
 from .._solvers.objective import Objective
-from ..preprocessing._grading import (
-    GradedLog,
-    auto_grader,
-    fit_grader,
-    grade,
-    grader_columns,
-    merge_rule,
-)
+from .._state import publish
+from .._weights.exposure import Exposure, ItemCounts
+from .._weights.grading import Grading, auto_grader, columns_of, fit_grader, grade, merge_rule
+from .._weights.propensity import PropensitySnapshot, unfitted_copy
+from .._weights.weighers import InversePropensity, item_mass
+from .._weights.weighting import Weighting
 from . import _shards
 from ._cluster import Cluster
 from ._frames import by_user
@@ -34,24 +27,26 @@ _SAMPLE_ROWS = 200_000
 
 
 class Prepared(NamedTuple):
-    """The shards, and the objective's terms that they share."""
+    """The shards, and what they share."""
 
     shards: list[Future]
-    terms: dict[str, Any]
+    grading: Grading
+    no_users: History  # the items' ids, with no rows
+    weigher: InversePropensity
+    setting: Setting
+    item_mass: np.ndarray
     item_rows: np.ndarray
     n_users: int
     varied: bool  # whether the clicks' grades differ
 
 
-def prepare(cluster: Cluster, model: GradedIPSMF, X: Any, y: Any, seed: int) -> Prepared:
-    """Merge, grade and weigh on the workers; what is fitted on the way is set on `model`."""
-    columns = {"user": model.user_col, "item": model.item_col, "propensity": model.propensity_col}
-    frame, model._layout = by_user(X, y, columns | grader_columns(model.grader))
-    model._layout.describe(model)
+def prepare(cluster: Cluster, model: Any, X: Any, y: Any, seed: int) -> Prepared:
+    """Read, grade and weigh on the workers, as the parameters of `model` say."""
+    frame, layout = by_user(X, y, columns_of(model))
     parts = cluster.partitions(frame)
     largest = 1.0 if y is None else max(cluster.gather(_shards.largest_signal, parts))
-    model.aggregate_ = merge_rule(model.aggregate, model.grader, largest, y is None)
-    logs = cluster.each(_shards.merge, parts, model.aggregate_)
+    rule = merge_rule(model.aggregate, model.grader, largest, y is None)
+    logs = cluster.each(_shards.merge, parts, rule)
     del parts
     surveys = cluster.gather(_shards.survey, logs)
     logs = [log for log, survey in zip(logs, surveys, strict=True) if survey]
@@ -68,44 +63,42 @@ def prepare(cluster: Cluster, model: GradedIPSMF, X: Any, y: Any, seed: int) -> 
     samples = cluster.each(_shards.sample, logs, items, sum(sizes) // _SAMPLE_ROWS + 1)
     sample = cluster.run(_stacked, *samples)
     grader = auto_grader(model.grader, max(largest_signals))
-    model.grader_ = cluster.run(fit_grader, grader, sample).result()
-    histories = cluster.each(_shards.graded, logs, items, cluster.share(model.grader_))
+    grader = cluster.run(fit_grader, grader, sample).result()
+    grading = Grading(layout, rule, grader, strict=model.grader is None)
+    histories = cluster.each(_shards.graded, logs, items, cluster.share(grader))
     del logs, samples
 
-    propensity = clone(model.propensity or PropensityEstimator())
+    propensity = unfitted_copy(model.propensity)
     summaries = cluster.gather(_shards.summarise, histories, propensity.model)
     counts = ItemCounts(*_shards.add(*(summary.counts for summary in summaries)))
     exposure, item_rows, n_rows = _shards.add(*(summary[1:4] for summary in summaries))
-    model._history = cluster.run(_without_users, histories[0]).result()
-    model.propensity_ = None
-    if model.propensity_col is None:
-        nobody = model._history.log(), model._history.grades
-        propensity._describe(GradedLog(*nobody, model._layout, model.aggregate_, model.grader_))
-        propensity._fit_items(counts, None)
-        model.propensity_ = propensity
-    model._weighting, trust = cluster.run(_weigh_sample, cluster.share(model), sample).result()
+    no_users = cluster.run(_without_users, histories[0]).result()
+    levels = Exposure.of_items(propensity.model, counts, None)
+    publish(propensity, PropensitySnapshot(grading, no_users.user_map, item_map, levels))
+    weighting = Weighting(model.ips_power, model.zero_weight)
+    weigher = InversePropensity(propensity if model.propensity_col is None else None, weighting)
+    shared = cluster.share(weigher), cluster.share(grader)
+    weighting, trust, size = cluster.run(_weigh_sample, *shared, sample, model.max_weight).result()
+    weigher = replace(weigher, weighting=weighting)
 
-    squares = sum(summary.grade_squares for summary in summaries)
-    size = LogSize(n_rows, counts.n_users, len(item_map), squares / n_rows, np.inf)
-    if n_rows < _SAMPLE_ROWS:
-        size = cluster.run(_measure, cluster.share(model), sample).result()
-    setting = automatic(size, trust).updated(
-        {name: getattr(model, name) for name in Setting._fields}
-    )
-    model._use(setting)
+    if n_rows >= _SAMPLE_ROWS:
+        squares = sum(summary.grade_squares for summary in summaries)
+        size = LogSize(n_rows, counts.n_users, len(item_map), squares / n_rows, np.inf)
+    setting = automatic(size, trust).updated(given_setting(model))
     mass = item_mass(exposure, item_rows, setting.unobserved_power)
-    terms = {"unobserved": setting.unobserved_weight, "ridge": setting.alpha, "item_mass": mass}
     lowest, highest = np.array([summary.grade_range for summary in summaries]).T
     varied = bool(lowest.min() < highest.max())
     n_held = [varied * -(-MOST_HELD * summary.n_rows // n_rows) for summary in summaries]
-    shared = cluster.share(model), cluster.share(terms)
+    shared = cluster.share(weigher), cluster.share(setting.terms() | {"item_mass": mass})
     shards = cluster.each(_shards.weighted, histories, *shared, n_held, seed)
-    return Prepared(shards, terms, item_rows, counts.n_users, varied)
+    return Prepared(
+        shards, grading, no_users, weigher, setting, mass, item_rows, counts.n_users, varied
+    )
 
 
 def _stacked(*logs: Log) -> Log:
     users = IdMap.of_sorted(np.sort(concatenate_ids([log.user_map.ids for log in logs])))
-    return Log.stacked([log.recoded(users, log.item_map) for log in logs]).merged("max")
+    return Events.stacked([log.recoded(users, log.item_map) for log in logs]).merged("max")
 
 
 def _without_users(history: History) -> History:
@@ -114,13 +107,11 @@ def _without_users(history: History) -> History:
     return History.of(replace(log, user_map=nobody), np.empty(0, dtype=np.float32))
 
 
-def _weigh_sample(model: GradedIPSMF, log: Log) -> tuple[Weighting, float]:
-    grades = grade(model.grader_, log).astype(np.float32)
-    weighting = Weighting(model.ips_power, model.zero_weight)
-    weighting = weighting.fitted(model._theta_of(log, grades), grades, model.max_weight)
-    return weighting, grade_trust(Objective.of(log.users, log.items, grades, grades, log.shape))
-
-
-def _measure(model: GradedIPSMF, log: Log) -> LogSize:
-    entries = model._weigh(log, grade(model.grader_, log))
-    return LogSize.of(Objective.of(log.users, log.items, *entries, log.shape))
+def _weigh_sample(
+    weigher: InversePropensity, grader: Any, log: Log, max_weight: float | None
+) -> tuple[Weighting, float, LogSize]:
+    grades = grade(grader, log).astype(np.float32)
+    theta = weigher.theta_of_log(log, grades, _shards.unknown_users(log))
+    weighting = weigher.weighting.fitted(theta, grades, max_weight)
+    objective = Objective.of(log.users, log.items, weighting(theta, grades), grades, log.shape)
+    return weighting, grade_trust(objective), LogSize.of(objective)

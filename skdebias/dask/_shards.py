@@ -1,6 +1,5 @@
 """What a worker does with one shard: all the rows of some users. Every task is a pure function."""
 
-import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,22 +7,24 @@ import numpy as np
 import pandas as pd
 from dask.sizeof import sizeof
 
+from .._algebra import gramian, pair_scores, project
+from .._data.events import Log
 from .._data.history import History
 from .._data.ids import IdMap
-from .._data.log import Log, read_log
 from .._data.pairs import sums_by
+from .._data.reading import read_events
 from .._graded.calibration import held_clicks
-from .._graded.estimator import GradedIPSMF
 from .._kernels.sgd import accumulate
 from .._kernels.simd import padded_zeros, width_hint
-from .._propensity import ItemCounts, inverse_grades
-from .._serving.ranking import pair_scores
-from .._solvers.basis import gramian, project
+from .._rankers.protocol import UNKNOWN
+from .._serving.snapshot import Snapshot
 from .._solvers.epochs import user_rows
 from .._solvers.objective import Objective
 from .._solvers.rows import FixedSide
 from .._threads import serial_blas
-from ..preprocessing._grading import grade
+from .._weights.exposure import ItemCounts, inverse_grades
+from .._weights.grading import grade
+from .._weights.weighers import InversePropensity, item_exposure
 
 _USER_STEPS = 6
 
@@ -68,7 +69,7 @@ def merge(frame: pd.DataFrame, rule: str) -> Log | None:
     if frame.empty:
         return None
     roles: dict[str, Any] = {role: role for role in frame if role != "y"}
-    return read_log(frame, frame.get("y"), roles)[0].merged(rule)
+    return read_events(frame, frame.get("y"), roles)[0].merged(rule)
 
 
 def survey(log: Log | None) -> tuple[np.ndarray, int, float] | None:
@@ -94,7 +95,7 @@ def summarise(history: History, model: str) -> Summary:
     targets, clicks = inverse_grades(grades), grades[grades > 0]
     return Summary(
         ItemCounts.of(log, targets, model),
-        sums_by(log.items, targets, log.shape[1]),
+        item_exposure(log.items, grades, log.shape[1]),
         sums_by(log.items, None, log.shape[1]),
         len(log),
         (float(clicks.min(initial=1)), float(clicks.max(initial=0))),
@@ -102,14 +103,20 @@ def summarise(history: History, model: str) -> Summary:
     )
 
 
+def unknown_users(log: Log) -> np.ndarray:
+    """Return a shard's users' rows in the shared model, which knows none of them."""
+    return np.full(log.shape[0], UNKNOWN)
+
+
 def weighted(
-    history: History, model: GradedIPSMF, terms: dict[str, Any], n_held: int, seed: int
+    history: History, weigher: InversePropensity, terms: dict[str, Any], n_held: int, seed: int
 ) -> Shard:
-    """Weigh a shard as `model` says, and mark some clicks as held out."""
+    """Weigh a shard, and choose some clicks to hold out."""
     log = history.log()
-    objective = Objective.of(log.users, log.items, *model._weigh(log, history.grades), log.shape)
-    objective.weights[held_clicks(history.grades, seed, n_held)] *= -1
-    return Shard(history, replace(objective, **terms))
+    entries = weigher.entries(log, history.grades, unknown_users(log))
+    objective = Objective.of(log.users, log.items, *entries, log.shape)
+    held = held_clicks(history.grades, seed, n_held)
+    return Shard(history, replace(objective, held=held, **terms))
 
 
 def solve_users(shard: Shard, items: FixedSide, hold_out: bool) -> np.ndarray:
@@ -139,7 +146,7 @@ def gradient(
     objective = shard.objective
     rows = user_rows(objective, hold_out)
     scores = pair_scores(users, items, objective.users, objective.items)
-    net = rows.weights - np.float32(objective.unobserved) * objective.item_mass[objective.items]
+    net = _net_weights(objective, rows.weights)
     residuals = rows.weights * rows.targets - net * scores.astype(np.float32)
     return (
         _to_items(objective, residuals, users),
@@ -153,8 +160,7 @@ def curvature(
 ) -> tuple[np.ndarray]:
     """Return the entries' part of the items' Hessian times a direction."""
     objective = shard.objective
-    net = user_rows(objective, hold_out).weights
-    net -= np.float32(objective.unobserved) * objective.item_mass[objective.items]
+    net = _net_weights(objective, user_rows(objective, hold_out).weights)
     net *= pair_scores(users, direction, objective.users, objective.items)
     return (_to_items(objective, net, users),)
 
@@ -165,27 +171,35 @@ def add(*parts: tuple) -> tuple:
 
 
 def held_out(
-    shard: Shard, users: np.ndarray, items: np.ndarray, model: GradedIPSMF
+    shard: Shard, users: np.ndarray, items: np.ndarray, weigher: InversePropensity
 ) -> tuple[np.ndarray, ...]:
     """Return the held-out clicks' grades, propensities, and user and item vectors."""
-    held, log, grades = shard.objective.weights < 0, shard.history.log(), shard.history.grades
-    theta = model._theta_of(log, grades)[held]
-    if model.propensity_ is not None:
-        user_sums = sums_by(log.users, inverse_grades(grades), log.shape[0])[log.users[held]]
-        theta *= model.propensity_._share_of_others(user_sums, log.items[held], grades[held])
+    held, log, grades = shard.objective.held, shard.history.log(), shard.history.grades
+    theta = weigher.theta_of_log(log, grades, unknown_users(log))[held]
+    theta = weigher.without_own_click(theta, log, grades, held)
     return grades[held], theta, users[log.users[held]], items[log.items[held]]
 
 
-def local_model(shard: Shard, users: np.ndarray, model: GradedIPSMF) -> GradedIPSMF:
-    """Return an ordinary fitted model that knows all items and this shard's users."""
-    result = copy.copy(model)
-    result._history = shard.history
-    result.user_factors_ = np.ascontiguousarray(users[:, : model.n_components])
-    return result
+def with_users(items_only: Any, history: History, users: np.ndarray) -> Snapshot:
+    """Complete the snapshot of the items' side with some users' rows and vectors."""
+    factors = items_only.model.ranker
+    factors = replace(factors, users=np.ascontiguousarray(users[:, : factors.items.shape[1]]))
+    return replace(items_only, history=history, model=replace(items_only.model, ranker=factors))
+
+
+def snapshot(shard: Shard, users: np.ndarray, items_only: Snapshot) -> Snapshot:
+    """Return a snapshot that knows all items and this shard's users."""
+    return with_users(items_only, shard.history, users)
+
+
+def _net_weights(objective: Objective, weights: np.ndarray) -> np.ndarray:
+    """Take from each entry's weight what the term over all pairs already gives it."""
+    return weights - np.float32(objective.unobserved) * objective.item_mass[objective.items]
 
 
 def _to_items(objective: Objective, values: np.ndarray, users: np.ndarray) -> np.ndarray:
     out = padded_zeros(len(objective.item_mass), users.shape[1])
-    entries = objective.items, objective.users, np.ones_like(values), values
+    weights, held = np.ones_like(values), np.zeros(len(values), dtype=bool)
+    entries = objective.items, objective.users, weights, values, held
     accumulate(entries, 0, len(values), users, out, width_hint(out))
     return out

@@ -1,33 +1,54 @@
 """Alternating least squares across shards. Only arrays of the item factors' size ever travel."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Future
 
-from .._graded.calibration import calibrate, self_selection
-from .._graded.estimator import GradedIPSMF
-from .._graded.weighted import Terms
+from .._algebra import balancing, gramian, project
+from .._fitting import OnEpoch
+from .._graded.calibration import self_selection, weighted_link
 from .._kernels.simd import padded
+from .._rankers.factors import Factors
 from .._serving.link import Link
-from .._solvers.basis import balancing, gramian, project
+from .._serving.snapshot import Snapshot
+from .._solvers.factorization import Factorization, Terms
 from .._solvers.rows import FixedSide
 from .._solvers.training import HOLD_OUT_EPOCHS, stalled
 from . import _shards
 from ._cluster import Cluster
 from ._prepare import Prepared
 
+_START_SPREAD = 0.1
 _ITEM_STEPS = 3
 
 
+class ShardedSnapshot(NamedTuple):
+    """The items' side as a snapshot without users, and on the workers one with each shard's."""
+
+    items_only: Any
+    parts: list[Future]
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the estimator's public fitted attributes."""
+        snapshot, shown = (
+            self.items_only,
+            ("unobserved_weight_", "alpha_", "loss_curve_", "n_iter_"),
+        )
+        items = {"item_ids_": snapshot.history.item_map.ids}
+        items["item_factors_"] = snapshot.model.ranker.items
+        return (
+            snapshot.grading.attributes() | items | {name: snapshot.report[name] for name in shown}
+        )
+
+
 def solve(
-    cluster: Cluster, model: GradedIPSMF, data: Prepared, seed: int, on_epoch: Callable[..., None]
-) -> list[Future]:
-    """Complete `model` with the items' side, and return a local model for each shard."""
+    cluster: Cluster, model: Any, data: Prepared, seed: int, on_epoch: OnEpoch
+) -> ShardedSnapshot:
+    """Minimise the objective and calibrate, as the parameters of `model` say."""
     k, shards = model.n_components, data.shards
-    a, ridge, mass = (data.terms[name] for name in ("unobserved", "ridge", "item_mass"))
-    items = padded(0.1 * np.random.default_rng(seed).standard_normal((len(mass), k)))
+    a, ridge, mass = data.setting.unobserved_weight, data.setting.alpha, data.item_mass
+    items = padded(_START_SPREAD * np.random.default_rng(seed).standard_normal((len(mass), k)))
     n_holding = min(HOLD_OUT_EPOCHS, model.max_iter) if data.varied else 0
     losses: list[float] = []
     held, held_norm = None, 1.0
@@ -45,7 +66,8 @@ def solve(
         users, items = cluster.each(_shards.rebased, users, user_map), project(items, item_map)
         shared = cluster.share(items)
         if len(losses) + 1 == n_holding:
-            parts = cluster.gather(_shards.held_out, shards, users, shared, cluster.share(model))
+            weigher = cluster.share(data.weigher)
+            parts = cluster.gather(_shards.held_out, shards, users, shared, weigher)
             held = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
             held_norm = max(float(np.linalg.norm(spectrum)), 1e-30)
 
@@ -67,14 +89,19 @@ def solve(
         on_epoch(losses[-1])
 
     users, user_gram, item_gram = solve_users(False)
-    model.item_factors_, model._sides = np.ascontiguousarray(items[:, :k]), [None, None]
-    model._terms = Terms(a, ridge, False, mass, item_gram, data.item_rows)
+    items = np.ascontiguousarray(items[:, :k])
     mean_user = cluster.total(_shards.user_moments, users)[1][:k] / data.n_users
-    model._averages = np.array([mean_user, model.item_factors_.mean(axis=0)], dtype=np.float32)
+    factors = Factors(items[:0], items, mean_user.astype(np.float32), items.mean(axis=0))
+    terms = Terms(a, data.setting.unobserved_power, ridge, False, mass, item_gram, data.item_rows)
     growth = np.linalg.norm(balancing(user_gram, item_gram)[2]) / held_norm
-    model._link = _link(held, float(growth), estimated=model.propensity_ is not None)
-    model.loss_curve_, model.n_iter_, model.validation_loss_curve_ = losses, len(losses), None
-    return cluster.each(_shards.local_model, shards, users, cluster.share(model))
+    link = _link(held, float(growth), estimated=data.weigher.estimator is not None)
+    report = {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
+    fitted = Factorization(factors, data.weigher, terms)
+    snapshot = Snapshot(
+        data.grading, data.no_users, fitted, link, data.setting.attributes() | report
+    )
+    parts = cluster.each(_shards.snapshot, shards, users, cluster.share(snapshot))
+    return ShardedSnapshot(snapshot, parts)
 
 
 def _link(held: Any, growth: float, estimated: bool) -> Link:
@@ -83,7 +110,7 @@ def _link(held: Any, growth: float, estimated: bool) -> Link:
     grades, theta, users, items = (array.astype(np.float64) for array in held)
     users *= growth
     scores = _row_dots(users, items)[:, 0]
-    return calibrate(
+    return weighted_link(
         scores, grades, theta, estimated * self_selection(scores, grades, users, items)
     )
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 from sklearn.utils import Bunch
 
+from .._coclick.formulas import relevance_at
 from .._data.checks import check_choice, check_count, check_number
 from .._fitting import draw_seed
 
@@ -148,7 +149,7 @@ def make_coclick_log(
 
 
 def _relevance(truth: np.ndarray, anchors: np.ndarray, items: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.square(truth[anchors] - truth[items]).sum(axis=1))
+    return relevance_at(np.square(truth[anchors] - truth[items]).sum(axis=1))
 
 
 def _clicks(

@@ -8,7 +8,8 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 from .._coclick import CoClickEmbedding, PositionBiasEstimator
-from .._serving.recommender import Recommender
+from .._serving.mixins import FactorsMixin
+from .._state import snapshot_of
 from ._display import Display, plain
 from ._report import fitted_model
 
@@ -84,12 +85,16 @@ class EmbeddingDisplay(Display):
         **kwargs: Any,
     ) -> Self:
         """Plot a fitted model's item vectors; more than two dimensions are projected by PCA."""
-        model = fitted_model(estimator, CoClickEmbedding | Recommender, "embedding or recommender")
-        points = model.item_factors_ if isinstance(model, Recommender) else model.embedding_
+        model = fitted_model(estimator, CoClickEmbedding | FactorsMixin, "embedding or recommender")
+        snapshot = snapshot_of(model)
+        if isinstance(model, CoClickEmbedding):
+            points, ids = snapshot.vectors, snapshot.item_map.ids
+        else:
+            points, ids = snapshot.model.ranker.items, snapshot.history.item_map.ids
         if min(points.shape) > 2:
             points = PCA(2, random_state=0).fit_transform(points)
         points = np.pad(points, ((0, 0), (0, 1)))[:, :2]
-        return cls(points, model.item_ids_, groups=groups, labels=labels).plot(ax, **kwargs)
+        return cls(points, ids, groups=groups, labels=labels).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
         style = {"s": float(np.clip(4000 / len(self.points), 4, 40)), "linewidths": 0} | style

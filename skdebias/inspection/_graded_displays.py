@@ -5,12 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.checks import check_count
 from .._data.pairs import sums_by
-from .._serving.recommender import Recommender
+from .._serving.lists import recommendations
+from .._serving.mixins import ServingMixin
 from .._serving.wrappers import unwrap
+from .._state import snapshot_of
+from .._threads import Workers
 from ._display import Display, plain
-from ._report import click_propensities, debiased_model, fitted_model
+from ._report import click_propensities, debiased_snapshot, fitted_model
 
 _MOST_USERS = 5000
 
@@ -30,7 +32,7 @@ class PropensityDisplay(Display):
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
         """Plot the propensities of a fitted `GradedIPSMF`'s training clicks."""
-        return cls(click_propensities(debiased_model(estimator))[0]).plot(ax, **kwargs)
+        return cls(click_propensities(debiased_snapshot(estimator))[0]).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
         bins = np.geomspace(self.propensities.min() / 1.05, self.propensities.max() * 1.05, 41)
@@ -59,12 +61,13 @@ class ExposureDisplay(Display):
         cls, estimator: Any, *, k: int = 10, name: str | None = None, ax: Any = None, **kwargs: Any
     ) -> Self:
         """Plot a fitted recommender's top `k`, for up to 5,000 of its users."""
-        model = fitted_model(estimator, Recommender, "recommender")
-        check_count(k, "k")
-        users, known = model.user_ids_, model._history.item_map
-        lists = model.recommend(users[:: -(-len(users) // _MOST_USERS)], k)
+        model = fitted_model(estimator, ServingMixin, "recommender")
+        snapshot = snapshot_of(model)
+        users, known = snapshot.history.user_map.ids, snapshot.history.item_map
+        with Workers(model.n_jobs) as workers:
+            lists = recommendations(snapshot, users[:: -(-len(users) // _MOST_USERS)], k, workers)
         listed = known.find(lists["item"].to_numpy(), "items")
-        counts = (sums_by(items, None, len(known)) for items in (model._history.items, listed))
+        counts = (sums_by(items, None, len(known)) for items in (snapshot.history.items, listed))
         return cls(*counts, name=name or type(model).__name__).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:

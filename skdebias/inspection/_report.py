@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._graded.debiased import DebiasedRecommender
-from .._graded.weights import inverse_propensity
+from .._graded.cv import GradedIPSMFCV
+from .._graded.estimator import GradedIPSMF
 from .._serving.wrappers import unwrap
+from .._state import snapshot_of
+from .._weights.weighting import inverse_propensity
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,9 +67,9 @@ def propensity_report(estimator: Any) -> PropensityReport:
     >>> report.full_effective_sample_size < report.effective_sample_size < report.n_clicks
     True
     """
-    model = debiased_model(estimator)
-    theta, grades = click_propensities(model)
-    weighting = model._weighting
+    snapshot = debiased_snapshot(estimator)
+    theta, grades = click_propensities(snapshot)
+    weighting = snapshot.model.weigher.weighting
     raw = inverse_propensity(theta, grades, weighting.power)
     weights = np.minimum(raw, weighting.cap)
     size, full_size = _effective(weights), _effective(inverse_propensity(theta, grades, 1))
@@ -116,16 +118,21 @@ def fitted_model(estimator: Any, kind: Any, description: str) -> Any:
     return model
 
 
-def debiased_model(estimator: Any) -> DebiasedRecommender:
-    """Return the fitted model inside an estimator, which must have propensities."""
-    return fitted_model(estimator, DebiasedRecommender, "GradedIPSMF or GradedIPSMFCV")
+def debiased_snapshot(estimator: Any) -> Any:
+    """Return the snapshot of the model inside an estimator, which must have propensities."""
+    kinds = GradedIPSMF | GradedIPSMFCV
+    return snapshot_of(fitted_model(estimator, kinds, "GradedIPSMF or GradedIPSMFCV"))
 
 
-def click_propensities(model: DebiasedRecommender) -> tuple[np.ndarray, np.ndarray]:
+def click_propensities(snapshot: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the propensity and the grade of each training click."""
-    clicked = model._history.grades > 0
-    log, grades = model._history.log().take(clicked), model._history.grades[clicked]
-    return model._theta_of(log, grades).astype(np.float64), grades.astype(np.float64)
+    clicked = snapshot.history.grades > 0
+    log, grades = snapshot.history.log().take(clicked), snapshot.history.grades[clicked]
+    weigher = snapshot.model.weigher
+    if weigher.estimator is not None:  # the adapter can add users whom it has not seen
+        fitted = snapshot_of(weigher.estimator)
+        log = log.recoded(fitted.user_map, fitted.item_map)
+    return weigher.theta(log).astype(np.float64), grades.astype(np.float64)
 
 
 def _effective(weights: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._coclick.formulas import log_likelihood
 from .._coclick.rows import read_clicks, read_examination, read_propensities
 from .._data.checks import check_number
 from .._data.table import Column, Table, read_signal
@@ -34,8 +35,7 @@ class CounterfactualScorer:
         if sample_weight is not None:
             weights = weights * read_signal(sample_weight, len(table), "sample_weight")
         chance = np.clip(estimator.predict(X), _MARGIN**4, 1 - _MARGIN)
-        fit = target * np.log(chance) + (1 - target) * np.log1p(-chance)
-        return float(np.average(fit, weights=weights))
+        return float(np.average(log_likelihood(chance, target, 1), weights=weights))
 
     def _examination(self, table: Table) -> Any:
         if self.examination_col is not None:

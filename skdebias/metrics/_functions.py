@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.checks import check_count
-from .._data.log import read_log
+from .._data.reading import read_events
 from .._data.table import Table
 from ._formulas import PLAIN, Gains
 from ._lists import find_pairs
@@ -13,7 +13,7 @@ from ._lists import find_pairs
 
 def _mean(metric: str, lists: Any, X: Any, y: Any, k: int) -> float:
     check_count(k, "k")
-    truth = read_log(X, y, {"user": 0, "item": 1})[0].merged("max")
+    truth = read_events(X, y, {"user": 0, "item": 1})[0].merged("max")
     table = Table(lists, "lists")
     users, items = (
         known.locate(table.ids(table.position(role, "column")), f"Column {role!r} of lists")

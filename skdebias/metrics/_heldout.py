@@ -7,20 +7,24 @@ import numpy as np
 from scipy import sparse
 
 from .._data.checks import check_choice, check_count, check_number
+from .._data.events import Events, Log
 from .._data.ids import IdMap
-from .._data.log import PAIR, Log, read_extras, read_like, read_log, split_argument
+from .._data.reading import PAIR, read_events, read_extras, read_like, split_argument
 from .._data.table import Column, Layout, Table, read_signal
-from .._propensity import fit_nested
-from .._serving.recommender import Recommender
 from .._serving.wrappers import transformed
-from ..preprocessing._grading import (
+from .._state import snapshot_of
+from .._weights.grading import (
     GradedLog,
+    Grading,
     fit_grader,
     grade_later,
     grader_columns,
     merge_rule,
 )
+from .._weights.propensity import fit_nested
 from ._formulas import DEBIASED, PLAIN, REWEIGHTED
+
+_PROPENSITY_SEED = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,39 +81,46 @@ class HeldOut(NamedTuple):
         return HeldOut(self.log.take(rows), self.gains[rows], theta, self.whole)
 
 
+class Reader(NamedTuple):
+    """How a recommender would read a table: after these steps, and by its fitted layout."""
+
+    steps: list[Any]
+    layout: Layout
+    owner: str
+
+
 def read_held_out(
     options: Options,
-    model: Any,
-    steps: list[Any],
+    reader: Reader | None,
     X: Any,
     y: Any,
     columns: dict[str, Any],
     strangers: bool = False,
 ) -> HeldOut:
-    """Read rows as `model` would after `steps`; `columns` adds further numbers per row.
+    """Read rows, by the scorer's id columns if there is no `reader`; `columns` adds numbers.
 
     With `strangers`, the row numbers of a sparse X are not the ids of known users.
     """
     roles: dict[str, Column] = grader_columns(options.grader)
-    whole = None
+    everything = None
     if options.interactions is not None:
         given = split_argument(options.interactions, "interactions")
-        whole = _read(options, model, steps, *given, roles)
+        everything = _read(options, reader, *given, roles)
     if options.debias and options.propensity_col is not None:
         roles = roles | {"propensity": options.propensity_col}
-    log = _read(options, model, steps, X, y, roles)
+    events = _read(options, reader, X, y, roles)
     if strangers:
-        log = replace(log, user_map=IdMap.of_strangers(log.shape[0]))
-    if whole is not None and whole.counted and not log.counted and log.signal.max() != 1:
+        events = replace(events, user_map=IdMap.of_strangers(events.shape[0]))
+    basis = events if everything is None else everything
+    if basis.counted and not events.counted and events.signal.max() != 1:
         raise ValueError("The held-out rows have a y, so pass the log as interactions=(X, y).")
     for name, values in columns.items():
         if name == "sample_weight":
-            values = read_signal(values, X.shape[0] if sparse.issparse(X) else len(log), name)
-        log.extras[name] = values[log.users] if sparse.issparse(X) else values
+            values = read_signal(values, X.shape[0] if sparse.issparse(X) else len(events), name)
+        events.extras[name] = values[events.users] if sparse.issparse(X) else values
 
-    basis = log if whole is None else whole
     rule = merge_rule(options.aggregate, options.grader, basis.signal.max(), basis.counted)
-    log, whole = log.merged(rule), None if whole is None else whole.merged(rule)
+    log, whole = events.merged(rule), None if everything is None else everything.merged(rule)
     if not log.signal.any():
         raise ValueError("No held-out row has a positive y, so there is nothing to find.")
     if options.grader is None and not options.debias:
@@ -117,23 +128,24 @@ def read_held_out(
     grader = fit_grader(options.grader, log if whole is None else whole)
     theta = log.extras.get("propensity")
     if options.debias and theta is None and whole is not None:
-        layout = Layout({"user": 0, "item": 1}, None, 2)
-        data = GradedLog(whole, grade_later(grader, whole).astype(np.float32), layout, rule, grader)
+        grading = Grading(Layout({"user": 0, "item": 1}, None, 2), rule, grader, strict=False)
+        data = GradedLog(whole, grade_later(grader, whole).astype(np.float32), grading)
         known = log.recoded(whole.user_map, whole.item_map)
-        theta = fit_nested(options.propensity, data, 1)._theta(known.users, known.items)
+        exposure = snapshot_of(fit_nested(options.propensity, data, _PROPENSITY_SEED)).exposure
+        theta = exposure.theta(known.users, known.items)
     return HeldOut(log, grade_later(grader, log), theta, whole)
 
 
 def _read(
-    options: Options, model: Any, steps: list[Any], X: Any, y: Any, roles: dict[str, Column]
-) -> Log:
+    options: Options, reader: Reader | None, X: Any, y: Any, roles: dict[str, Column]
+) -> Events:
     """Take ids from what a recommender would see, and the scorer's own columns from X itself."""
     if sparse.issparse(X):
-        return read_log(X, y, {"user": 0, "item": 1, **roles})[0]
-    if isinstance(model, Recommender):
-        log = read_like(transformed(steps, X), y, model._layout, PAIR, type(model).__name__)
+        return read_events(X, y, {"user": 0, "item": 1, **roles})[0]
+    if reader is None:
+        events, _ = read_events(X, y, {"user": options.user_col, "item": options.item_col})
     else:
-        log, _ = read_log(X, y, {"user": options.user_col, "item": options.item_col})
+        events = read_like(transformed(reader.steps, X), y, reader.layout, PAIR, reader.owner)
     table = Table(X)
     positions = {role: table.position(column, f"{role}_col") for role, column in roles.items()}
-    return replace(log, extras=read_extras(table, positions))
+    return replace(events, extras=read_extras(table, positions))

@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
-from .._data.log import Log, split_argument
+from .._data.events import Log
 from .._data.pairs import sums_by
+from .._data.reading import split_argument
 from .._data.splitting import held_out_pairs
 from .._data.table import Table, read_numbers
-from .._serving.ranking import Skip, tie_keys, top_k
-from .._serving.recommender import Recommender
+from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip, tie_keys
+from .._serving.mixins import ServingMixin
+from .._serving.snapshot import Snapshot
 from .._serving.wrappers import unwrap
+from .._state import snapshot_of
 from .._threads import Workers
-from ._heldout import HeldOut, Options, read_held_out
+from ._heldout import HeldOut, Options, Reader, read_held_out
 
 _HIDDEN_SHARE = 0.25
 _PAIRS_PER_CALL = 1 << 18
@@ -39,58 +41,58 @@ def make_lists(options: Options, estimator: Any, X: Any, y: Any, sample_weight: 
     """Rank with a recommender or any regressor, perhaps inside searches and Pipelines."""
     model, steps = unwrap(estimator)
     columns = {} if sample_weight is None else {"sample_weight": sample_weight}
-    if not isinstance(model, Recommender):
+    if not isinstance(model, ServingMixin):
         return _regressor_lists(options, estimator, X, y, columns)
-    check_is_fitted(model)
-    strangers, recent = sparse.issparse(X) and _holds_strangers(model, X.shape), None
-    held = read_held_out(options, model, steps, X, y, columns, strangers)
+    snapshot = snapshot_of(model)
+    strangers, recent = sparse.issparse(X) and _holds_strangers(snapshot, X.shape), None
+    reader = Reader(steps, snapshot.grading.layout, type(model).__name__)
+    held = read_held_out(options, reader, X, y, columns, strangers)
     if strangers:
         hidden = held_out_pairs(held.log.users, _HIDDEN_SHARE, 1)
-        recent = held.log.take(~hidden).recoded(held.log.user_map, model._history.item_map)
+        recent = held.log.take(~hidden).recoded(held.log.user_map, snapshot.history.item_map)
         recent, held = recent.take(recent.items >= 0).merged("max"), held.take(hidden)
     with Workers(model.n_jobs) as workers:
-        return recommender_lists(options, model, held, workers, recent)
+        return recommender_lists(options, snapshot, held, workers, recent)
 
 
-def _holds_strangers(model: Recommender, shape: tuple[int, int]) -> bool:
+def _holds_strangers(snapshot: Snapshot, shape: tuple[int, int]) -> bool:
     """Tell whether a matrix has another height than the model had in `fit`, or has now."""
-    layout, n_users, n_items = model._layout, len(model.user_ids_), len(model.item_ids_)
+    layout, history = snapshot.grading.layout, snapshot.history
+    n_users, n_items = len(history.user_map), len(history.item_map)
     if shape[1] != n_items and (layout.n_matrix_rows is None or shape[1] != layout.n_columns):
         raise ValueError(f"X has {shape[1]} columns, but the model has {n_items} items.")
     if shape[0] in (n_users, layout.n_matrix_rows):
         return False
-    if extras := list(model._history.extras):
+    if extras := list(history.extras):
         raise ValueError(f"New users need a column for {extras[0]}_col, which a sparse X lacks.")
     return True
 
 
 def recommender_lists(
-    options: Options, model: Recommender, held: HeldOut, workers: Workers, recent: Log | None = None
+    options: Options, snapshot: Snapshot, held: HeldOut, workers: Workers, recent: Log | None = None
 ) -> Lists:
     """Rank for the model's own users, or, given their `recent` rows, for strangers."""
-    known, log = model._history, held.log
+    known, log = snapshot.history, held.log
     rows = known.user_map.find(log.user_map.ids, "the user column")
     items = known.item_map.find(log.item_map.ids, "the item column")[log.items]
     if recent is None:
         judged = _judged(options, rows >= 0, log)
-        vectors, seen = model._vectors(0, rows), Skip.of_rows(known.indptr, known.items, rows)
+        audience = snapshot.audience(rows)
         n_idle = len(known.user_map) - int(np.count_nonzero(rows >= 0))
     else:
         judged, n_idle = np.ones(len(rows), dtype=bool), 0
-        vectors = model._fold_in(recent, np.full(len(rows), -1), workers)
-        seen = Skip.of_pairs(recent.users, recent.items, len(rows))
+        audience = snapshot.folded_in(recent, np.full(len(rows), UNKNOWN), workers)
     n_items = len(known.item_map)
-    masked_users, masked_items = seen.pairs()
+    masked_users, masked_items = audience.seen.pairs()
     scored = find_pairs(log.users, items, masked_users, masked_items, n_items) >= 0
     if options.candidates == "observed":
-        scores = model._dots(vectors, log.users, items, workers)
+        scores = audience.ranker.scores(audience.users[log.users], items, workers)
         hits = _rank_rows(log, scores, options.k)
         found = np.append(items, -1)[hits]
     else:
         skip = Skip.of_pairs(masked_users[~scored], masked_items[~scored], len(rows))
         seeds = np.arange(1, len(rows) + 1)
-        catalogue = model.item_factors_
-        found = top_k(vectors, catalogue, options.k, skip=skip, tie_seeds=seeds, workers=workers)[0]
+        found = audience.having_seen(skip).top_k(options.k, workers, tie_seeds=seeds).found
         hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
     n_masked = int(np.count_nonzero(known.grades) - np.count_nonzero(scored))
     popularity = sums_by(known.items, None, n_items)
@@ -109,7 +111,7 @@ def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: 
             f"To rank the catalogue with {type(estimator).__name__}, which is not a skdebias "
             "recommender, pass the whole log as interactions=(X, y)."
         )
-    held = read_held_out(options, None, [], X, y, columns)
+    held = read_held_out(options, None, X, y, columns)
     log, whole = held.log, held.whole or held.log
     n_users, n_items = log.shape[0], whole.shape[1]
     items = whole.item_map.find(log.item_map.ids, "the item column")[log.items]
@@ -148,10 +150,8 @@ def _rank_catalogue(options: Options, estimator: Any, log: Log, seen: Any) -> np
         batch = np.arange(start, min(start + step, len(wanted)))
         rows = np.tile(item_rows, len(batch)), wanted[batch].repeat(n_items)
         scores = _predict(estimator, table.gathered([rows[int(side)] for side in of_user]))
-        scores = np.where(seen[batch].toarray(), -np.inf, scores.reshape(len(batch), n_items))
-        ties = tie_keys(batch.repeat(n_items) + 1, np.tile(np.arange(n_items), len(batch)))
-        order = np.lexsort((ties.reshape(scores.shape), -scores))[:, : options.k]
-        parts.append(np.where(np.take_along_axis(scores, order, 1) > -np.inf, order, -1))
+        rules = Rules(skip=Skip.of_rows(seen.indptr, seen.indices, batch), tie_seeds=batch + 1)
+        parts.append(Ranked.of_scores(scores.reshape(len(batch), n_items), options.k, rules).found)
     return np.vstack(parts)
 
 

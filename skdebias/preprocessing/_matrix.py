@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._data.ids import read_ids
-from .._data.log import read_log
+from .._data.reading import read_events
 
 
 def pairs_from_matrix(
@@ -45,7 +45,7 @@ def pairs_from_matrix(
     if not sparse.issparse(matrix):
         cells = np.asarray(matrix, dtype=np.float64)
         matrix = sparse.coo_array(np.where(np.isnan(cells), 0, cells))
-    log, _ = read_log(matrix, None, {"user": 0, "item": 1})
+    log, _ = read_events(matrix, None, {"user": 0, "item": 1})
     columns = {}
     for role, codes, ids, size in zip(
         ("user", "item"), (log.users, log.items), (user_ids, item_ids), log.shape, strict=True

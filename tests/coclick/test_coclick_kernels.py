@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdebias._coclick.calibration import Probe
-from skdebias._coclick.pooling import IPS_CEILING, Grid, Pairs, hold_out, pool
-from skdebias._coclick.rows import Rows
+from skdebias._coclick.pooling import IPS_CEILING, PairBlocks, Pairs, hold_out, pool
+from skdebias._coclick.rows import CoClicks
 from skdebias._data.ids import IdMap, factorize
 from skdebias._data.pairs import offsets
 from skdebias._kernels import coclick
@@ -28,7 +28,9 @@ def random_pairs(rng, n_items, n_pairs):
 
 def make_rows(anchors, items, clicks, counts=None):
     item_map = IdMap.of_sorted(np.arange(max(anchors.max(), items.max()) + 1))
-    return Rows(item_map, anchors.astype(np.int32), items.astype(np.int32), clicks * 1.0, counts)
+    return CoClicks(
+        item_map, anchors.astype(np.int32), items.astype(np.int32), clicks * 1.0, counts
+    )
 
 
 def squares(vectors, ends):
@@ -106,15 +108,17 @@ def test_grid_holds_each_pair_once_and_a_round_never_shares_an_item():
     rng = np.random.default_rng(0)
     pairs = random_pairs(rng, 500, 300_000)
     held = rng.random(300_000) < 0.1
-    grid = Grid.of(pairs, held, 500, 1, SERIAL)
-    assert len(grid.rounds) > 2
+    blocks = PairBlocks.of(pairs, held, 500, 1, SERIAL)
+    assert len(blocks.rounds) > 2
     for flag in (False, True):
-        dealt = np.vstack([np.hstack(grid.block(b, flag)) for turn in grid.rounds for b in turn])
+        dealt = np.vstack(
+            [np.hstack(blocks.block(b, flag)) for turn in blocks.rounds for b in turn]
+        )
         wanted = np.hstack(pairs)[held == flag]
         assert_array_equal(dealt[np.lexsort(dealt.T)], wanted[np.lexsort(wanted.T)])
-    for turn in grid.rounds:
+    for turn in blocks.rounds:
         used = [
-            np.unique([*grid.block(b, False).ends.flat, *grid.block(b, True).ends.flat])
+            np.unique([*blocks.block(b, False).ends.flat, *blocks.block(b, True).ends.flat])
             for b in turn
         ]
         assert np.bincount(np.concatenate(used)).max() == 1
@@ -176,9 +180,9 @@ def test_calibration_recovers_a_planted_level_scale_and_blend():
     rng = np.random.default_rng(0)
     vectors, ends = padded(rng.normal(size=(50, 3))), random_pairs(rng, 50, 5_000).ends
     examination = 1 / rng.integers(1, 6, 5_000)
-    log_tilt = np.log(examination)
+    log_rank_effect = np.log(examination)
     chance = 0.6 * examination**1.5 / (1 + 0.3 * squares(vectors, ends))
-    cells = Probe.of(ends, np.ones(5_000), chance, examination, log_tilt).measure(vectors)
+    cells = Probe.of(ends, np.ones(5_000), chance, examination, log_rank_effect).measure(vectors)
     fit = cells.calibrate(1.0, free_level=True, free_blend=True)
     assert fit[:3] == pytest.approx((0.6, 0.3, 0.5), rel=0.05)
     assert cells.relevance(cells.scale_for(0.4)) == pytest.approx(0.4)

@@ -2,16 +2,15 @@
 
 import numpy as np
 
+from .._algebra import balancing, gramian, pair_scores, project
 from .._kernels.simd import padded_zeros
-from .._serving.ranking import pair_scores
 from .._threads import Workers
-from .basis import balancing, gramian, project
 from .objective import Objective
-from .prior import Prior
+from .prior import Priors
 from .rows import FixedSide
 
 
-class Factors:
+class BalancedFactors:
     """User and item vectors, in that order, with their priors' centres.
 
     In the balanced basis the term over all pairs is a mere weight decay on each dimension.
@@ -26,7 +25,7 @@ class Factors:
     ) -> None:
         self.objective, self.n_components, self.workers = objective, n_components, workers
         self.masses = objective.user_mass, objective.item_mass
-        self.priors: tuple[Prior | None, Prior | None] = None, None
+        self.priors: Priors = None, None
         self.centers: list[np.ndarray | None] = [None, None]
         self.vectors = vectors
         self._spare = tuple(padded_zeros(*side.shape) for side in vectors)

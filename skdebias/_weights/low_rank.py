@@ -7,11 +7,12 @@ from scipy import sparse
 from sklearn.decomposition import non_negative_factorization
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.log import Log
-from .._serving.ranking import pair_scores
+from .._algebra import pair_scores
+from .._data.events import Log
 
 _HELD_SHARE = 0.15
 _MOST_WEIGHT = 0.9  # the rank-one rest keeps every propensity above zero
+_NMF_EPOCHS, _NMF_TOL = 60, 1e-3
 _EXACT_PAIRS = 50_000_000
 
 Levels = tuple[np.ndarray, np.ndarray]
@@ -34,8 +35,8 @@ def low_rank_exposure(
             matrix,
             n_components=min(rank, *log.shape),
             init="random",
-            max_iter=60,
-            tol=1e-3,
+            max_iter=_NMF_EPOCHS,
+            tol=_NMF_TOL,
             random_state=seed,
         )
     left = np.vstack([left, left.mean(axis=0)])

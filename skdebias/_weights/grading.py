@@ -1,5 +1,7 @@
-"""The steps from raw input to merged, graded rows, shared by estimators and scorers."""
+"""The steps from events to merged, graded rows, shared by estimators and scorers."""
 
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,11 +9,58 @@ import pandas as pd
 from sklearn.base import clone
 
 from .._data.checks import check_choice, refuse_rows
-from .._data.log import Log, read_log
+from .._data.events import Events, Log
+from .._data.history import History
 from .._data.pairs import RULES
+from .._data.reading import PAIR, read_events, read_like
 from .._data.table import Column, Layout
 from .._threads import SERIAL, Workers
-from ._graders import SMALLEST_GRADE, Grader, QuantileGrader
+from ..preprocessing._graders import SMALLEST_GRADE, Grader, QuantileGrader
+
+
+@dataclass(frozen=True)
+class Grading:
+    """How `fit` read, merged and graded its rows, so that later rows are treated alike.
+
+    A `grader` of None is the identity. It is `strict` if the user asked for that, and was not
+    merely given it because no signal exceeded 1.
+    """
+
+    layout: Layout
+    aggregate: str
+    grader: Any
+    strict: bool
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the fitted attributes that describe this."""
+        return self.layout.attributes() | {"aggregate_": self.aggregate, "grader_": self.grader}
+
+    def read(self, X: Any, y: Any, history: History, owner: str, workers: Workers) -> Events:
+        """Read events that follow those in `history`."""
+        events = read_like(X, y, self.layout, [*PAIR, *history.extras], owner, workers)
+        if events.counted and not history.counted and np.ptp(history.signal) > 0:
+            warnings.warn(
+                "The model was fitted on a signal y, but these rows come without one, so each "
+                "counts as 1. Pass their y too.",
+                stacklevel=4,
+            )
+        return events
+
+    def grade(self, log: Log, history: History) -> np.ndarray:
+        """Grade later rows. To a model that has known only bare clicks, any signal is a click."""
+        if log.signal.max(initial=0) > 1 and self._knows_only_clicks(history):
+            return np.minimum(log.signal, 1)
+        return grade_later(self.grader, log) if len(log) else log.signal
+
+    def regraded(self, log: Log, history: History) -> "GradedLog":
+        """Grade afresh the log that `history` has grown into, as events shift a count's scale."""
+        # Bare clicks may grow into counts, but true grades may not.
+        grader = fit_grader("auto" if self._knows_only_clicks(history) else self.grader, log)
+        grades = grade(grader, log).astype(np.float32)
+        return GradedLog(log.compact(), grades, replace(self, grader=grader))
+
+    def _knows_only_clicks(self, history: History) -> bool:
+        return self.grader is None and not self.strict and bool((history.grades == 1).all())
 
 
 class GradedLog(NamedTuple):
@@ -19,27 +68,38 @@ class GradedLog(NamedTuple):
 
     log: Log
     grades: np.ndarray
-    layout: Layout
-    aggregate: str
-    grader: Any
+    grading: Grading
+
+    def take(self, rows: np.ndarray) -> "GradedLog":
+        """Keep some rows, and every id."""
+        return GradedLog(self.log.take(rows), self.grades[rows], self.grading)
+
+    def has_rows(self) -> np.ndarray:
+        """Tell for each user whether they have any row."""
+        return np.diff(self.log.indptr()) > 0
 
 
-def read_graded(settings: Any, X: Any, y: Any, workers: Workers = SERIAL) -> GradedLog:
-    """Read, merge and grade training input as an estimator's parameters say."""
-    columns = {
-        "user": settings.user_col,
-        "item": settings.item_col,
-        "propensity": getattr(settings, "propensity_col", None),
-        **grader_columns(settings.grader),
+def columns_of(estimator: Any) -> dict[str, Column | None]:
+    """Return, by role, the columns that an estimator's parameters name."""
+    return {
+        "user": estimator.user_col,
+        "item": estimator.item_col,
+        "propensity": getattr(estimator, "propensity_col", None),
+        **grader_columns(estimator.grader),
     }
-    log, layout = read_log(X, y, columns, workers)
-    if not log.signal.any():
+
+
+def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> GradedLog:
+    """Read, merge and grade training input as an estimator's parameters say."""
+    events, layout = read_events(X, y, columns_of(estimator), workers)
+    if not events.signal.any():
         raise ValueError("y has no positive value: with no click there is nothing to learn from.")
-    aggregate = merge_rule(settings.aggregate, settings.grader, log.signal.max(), log.counted)
-    log = log.merged(aggregate, workers)
-    grader = fit_grader(settings.grader, log)
-    grades = grade(grader, log).astype(np.float32)
-    return GradedLog(log.compact(), grades, layout, aggregate, grader)
+    rule = merge_rule(estimator.aggregate, estimator.grader, events.signal.max(), events.counted)
+    log = events.merged(rule, workers)
+    del events  # as large as the log, which grading is about to copy
+    grader = fit_grader(estimator.grader, log)
+    grading = Grading(layout, rule, grader, strict=estimator.grader is None)
+    return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading)
 
 
 def grader_columns(grader: Any) -> dict[str, Column]:

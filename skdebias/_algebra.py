@@ -1,12 +1,27 @@
-"""Gramians and changes of basis. Callers hold `serial_blas`; the chunks here do the threading."""
+"""Products of tall matrices. Callers hold `serial_blas`; the chunks here do the threading."""
 
 import numpy as np
 
-from .._kernels.simd import padded, padded_zeros
-from .._threads import SERIAL, Workers
+from ._kernels import topk
+from ._kernels.simd import padded, padded_zeros
+from ._threads import SERIAL, Workers
 
 CHUNK = 4096
 _FLOOR = 1e-6  # of the largest eigenvalue: below it, a float32 Gramian is rounding noise
+
+
+def pair_scores(
+    left: np.ndarray,
+    right: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    workers: Workers = SERIAL,
+) -> np.ndarray:
+    """Return ``left[rows[n]] @ right[columns[n]]`` for every n; all rows must exist."""
+    rows, columns = (np.ascontiguousarray(side, dtype=np.int32) for side in (rows, columns))
+    out = np.empty(len(rows))
+    workers.slices(lambda s: topk.pair_dots(left, right, rows[s], columns[s], out[s]), len(out))
+    return out
 
 
 def gramian(vectors: np.ndarray, mass: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:

@@ -1,9 +1,8 @@
-"""A user–item log as merged, sorted COO arrays, read from a table or a sparse matrix."""
+"""Read user–item events from a table or a sparse matrix."""
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,103 +10,16 @@ from scipy import sparse
 
 from .._threads import SERIAL, Workers
 from .checks import check_probabilities
+from .events import Events
 from .ids import IdMap
-from .pairs import group_pairs, row_offsets
 from .table import Column, Layout, Table, read_signal
 
 PAIR = ["user", "item"]
 
 
-@dataclass(frozen=True)
-class Log:
-    """Rows of (user, item, signal). After `merged`, pairs are distinct and sorted by user.
-
-    `extras` holds further columns by role: known propensities, and those that a grader names.
-    `counted` says that no y was given, so that the signal counts events.
-    """
-
-    users: np.ndarray
-    items: np.ndarray
-    signal: np.ndarray
-    user_map: IdMap
-    item_map: IdMap
-    extras: dict[str, np.ndarray] = field(default_factory=dict)
-    counted: bool = False
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of users and items."""
-        return len(self.user_map), len(self.item_map)
-
-    def indptr(self) -> np.ndarray:
-        """Return where each user's rows start in a merged log."""
-        return row_offsets(self.users, len(self.user_map))
-
-    def keys(self) -> np.ndarray:
-        """Return one integer per row, which identifies and orders its pair."""
-        return self.users.astype(np.int64) * len(self.item_map) + self.items
-
-    def take(self, rows: Any) -> Self:
-        """Keep some rows, and every id."""
-        return replace(
-            self,
-            users=self.users[rows],
-            items=self.items[rows],
-            signal=self.signal[rows],
-            extras={role: values[rows] for role, values in self.extras.items()},
-        )
-
-    def merged(self, rule: str, workers: Workers = SERIAL) -> Self:
-        """Merge repeated pairs: the signal by `rule`, numeric extras by mean, others by first."""
-        groups = group_pairs(self.users, self.items, self.shape, workers)
-        signal = groups.reduce(self.signal, rule, workers)
-        if len(signal) < len(self) and not np.isfinite(signal).all():
-            raise ValueError("y is so large that merging a repeated pair overflows; rescale it.")
-        extras = {
-            role: groups.reduce(values, "mean", workers)
-            if values.dtype.kind == "f" and len(signal) < len(self)
-            else values[groups.order[groups.starts[:-1]]]
-            for role, values in self.extras.items()
-        }
-        return replace(self, users=groups.rows, items=groups.columns, signal=signal, extras=extras)
-
-    def compact(self) -> Self:
-        """Halve the signal's memory if that loses nothing, as with counts and stars."""
-        with np.errstate(over="ignore"):
-            single = self.signal.astype(np.float32)
-        return replace(self, signal=single) if (single == self.signal).all() else self
-
-    def recoded(self, user_map: IdMap, item_map: IdMap) -> Self:
-        """Number the rows by other maps; an id that they lack becomes -1."""
-        users, items = self.users, self.items
-        if user_map is not self.user_map:
-            users = user_map.find(self.user_map.ids, "the user column")[users]
-        if item_map is not self.item_map:
-            items = item_map.find(self.item_map.ids, "the item column")[items]
-        return replace(self, users=users, items=items, user_map=user_map, item_map=item_map)
-
-    def extended(self, user_map: IdMap, item_map: IdMap) -> Self:
-        """Take on maps that extend the present ones."""
-        return replace(self, user_map=user_map, item_map=item_map)
-
-    @classmethod
-    def stacked(cls, logs: list[Self]) -> Self:
-        """Join the rows of logs under the last one's maps, which must extend the others'."""
-        return replace(
-            logs[-1],
-            users=np.concatenate([log.users for log in logs]),
-            items=np.concatenate([log.items for log in logs]),
-            signal=np.concatenate([log.signal for log in logs]),
-            extras={k: np.concatenate([log.extras[k] for log in logs]) for k in logs[-1].extras},
-        )
-
-
-def read_log(
+def read_events(
     X: Any, y: Any, columns: dict[str, Column | None], workers: Workers = SERIAL
-) -> tuple[Log, Layout]:
+) -> tuple[Events, Layout]:
     """Read training input. `columns` gives the column of "user", "item" and each extra role."""
     if sparse.issparse(X):
         roles = [role for role, column in columns.items() if column is not None]
@@ -128,7 +40,7 @@ def read_log(
 
 def read_like(
     X: Any, y: Any, layout: Layout, roles: list[str], owner: str, workers: Workers = SERIAL
-) -> Log:
+) -> Events:
     """Read input after `fit`, taking these roles from the columns that `fit` took them from."""
     if sparse.issparse(X):
         return _from_matrix(X, y, roles)
@@ -163,16 +75,16 @@ def locate_pairs(
     )
 
 
-def _from_table(table: Table, y: Any, positions: dict[str, int], workers: Workers) -> Log:
+def _from_table(table: Table, y: Any, positions: dict[str, int], workers: Workers) -> Events:
     users, items = (table.ids(positions[role], workers) for role in PAIR)
     signal = np.broadcast_to(1.0, len(table)) if y is None else read_signal(y, len(table))
     extras = read_extras(table, {role: n for role, n in positions.items() if role not in PAIR})
     maps = IdMap.of_sorted(users.ids), IdMap.of_sorted(items.ids)
-    return Log(users.codes, items.codes, signal, *maps, extras, counted=y is None)
+    return Events(users.codes, items.codes, signal, *maps, extras, counted=y is None)
 
 
 def read_extras(table: Table, positions: dict[str, int]) -> dict[str, np.ndarray]:
-    """Read known propensities, and a grader's columns: numbers as floats, the rest as it is."""
+    """Read further columns by role: numbers as floats, and times or labels as they are."""
     extras = {}
     for role, position in positions.items():
         values = np.asarray(table.column(position))
@@ -184,7 +96,7 @@ def read_extras(table: Table, positions: dict[str, int]) -> dict[str, np.ndarray
     return extras
 
 
-def _from_matrix(matrix: Any, y: Any, roles: list[str]) -> Log:
+def _from_matrix(matrix: Any, y: Any, roles: list[str]) -> Events:
     if roles != PAIR:
         raise ValueError(
             f"A sparse X has no column for {roles[2]}_col: pass a table with one row per pair."
@@ -201,7 +113,7 @@ def _from_matrix(matrix: Any, y: Any, roles: list[str]) -> Log:
         raise ValueError(f"The sparse X of shape {matrix.shape} has no entries (0 samples).")
     maps = (IdMap.of_sorted(np.arange(size)) for size in matrix.shape)
     signal = read_signal(signal, len(signal), "The sparse X, read entry by entry,")
-    return Log(users.astype(np.int32), items.astype(np.int32), signal, next(maps), next(maps))
+    return Events(users.astype(np.int32), items.astype(np.int32), signal, next(maps), next(maps))
 
 
 def _refuse_dense_matrix(table: Table, layout: Layout) -> None:

@@ -1,0 +1,69 @@
+"""All that the fitted co-click estimators know, as immutable values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.ids import IdMap
+from .._data.table import Layout, Table
+from .._rankers.neighbors import by_distance
+from .._rankers.protocol import Ranked, Rules
+from .._threads import Workers
+from .formulas import pair_relevance
+
+
+@dataclass(frozen=True)
+class PositionBiasSnapshot:
+    """The examination of each position, relative to the most examined one."""
+
+    layout: Layout
+    examination: dict[Any, float]
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the estimator's public fitted attributes."""
+        return self.layout.attributes() | {"examination_": self.examination}
+
+
+@dataclass(frozen=True)
+class EmbeddingSnapshot:
+    """Each item's vector, and the examination that they were learned with.
+
+    `base_rate` is the relevance of a pair with an unknown id. `corrects` says whether the
+    examination by position took part in the fit.
+    """
+
+    layout: Layout
+    item_map: IdMap
+    vectors: np.ndarray
+    base_rate: float
+    examination: dict[Any, float]
+    corrects: bool
+    losses: list[float]
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the estimator's public fitted attributes."""
+        return self.layout.attributes() | {
+            "item_ids_": self.item_map.ids,
+            "embedding_": self.vectors,
+            "examination_": self.examination,
+            "loss_curve_": self.losses,
+            "n_iter_": len(self.losses),
+        }
+
+    def locate(self, table: Table, column: int) -> np.ndarray:
+        """Return the row of each id in a column, or -1."""
+        return self.item_map.locate(table.ids(column), table.label(column))
+
+    def relevance(self, table: Table, anchor_at: int, item_at: int) -> np.ndarray:
+        """Return the relevance of the pairs in two columns."""
+        anchors, items = self.locate(table, anchor_at), self.locate(table, item_at)
+        known = (anchors >= 0) & (items >= 0)
+        return np.where(known, pair_relevance(self.vectors, anchors, items), self.base_rate)
+
+    def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
+        """Return each item's nearest neighbours, scored by their relevance beside it."""
+        found = by_distance(self.vectors[items], self.vectors, k, rules, workers).found
+        # Norms and dot products cancel badly for close vectors, so the winners are scored again.
+        scores = pair_relevance(self.vectors, items.repeat(found.shape[1]), found.ravel())
+        return Ranked(found, np.where(found >= 0, scores.reshape(found.shape), -np.inf)).best(k)

@@ -1,0 +1,105 @@
+"""User–item rows as COO arrays: single events, and the log of pairs that they merge into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from .._threads import SERIAL, Workers
+from .ids import IdMap
+from .pairs import PairGroups, group_pairs, row_offsets
+
+
+@dataclass(frozen=True)
+class Events:
+    """Rows of (user, item, signal) in the order given; a pair may occur many times.
+
+    `extras` holds each event's further values by role, such as a known propensity, or the time,
+    type or position that a grader names. Only `merged` combines them. `counted` says that no y
+    was given, so that the signal counts events.
+    """
+
+    users: np.ndarray
+    items: np.ndarray
+    signal: np.ndarray
+    user_map: IdMap
+    item_map: IdMap
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    counted: bool = False
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of users and items."""
+        return len(self.user_map), len(self.item_map)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Keep some rows, and every id."""
+        return replace(
+            self,
+            users=self.users[rows],
+            items=self.items[rows],
+            signal=self.signal[rows],
+            extras={role: values[rows] for role, values in self.extras.items()},
+        )
+
+    def recoded(self, user_map: IdMap, item_map: IdMap) -> Self:
+        """Number the rows by other maps; an id that they lack becomes -1."""
+        users = user_map.renumber(self.users, self.user_map, "the user column")
+        items = item_map.renumber(self.items, self.item_map, "the item column")
+        return replace(self, users=users, items=items, user_map=user_map, item_map=item_map)
+
+    def extended(self, user_map: IdMap, item_map: IdMap) -> Self:
+        """Take on maps that extend the present ones."""
+        return replace(self, user_map=user_map, item_map=item_map)
+
+    def merged(self, rule: str, workers: Workers = SERIAL) -> "Log":
+        """Merge repeated pairs: the signal by `rule`, numeric extras by mean, others by first."""
+        groups = group_pairs(self.users, self.items, self.shape, workers)
+        signal = groups.reduce(self.signal, rule, workers)
+        if len(signal) < len(self) and not np.isfinite(signal).all():
+            raise ValueError("y is so large that merging a repeated pair overflows; rescale it.")
+        extras = {role: _merged(values, groups, workers) for role, values in self.extras.items()}
+        maps = self.user_map, self.item_map
+        return Log(groups.rows, groups.columns, signal, *maps, extras, self.counted)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Events"]) -> Self:
+        """Join rows under the last part's maps, which must extend the others'."""
+        last = parts[-1]
+        return cls(
+            np.concatenate([part.users for part in parts]),
+            np.concatenate([part.items for part in parts]),
+            np.concatenate([part.signal for part in parts]),
+            last.user_map,
+            last.item_map,
+            {role: np.concatenate([part.extras[role] for part in parts]) for role in last.extras},
+            last.counted,
+        )
+
+
+class Log(Events):
+    """Merged events: pairs are distinct, and sorted by user and then item."""
+
+    def indptr(self) -> np.ndarray:
+        """Return where each user's rows start."""
+        return row_offsets(self.users, len(self.user_map))
+
+    def keys(self) -> np.ndarray:
+        """Return one integer per row, which identifies and orders its pair."""
+        return self.users.astype(np.int64) * len(self.item_map) + self.items
+
+    def compact(self) -> Self:
+        """Halve the signal's memory if that loses nothing, as with counts and stars."""
+        with np.errstate(over="ignore"):
+            single = self.signal.astype(np.float32)
+        return replace(self, signal=single) if (single == self.signal).all() else self
+
+
+def _merged(values: np.ndarray, groups: PairGroups, workers: Workers) -> np.ndarray:
+    if values.dtype.kind == "f" and len(groups.rows) < len(values):
+        return groups.reduce(values, "mean", workers)
+    return values[groups.order[groups.starts[:-1]]]

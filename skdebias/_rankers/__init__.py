@@ -1,0 +1,1 @@
+"""Immutable fitted values that score and rank items, behind one protocol."""

@@ -1,0 +1,202 @@
+"""The methods that read a fitted recommender, written once. Each takes the snapshot once."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.checks import check_count
+from .._data.ids import IdMap, known_rows
+from .._data.reading import locate_pairs
+from .._state import is_fitted, publish, snapshot_of, turn
+from .._threads import Workers
+from .lists import neighbors, read_history, recommendations
+
+
+class ServingMixin:
+    """Serves any estimator that publishes a `Snapshot`."""
+
+    n_jobs: int | None
+
+    @property
+    def user_ids_(self) -> np.ndarray:
+        """The known users; a factor model's ``user_factors_`` has a row for each."""
+        return snapshot_of(self).history.user_map.ids
+
+    @property
+    def item_ids_(self) -> np.ndarray:
+        """The known items; a factor model's ``item_factors_`` has a row for each."""
+        return snapshot_of(self).history.item_map.ids
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return is_fitted(self)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the relevance of (user, item) pairs.
+
+        An unknown user counts as the average user, and an unknown item as the average item.
+
+        Parameters
+        ----------
+        X : frame or array
+            One row per pair. A frame needs only the two id columns.
+
+        Returns
+        -------
+        ndarray
+            Relevance in [0, 1], equal to the ``score`` that `recommend` gives the same pair.
+        """
+        snapshot = snapshot_of(self)
+        maps = snapshot.history.user_map, snapshot.history.item_map
+        users, items = locate_pairs(X, snapshot.grading.layout, *maps, type(self).__name__)
+        with Workers(self.n_jobs) as workers:
+            return snapshot.link(snapshot.model.ranker.scores(users, items, workers))
+
+    def recommend(
+        self,
+        users: Any,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        items: Any = None,
+        exclude: Any = None,
+        history: Any = None,
+    ) -> pd.DataFrame:
+        """List each user's best items. Filters apply before the cut to `k`.
+
+        An unknown user without `history` gets the average user's list.
+
+        Parameters
+        ----------
+        users : id or collection of ids
+            Whom to serve.
+        k : int, default=10
+            The length of each list; it is shorter if fewer items are eligible.
+        exclude_seen : bool, default=True
+            Leave out the items in the user's own rows, those with a signal of 0 included.
+        items : collection of ids, default=None
+            Choose among these only. An unknown one counts as the average item, as in `predict`.
+        exclude : collection of ids, default=None
+            Never choose these.
+        history : tuple (X, y), default=None
+            Rows in the form of `fit`'s input, from which these users' vectors are solved on the
+            spot; the model does not change. A known user keeps their fitted rows, except for the
+            pairs given again. Unknown items are ignored.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``user``, ``item``, ``rank`` (from 1) and ``score``.
+        """
+        snapshot = snapshot_of(self)
+        filters = {"exclude_seen": exclude_seen, "items": items, "exclude": exclude}
+        with Workers(self.n_jobs) as workers:
+            recent = read_history(snapshot, history, type(self).__name__, workers)
+            return recommendations(snapshot, users, k, workers, recent=recent, **filters)
+
+    def similar_items(self, items: Any, k: int = 10) -> pd.DataFrame:
+        """List the items whose vectors point the same way as each given item's.
+
+        Parameters
+        ----------
+        items : id or collection of ids
+            Known items.
+        k : int, default=10
+            The number of neighbours, the item itself left out.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``item``, ``neighbor``, ``rank`` (from 1) and ``score`` (the cosine).
+        """
+        snapshot = snapshot_of(self)
+        search, known = snapshot.model.ranker.similar_items, snapshot.history.item_map
+        with Workers(self.n_jobs) as workers:
+            return neighbors(search, items, k, known, "item", workers)
+
+
+class FactorsMixin:
+    """For estimators whose ranker is `Factors`."""
+
+    n_jobs: int | None
+
+    @property
+    def user_factors_(self) -> np.ndarray:
+        """A vector for each of ``user_ids_``."""
+        return snapshot_of(self).model.ranker.users
+
+    @user_factors_.setter
+    def user_factors_(self, vectors: np.ndarray) -> None:
+        self._replace_factors(users=vectors)
+
+    @property
+    def item_factors_(self) -> np.ndarray:
+        """A vector for each of ``item_ids_``."""
+        return snapshot_of(self).model.ranker.items
+
+    @item_factors_.setter
+    def item_factors_(self, vectors: np.ndarray) -> None:
+        self._replace_factors(items=vectors)
+
+    def similar_users(self, users: Any, k: int = 10) -> pd.DataFrame:
+        """List the users whose vectors point the same way as each given user's.
+
+        Parameters
+        ----------
+        users : id or collection of ids
+            Known users.
+        k : int, default=10
+            The number of neighbours, the user themself left out.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``user``, ``neighbor``, ``rank`` (from 1) and ``score`` (the cosine).
+        """
+        snapshot = snapshot_of(self)
+        search, known = snapshot.model.ranker.similar_users, snapshot.history.user_map
+        with Workers(self.n_jobs) as workers:
+            return neighbors(search, users, k, known, "user", workers)
+
+    def _replace_factors(self, **sides: np.ndarray) -> None:
+        with turn(self):
+            snapshot = snapshot_of(self)
+            model = replace(snapshot.model, ranker=replace(snapshot.model.ranker, **sides))
+            publish(self, replace(snapshot, model=model))
+
+
+class ExplainMixin:
+    """For estimators whose model has `contributions`."""
+
+    def explain(self, user: Any, item: Any, k: int = 10) -> pd.DataFrame:
+        """List the user's past items that contribute most to an item's score.
+
+        A user's vector is linear in their grades, so the dot product with the item splits exactly
+        into one term per past item (plus one from the user's features, which is not listed).
+
+        Parameters
+        ----------
+        user, item : id
+            One known user and one known item.
+        k : int, default=10
+            How many past items to list.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``item``, ``rank`` (from 1) and ``contribution``, largest first.
+        """
+        snapshot = snapshot_of(self)
+        check_count(k, "k")
+        history = snapshot.history
+        users = known_rows(user, history.user_map, "user")
+        items = known_rows(item, history.item_map, "item")
+        if len(users) != 1 or len(items) != 1:
+            raise ValueError("explain takes one user and one item.")
+        log, grades = history.of_users(IdMap.of_sorted(history.user_map.ids[users]))
+        shares = snapshot.model.contributions(log, grades, users[0], items[0])
+        order = np.argsort(-shares, kind="stable")[:k]
+        ranks = np.arange(1, len(order) + 1)
+        past = history.item_map.ids[log.items[order]]
+        return pd.DataFrame({"item": past, "rank": ranks, "contribution": shares[order]})

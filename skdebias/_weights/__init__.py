@@ -1,0 +1,1 @@
+"""Events in; grades, propensities and a weight for each merged row out."""

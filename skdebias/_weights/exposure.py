@@ -1,0 +1,142 @@
+"""Eq. 6's estimate of exposure, as a level per user and per item whose dot product is θ."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from .._algebra import pair_scores
+from .._data.events import Log
+from .._data.features import Features, Sides
+from .._data.pairs import sums_by
+from .low_rank import low_rank_exposure
+
+MODELS = "rank_one", "item", "mf", "popularity"
+_WITH_USER_LEVELS = "rank_one", "mf"
+_SMALLEST_THETA = 1e-9
+_UNCLICKED_SUM = 0.5  # what an item without clicks counts as, where nothing smooths the levels
+_FEATURE_RIDGE, _MOST_FEATURE_ROWS = 10.0, 30_000
+_LEAST_SPREAD = 0.01  # of levels around what features predict, as a squared share
+
+
+class ItemCounts(NamedTuple):
+    """What the items' levels depend on. The counts of disjoint sets of users add up."""
+
+    sums: np.ndarray  # of 1/γ by item; for "popularity", of clicks
+    total: float
+    squares: float
+    n_users: int
+
+    @classmethod
+    def of(cls, log: Log, targets: np.ndarray, model: str) -> Self:
+        """Count a merged log, given Eq. 6's targets."""
+        sums = sums_by(log.items, targets > 0 if model == "popularity" else targets, log.shape[1])
+        total, squares = targets.sum(dtype=np.float64), np.square(targets).sum(dtype=np.float64)
+        return cls(sums, float(total), float(squares), log.shape[0])
+
+    @property
+    def noise(self) -> float:
+        """The variance of a sum of 1/γ, per unit of its mean."""
+        return self.squares / self.total
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """The fitted levels. Each side ends with a row for unknown ids, which index -1 reaches.
+
+    The sums are those of 1/γ that the levels came from, and `mean` is their total per pair.
+    """
+
+    model: str
+    user_levels: np.ndarray
+    item_levels: np.ndarray
+    user_sums: np.ndarray
+    item_sums: np.ndarray
+    mean: float
+
+    @classmethod
+    def fit(
+        cls, model: str, log: Log, grades: np.ndarray, features: Sides, rank: int, seed: int
+    ) -> Self:
+        """Estimate both sides' levels from a merged log; `rank` and `seed` are for "mf"."""
+        targets = inverse_grades(grades)
+        counts, sums = ItemCounts.of(log, targets, model), sums_by(log.users, targets, log.shape[0])
+        items_only = cls.of_items(model, counts, features[1])
+        users = np.ones(log.shape[0])
+        if model in _WITH_USER_LEVELS:
+            users = _smoothed(sums, counts.noise, features[0])[:-1] / sums.mean()
+        levels = np.append(users, 1)[:, None], items_only.item_levels
+        if model == "mf":
+            levels = low_rank_exposure(log, targets, levels, rank, seed)
+        return replace(items_only, user_levels=levels[0], item_levels=levels[1], user_sums=sums)
+
+    @classmethod
+    def of_items(cls, model: str, counts: ItemCounts, features: Features | None) -> Self:
+        """Estimate the items' levels, and know no user."""
+        sums, n_users = counts.sums, counts.n_users
+        if model == "popularity":
+            clicks = np.append(sums, 0).clip(_UNCLICKED_SUM)
+            items = np.sqrt(clicks / clicks.max())
+        elif model == "item" and features is None:
+            items = np.append(sums, 0).clip(_UNCLICKED_SUM) / n_users
+        else:
+            items = _smoothed(sums, counts.noise, features) / n_users
+        mean = counts.total / n_users / len(sums)
+        return cls(model, np.ones((1, 1)), items[:, None], np.empty(0), sums, mean)
+
+    def theta(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Return θ for rows of the fitted ids, where -1 is an unknown id."""
+        left, right = self.user_levels, self.item_levels
+        if left.shape[1] == 1:
+            theta = left[:, 0].take(users, mode="wrap") * right[:, 0].take(items, mode="wrap")
+        else:
+            theta = pair_scores(left, right, users % len(left), items % len(right))
+        return theta.clip(_SMALLEST_THETA, 1, out=theta)
+
+    def theta_of_log(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return θ for a log that holds all the rows of its users, whose fitted `rows` are given.
+
+        A user's level grows with their sum of 1/γ since the fit; an unknown one starts as the
+        average user. For the rows of the fit, the result is therefore that of `theta`.
+        """
+        rows = np.where(rows < len(self.user_sums), rows, -1)
+        levels = self.user_levels[rows]
+        if self.model in _WITH_USER_LEVELS:
+            fitted = np.full(len(rows), self.mean * len(self.item_sums))
+            fitted[rows >= 0] = self.user_sums[rows[rows >= 0]]
+            sums = sums_by(log.users, inverse_grades(grades), log.shape[0])
+            levels *= ((sums + 1) / (fitted + 1))[:, None]
+        items = np.minimum(log.items, len(self.item_sums))  # one added since the fit is unknown
+        return replace(self, user_levels=levels).theta(log.users, items)
+
+    def share_of_others(self, log: Log, grades: np.ndarray, clicks: np.ndarray) -> np.ndarray:
+        """Return what is left of some clicks' θ when each is taken out of its own levels."""
+        sides = [] if self.model == "popularity" else [self.item_sums[log.items[clicks]]]
+        if self.model in _WITH_USER_LEVELS:
+            user_sums = sums_by(log.users, inverse_grades(grades), log.shape[0])
+            sides.append(user_sums[log.users[clicks]])
+        own, share = 1 / grades[clicks].astype(np.float64), np.ones(len(clicks))
+        for sums in sides:
+            share *= (np.maximum(sums - own, 0) + 1) / (sums + 1)
+        return share
+
+
+def inverse_grades(grades: np.ndarray) -> np.ndarray:
+    """Return Eq. 6's targets: 1/γ for a click, and 0 for a row that was shown and not wanted."""
+    return np.divide(1, grades, out=np.zeros_like(grades), where=grades > 0)
+
+
+def _smoothed(sums: np.ndarray, noise: float, features: Features | None) -> np.ndarray:
+    """Shrink sums as a gamma–Poisson model does, and append the level of an id with none."""
+    expected, strength = np.full(len(sums), sums.mean()), 1.0
+    if features is not None and features.design.shape[1]:
+        some = np.flatnonzero(sums)
+        some = some[:: len(some) // _MOST_FEATURE_ROWS + 1]
+        regression = Ridge(alpha=_FEATURE_RIDGE).fit(features.design[some], np.log(sums[some]))
+        expected = np.exp(regression.predict(features.design).astype(np.float64))
+        expected *= sums.sum() / expected.sum()
+        spread = np.sum((sums - expected) ** 2 - noise * expected) / np.sum(expected**2)
+        strength = noise / max(spread, _LEAST_SPREAD)
+    expected = np.append(expected, sums.mean())
+    return (np.append(sums, 0) + strength) / (1 + strength / expected)
