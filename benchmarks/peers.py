@@ -24,6 +24,30 @@ class Peer(BaseEstimator):
         return np.sum(self.user_factors_[X["user"]] * self.item_factors_[X["item"]], axis=1)
 
 
+class Chance(Peer):
+    """A random order for each user."""
+
+    def __init__(self, shape):
+        self.shape = shape
+
+    def _factorise(self, matrix):
+        rng = np.random.default_rng(0)
+        return [rng.normal(size=(size, 64)) for size in self.shape]
+
+
+class ItemMean(Peer):
+    """Each item's mean grade, shrunk toward the overall mean by five clicks."""
+
+    def __init__(self, shape):
+        self.shape = shape
+
+    def _factorise(self, matrix):
+        sums, counts = np.ravel(matrix.sum(axis=0)), matrix.getnnz(axis=0)
+        return np.ones((self.shape[0], 1)), ((sums + 5 * matrix.data.mean()) / (counts + 5))[
+            :, None
+        ]
+
+
 class ImplicitALS(Peer):
     """The defaults are implicit's own."""
 

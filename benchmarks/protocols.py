@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdebias.datasets import load_coat, load_lastfm, make_graded_log
+from skdebias.datasets import load_coat, load_jester, load_lastfm, make_graded_log
 from skdebias.preprocessing import RatingGrader
 
 warnings.filterwarnings("ignore", message=".*(OpenBLAS|OpenMP).*")
@@ -18,7 +18,7 @@ SEEDS = range(5)
 
 def data_folder(name):
     if "SKDEBIAS_DATA" not in os.environ:
-        raise SystemExit("Set SKDEBIAS_DATA to the folder that holds coat/, lastfm/ and kuairec/.")
+        raise SystemExit("Set SKDEBIAS_DATA to the folder that holds the data sets.")
     return Path(os.environ["SKDEBIAS_DATA"]) / name
 
 
@@ -88,14 +88,16 @@ def coat(seed):
 
 
 def simulation(name, seed):
-    data = make_graded_log(confounding={"A": 0, "B": 1}[name], random_state=seed)
+    options = {"A": {}, "B": {"confounding": 1}, "C": {"grade_noise": 0.2, "feedback_rounds": 3}}
+    data = make_graded_log(**options[name], random_state=seed)
     return Task(data.X[["user", "item"]], data.y, sparse.csr_array(data.relevance))
 
 
-def held_out_fifth(X, signal, raw=False):
+def held_out_fifth(X, signal, raw=False, graded=True):
     """Grades are 0.1 + 0.9 × the percentile within the user; `raw` trains on the signal itself."""
     X = X.apply(lambda ids: pd.factorize(ids, sort=True)[0]).reset_index(drop=True)
     grades = 0.1 + 0.9 * pd.Series(signal).groupby(X["user"]).rank(pct=True).to_numpy()
+    grades = grades if graded else np.ones(len(X))
     held = np.random.default_rng(0).random(len(X)) < 0.2
     gains = sparse.csr_array((grades[held], (X["user"][held], X["item"][held])), tuple(X.max() + 1))
     return Task(X[~held], (signal if raw else grades)[~held], gains)
@@ -116,6 +118,35 @@ def kuairec():
     rows = pd.read_csv(data_folder("kuairec") / "watch_ratio.csv", names=["user", "item", "ratio"])
     rows = rows[rows["ratio"] > 0].groupby(["user", "item"], as_index=False).max()
     return held_out_fifth(rows[["user", "item"]], rows["ratio"].to_numpy())
+
+
+def baskets():
+    """The first five lines of each Online Retail invoice, with invoices as users."""
+    lines = pd.read_csv(data_folder("retail") / "invoices.csv.gz", dtype={"InvoiceNo": str})
+    lines = lines[lines["Quantity"] > 0].groupby("InvoiceNo").head(5)
+    X = lines[["InvoiceNo", "StockCode"]].set_axis(["user", "item"], axis=1).drop_duplicates()
+    return held_out_fifth(X, np.ones(len(X)), graded=False)
+
+
+def jester(world, seed):
+    """Real tastes under simulated exposure, which is "random", "following" or a "loop"."""
+    data, rng = load_jester(data_folder("jester")), np.random.default_rng(seed)
+    ratings, relevance = data.ratings, data.relevance
+
+    def clicks(log_exposure, mean):
+        exposure = np.exp(log_exposure + 0.5 * rng.normal(size=(len(ratings), 1)))
+        exposure = np.clip(exposure * mean / exposure.mean(), 0.001, 1)
+        return rng.random(ratings.shape) < exposure * relevance
+
+    arbitrary = 1.5 * rng.normal(size=ratings.shape[1])
+    if world == "loop":
+        clicked = clicks(arbitrary, 0.05)
+        for _ in range(3):
+            clicked |= clicks(np.log1p(clicked.sum(axis=0)), 0.05)
+    else:
+        clicked = clicks(arbitrary + (world == "following") * 0.7 * ratings / ratings.std(), 0.2)
+    X = pd.DataFrame(np.argwhere(clicked), columns=["user", "item"])
+    return Task(X, relevance[clicked], sparse.csr_array(relevance))
 
 
 def show(title, table, digits=3):

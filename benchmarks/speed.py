@@ -72,11 +72,15 @@ def defaults(task):
     users.loc[fitted.user_ids_, 0] += 30 * fitted.user_factors_[:, 1]
     items.loc[fitted.item_ids_, 0] += 10 * fitted.item_factors_[:, 1]
     plays = rng.geometric(0.3, len(task.X))
+    grades = (
+        rng.normal(0.6, 0.1, task.shape[1])[task.X["item"]] + rng.normal(0, 0.2, len(plays))
+    ).clip(0.05, 1)
     runs = {
         "skdebias": (ours(), {}, 3),
         "skdebias, one thread": (ours(n_jobs=1), {}, 2),
         "skdebias, 100 epochs": (ours(tol=None), {}, 1),
         "skdebias, play counts": (ours(), {"y": plays}, 2),
+        "skdebias, informative grades": (ours(), {"y": grades}, 2),
         "skdebias, 50 item features": (ours(), {"item_features": items}, 3),
         "skdebias, 50 user features": (ours(), {"user_features": users}, 3),
         "irspack": (IrspackALS(task.shape), {}, 1),

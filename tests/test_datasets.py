@@ -3,6 +3,7 @@ import pytest
 
 from skdebias.datasets import (
     load_coat,
+    load_jester,
     load_lastfm,
     load_yahoo_r3,
     make_graded_log,
@@ -96,3 +97,42 @@ def test_the_real_files(real_data):
     assert (len(coat.y), len(coat.y_test), coat.propensity.shape) == (6960, 4640, (290, 300))
     assert (coat.user_features.shape, coat.item_features.shape) == ((290, 14), (300, 33))
     assert (len(lastfm.y), lastfm.y.max(), len(lastfm.item_names)) == (92_834, 352_698, 17_632)
+
+
+def test_a_feedback_loop_keeps_the_click_law_and_noise_changes_only_the_grades():
+    plain, noisy = (
+        make_graded_log(
+            2000, 100, exposure=0.3, feedback_rounds=3, grade_noise=noise, random_state=0
+        )
+        for noise in (0, 0.1)
+    )
+    assert noisy.X.equals(plain.X) and np.std(noisy.y - plain.y) == pytest.approx(0.1, abs=0.015)
+    assert len(plain.y) == pytest.approx(np.sum(plain.propensity * plain.relevance), rel=0.04)
+    once = make_graded_log(2000, 100, exposure=0.3, exposure_spread=0.1, random_state=0)
+    looped = make_graded_log(
+        2000, 100, exposure=0.3, exposure_spread=0.1, feedback_rounds=3, random_state=0
+    )
+    ties = [np.corrcoef(d.propensity.mean(0), d.relevance.mean(0))[0, 1] for d in (once, looped)]
+    assert abs(ties[0]) < 0.3 < 0.8 < ties[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("-10," * 99 + "10\r\n", None),
+        ('"-10",' * 99 + '"10.0"\n\n', None),
+        ("-10," * 99 + "99\n", "outside -10 to 10"),
+        ("-10," * 99 + "\n", "no number"),
+        ("-10,0;" * 50 + "\n", "ratings.csv"),
+        ("1," * 100 + "1\n", "101 columns"),
+    ],
+)
+def test_jester_from_made_up_rows(tmp_path, line, message):
+    (tmp_path / "ratings.csv").write_bytes(("\ufeff" + line * 2).encode())
+    if message:
+        with pytest.raises(ValueError, match=message):
+            load_jester(tmp_path)
+    else:
+        data = load_jester(tmp_path)
+        assert data.ratings.shape == (2, 100) and data.y[[0, -1]].tolist() == [0.05, 1]
+        assert data.X.iloc[-1].tolist() == [1, 99]

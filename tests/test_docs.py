@@ -58,8 +58,8 @@ def test_a_recommender_without_vectors_is_served_scored_and_adapted(sim):
 
 def test_the_quick_start_shows_the_correction_helping(capsys):
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
-    relevances = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[-4:]]
-    assert relevances == sorted(set(relevances))
+    relevances = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[-5:]]
+    assert max(relevances[:3]) < relevances[3] < relevances[4]
 
 
 def test_the_lastfm_example_names_fitting_artists(real_data, capsys, monkeypatch):

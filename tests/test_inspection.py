@@ -6,6 +6,7 @@ from skdebias import CoClickEmbedding, GradedIPSMF, inspection
 from skdebias.baselines import ItemPop
 from skdebias.datasets import make_coclick_log
 from skdebias.inspection import propensity_report
+from skdebias.model_selection import pair_train_test_split
 from skdebias.preprocessing import coclick_pairs
 
 
@@ -51,3 +52,16 @@ def test_displays_of_an_embedding_keep_labels_as_text(plt):
     np.testing.assert_array_equal(display.points, model.embedding_)
     assert len(display.ax_.get_legend().get_texts()) == 2
     np.testing.assert_array_equal(display.ax_.texts[0].xy, model.embedding_[3])
+
+
+def test_the_trade_off_shows_the_scores_of_fits_at_each_aim(plt, sim):
+    X, X_test, y, y_test = pair_train_test_split(sim.X, sim.y, random_state=0)
+    models = [GradedIPSMF(8, aim=aim, random_state=0).fit(X, y) for aim in (0, 0.2, 1)]
+    display = inspection.TradeOffDisplay.from_estimator(
+        make_pipeline(models[1]), X_test, y_test, aims=["clicks", 0.2, 1], name="$a"
+    )
+    display.figure_.canvas.draw()
+    clicks, relevance = display.ax_.lines[0].get_data()
+    assert clicks.tolist() == [model.score(X_test, y_test) for model in models]
+    assert (np.diff(relevance) > 0).all() and models[1].aim_ == 0.2
+    assert relevance[2] == pytest.approx(models[2].recommend(models[2].user_ids_)["score"].mean())

@@ -6,7 +6,7 @@ import pytest
 
 from skdebias import GradedIPSMF, GradedIPSMFCV
 from skdebias.baselines import ExpoMF, ItemPop, NaiveMF, RelMF
-from skdebias.datasets import load_coat, make_graded_log
+from skdebias.datasets import load_coat, load_jester, make_graded_log
 from skdebias.metrics import ndcg_at_k, ranking_scorer
 
 
@@ -29,8 +29,9 @@ def coat_ndcg(coat, model, **features):
 def test_coat_defaults_lead_the_baselines(coat):
     ours = coat_ndcg(coat, GradedIPSMF(random_state=0))
     rivals = [ItemPop(), *(kind(random_state=0) for kind in (NaiveMF, RelMF, ExpoMF))]
-    assert ours >= 0.63 and ours > max(coat_ndcg(coat, rival) for rival in rivals)
+    assert ours >= 0.645 and ours > max(coat_ndcg(coat, rival) for rival in rivals)
     assert coat_ndcg(coat, GradedIPSMFCV(random_state=0)) >= 0.62
+    assert coat_ndcg(coat, GradedIPSMF(aim="relevance", random_state=0)) >= 0.62
 
 
 def test_coat_calibration(coat):
@@ -50,7 +51,7 @@ def test_lastfm(lastfm, column, floor):
     assert model.score(test, test["grade"]) >= floor
 
 
-@pytest.mark.parametrize(("confounding", "default", "tuned"), [(0, 0.8, 0.88), (1, 0.9, 0.95)])
+@pytest.mark.parametrize(("confounding", "default", "tuned"), [(0, 0.9, 0.96), (1, 0.95, 0.96)])
 def test_simulated_truth(confounding, default, tuned):
     data = make_graded_log(confounding=confounding, random_state=0)
     truth = data.relevance[:500].copy()
@@ -60,3 +61,23 @@ def test_simulated_truth(confounding, default, tuned):
     for kind, floor in (GradedIPSMF, default), (GradedIPSMFCV, tuned):
         lists = kind(random_state=0).fit(data.X, data.y).recommend(range(500))
         assert ndcg_at_k(lists, pairs, truth[truth > 0]) >= floor
+
+
+def test_jester_tastes_under_arbitrary_exposure(real_data):
+    truth, rng = load_jester(real_data / "jester").relevance, np.random.default_rng(0)
+    exposure = np.outer(rng.lognormal(0, 0.5, len(truth)), rng.lognormal(0, 1.5, 100))
+    clicked = rng.random(truth.shape) < np.minimum(0.2 * exposure / exposure.mean(), 1) * truth
+    X, y = np.argwhere(clicked), truth[clicked]
+    users = np.unique(X[:, 0])
+    means = (np.bincount(X[:, 1], y, 100) + 5 * y.mean()) / (clicked.sum(axis=0) + 5)
+    best = np.argsort(np.where(clicked, np.inf, -means))[users, :10]
+    chance = np.mean(truth[users].mean(axis=1, where=~clicked[users]))
+
+    def share_of_the_item_means_lead(model):
+        lists = model.fit(X, y).recommend(users)
+        lead = truth[lists["user"], lists["item"]].mean() - chance
+        return lead / (truth[users[:, None], best].mean() - chance)
+
+    assert share_of_the_item_means_lead(GradedIPSMF(random_state=0)) >= 0.3
+    assert share_of_the_item_means_lead(GradedIPSMF(aim="relevance", random_state=0)) >= 1
+    assert share_of_the_item_means_lead(GradedIPSMFCV(random_state=0)) >= 0.95

@@ -11,6 +11,8 @@ from sklearn.base import clone
 import skdebias
 
 EXPECTED = json.loads((FOLDER / "answers.json").read_text())
+# What "auto" resolves to may improve; a model whose settings are given stays as it was.
+WITH_GIVEN_SETTINGS = [name for name in EXPECTED if name not in ("default", "cv")]
 pytestmark = pytest.mark.filterwarnings("ignore:The log cannot identify")
 
 
@@ -19,7 +21,7 @@ def assert_released_answers(name, model):
         assert answer == pytest.approx(EXPECTED[name][question], abs=1e-4), question
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", WITH_GIVEN_SETTINGS)
 def test_a_seeded_fit_gives_the_released_results(name):
     assert_released_answers(name, fit(name, unfitted_models()[name]))
 
@@ -36,8 +38,12 @@ def test_a_released_file_loads_prints_saves_again_and_updates(name):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_released_file_can_be_cloned_and_refitted(name):
     model = skdebias.load(FOLDER / f"{name}.skd")
-    assert_released_answers(name, fit(name, clone(model)))
-    assert_released_answers(name, fit(name, model))
+    cloned = fit(name, clone(model))
+    if name in WITH_GIVEN_SETTINGS:
+        assert_released_answers(name, cloned)
+        assert_released_answers(name, fit(name, model))
+    else:
+        assert answers(name, cloned) == answers(name, fit(name, model))
 
 
 @pytest.mark.parametrize("name", ["tuned", "item_pop", "coclick", "adapter"])

@@ -19,6 +19,7 @@ def documented_objective(X, y, shape, p):
     w[clicked] = raw / raw.mean()
     c = (np.bincount(X["item"][clicked], 1 / y[clicked], shape[1]) + 1) ** p["unobserved_power"]
     c /= c.mean()
+    y = y if p["grade_power"] == "auto" else y ** p["grade_power"]
     unclicked = np.tile(p["unobserved_weight"] * c, (shape[0], 1))
     unclicked[at] = 0
     mass = np.r_[np.ones(shape[0]), c][:, None]
@@ -49,6 +50,7 @@ def documented_objective(X, y, shape, p):
         {"ips_power": 1, "unobserved_weight": 0, "max_weight": None},
         {"unobserved_power": 0.75, "ips_power": 0.75, "max_weight": 1.5, "zero_weight": 0.3},
         {"loss": "log"},
+        {"grade_power": 0.25, "unobserved_power": 0.5},
     ],
 )
 def test_the_solver_minimises_the_documented_objective(solver, options):
@@ -111,15 +113,17 @@ def test_predict_is_calibrated_to_the_relevance_of_all_pairs():
     assert np.mean((predicted - data.relevance.ravel()) ** 2) < 0.6 * data.relevance.var()
     top = model.recommend(range(1000))
     truth = data.relevance[top["user"], top["item"]]
-    assert 2 * predicted.mean() < top["score"].mean() < truth.mean()  # high, but understated
+    assert top["score"].mean() == pytest.approx(truth.mean(), abs=0.05)
     assert model.recommend(0, 300)["score"].diff().max() < 0
 
 
-def test_auto_leans_on_grades_only_when_they_predict_taste():
+def test_a_given_unobserved_weight_gets_a_lower_ridge_only_where_grades_predict_taste():
     data = make_graded_log(1500, 300, exposure=0.25, random_state=0)
     shuffled = np.random.default_rng(0).permutation(data.y)
-    clean, noisy = (GradedIPSMF(8, max_iter=1).fit(data.X, y) for y in (data.y, shuffled))
-    assert clean.unobserved_weight_ < noisy.unobserved_weight_ / 10
+    by_user = np.random.default_rng(0).choice(data.y, 1500)[data.X["user"]]
+    model = GradedIPSMF(8, unobserved_weight=0.01, max_iter=1, random_state=0)
+    clean, *noisy = (model.fit(data.X, y).alpha_ for y in (data.y, shuffled, by_user))
+    assert clean < min(noisy) / 2
 
 
 @pytest.mark.parametrize("verbose", [0, 1])
@@ -134,6 +138,7 @@ def test_the_progress_bar_follows_verbose(sim, capsys, verbose):
     [
         {"n_components": 0},
         {"ips_power": 2},
+        {"grade_power": 0},
         {"alpha": -1},
         {"alpha": "big"},
         {"unobserved_weight": np.nan},

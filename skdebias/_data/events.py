@@ -8,7 +8,7 @@ import numpy as np
 
 from .._threads import SERIAL, Workers
 from .ids import IdMap
-from .pairs import PairGroups, group_pairs, row_offsets
+from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,15 @@ class Log(Events):
     def keys(self) -> np.ndarray:
         """Return one integer per row, which identifies and orders its pair."""
         return self.users.astype(np.int64) * len(self.item_map) + self.items
+
+    def of_users(self, chosen: np.ndarray) -> tuple[np.ndarray, Self, np.ndarray]:
+        """Return the marked users' rows, their log with them numbered from 0, and its entries."""
+        rows, indptr = np.flatnonzero(chosen), self.indptr()
+        lengths = np.diff(indptr)[rows]
+        entries = expand_ranges(indptr[rows], lengths)
+        users = np.arange(len(rows), dtype=np.int32).repeat(lengths)
+        own = replace(self.take(entries), users=users, user_map=IdMap.of_strangers(len(rows)))
+        return rows, own, entries
 
     def compact(self) -> Self:
         """Halve the signal's memory if that loses nothing, as with counts and stars."""

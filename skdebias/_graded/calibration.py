@@ -1,10 +1,12 @@
-"""Fit the link from scores to relevance on held-out clicks, reweighted to stand for all pairs."""
+"""The held-out clicks that calibrate scores, reweighted to stand for all pairs."""
 
 import numpy as np
 
 from .._algebra import pair_scores
-from .._serving.link import Link
+from .._solvers.heads import Sample
+from .._solvers.relevance import Parts, RelevanceHead
 from .._solvers.training import Solution
+from .._solvers.variational import TASTE
 from .._weights.grading import GradedLog
 from .._weights.weighers import InversePropensity
 from .._weights.weighting import inverse_propensity
@@ -14,6 +16,9 @@ MOST_HELD, _FEWEST_HELD = 10_000, 20
 _LOW_GRADE = 0.02
 _N_BETAS = 11
 _CAP = 50  # times the median weight
+# For the relevance head's link. A grade far below its prediction is more likely noise than a click
+# against the odds; and at the top of a list, exposure is near its limit and grows little more.
+_LEAST_OF_EXPECTED, _MOST_SELECTION = 1 / 3, 0.5
 
 
 def grades_vary(grades: np.ndarray) -> bool:
@@ -29,31 +34,45 @@ def held_clicks(grades: np.ndarray, seed: int, most: int = MOST_HELD) -> np.ndar
     return rows if len(rows) >= min(_FEWEST_HELD, most) else rows[:0]
 
 
-def calibrate(
-    data: GradedLog, weigher: InversePropensity, held: np.ndarray, solution: Solution
-) -> Link:
-    """Fit the link on the scores that the `held` clicks had before training saw them."""
-    if not grades_vary(data.grades):
-        return Link()
-    log, scores = data.log, solution.held_scores
-    if len(held) == 0:  # too small a log to spare any
-        held = np.flatnonzero(data.grades)
-        scores = pair_scores(*solution[:2], log.users[held], log.items[held])
-    clicks, grades = log.take(held), data.grades[held].astype(np.float64)
-    theta = weigher.without_own_click(weigher.theta(clicks), log, data.grades, held)
-    if weigher.estimator is None:  # known propensities already hold any self-selection
-        return weighted_link(scores, grades, theta, selection=0)
-    vectors = solution.user_vectors[clicks.users], solution.item_vectors[clicks.items]
-    return weighted_link(scores, grades, theta, self_selection(scores, grades, *vectors))
+def sample_of(
+    data: GradedLog,
+    weigher: InversePropensity,
+    held: np.ndarray,
+    solution: Solution,
+    head: RelevanceHead,
+    parts: Parts,
+) -> Sample:
+    """Describe the `held` clicks as both heads saw them, or any clicks if none could be spared."""
+    log, rows, scores = data.log, held, solution.held_scores
+    if len(held) == 0:
+        rows = np.flatnonzero(data.grades)
+        rows = rows[:: len(rows) // MOST_HELD + 1]
+        scores = pair_scores(*solution[:2], log.users[rows], log.items[rows])
+        parts = Parts.of(head.users[log.users[rows]], head.items[log.items[rows]])
+    clicks, grades = log.take(rows), data.grades[rows].astype(np.float64)
+    theta = weigher.without_own_click(weigher.theta(clicks), log, data.grades, rows)
+
+    def selection(scores: np.ndarray, users: np.ndarray, items: np.ndarray) -> float:
+        if weigher.estimator is None:  # known propensities already hold any
+            return 0.0
+        return self_selection(scores, grades, users[clicks.users], items[clicks.items])
+
+    by_clicks = selection(scores, solution.user_vectors, solution.item_vectors)
+    by_taste = selection(parts.taste, head.users[:, TASTE], head.items[:, TASTE])
+    expected = head.scale.mean + head.scale.deviation * sum(parts)
+    credible = np.maximum(grades, _LEAST_OF_EXPECTED * expected)
+    by_head = (
+        calibration_weights(grades, theta, by_clicks),
+        calibration_weights(credible, theta, min(by_taste, _MOST_SELECTION)),
+    )
+    return Sample(clicks, grades, by_head, scores, parts, len(held) > 0 and grades_vary(grades))
 
 
-def weighted_link(
-    scores: np.ndarray, grades: np.ndarray, theta: np.ndarray, selection: float
-) -> Link:
-    """Fit the link with weights 1/(θ·γ^(1 + selection))."""
+def calibration_weights(grades: np.ndarray, theta: np.ndarray, selection: float) -> np.ndarray:
+    """Return 1/(θ·γ^(1 + selection)), clipped."""
     weights = inverse_propensity(theta, grades, 1)
     weights = np.minimum(weights, _CAP * np.median(weights))
-    return Link.fit(scores, grades, weights * np.maximum(grades, _LOW_GRADE) ** -selection)
+    return weights * np.maximum(grades, _LOW_GRADE) ** -selection
 
 
 def self_selection(

@@ -1,5 +1,6 @@
 """`GradedIPSMF` with its main parameters chosen by debiased validation."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -7,41 +8,47 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_scalar
 
-from .._data.checks import check_count
+from .._data.checks import check_choice, check_count
 from .._data.table import Column
 from .._fitting import draw_seed
 from .._serving.snapshot import Snapshot
+from .._solvers.evidence import CLICKS, RELEVANCE
 from .._state import publish, writing
 from .._weights.grading import read_graded
 from .._weights.propensity import PropensityEstimator, fit_nested
+from .._weights.weighers import InversePropensity
+from .._weights.weighting import Weighting
 from ..model_selection import PairKFold
 from .base import Recommender
-from .calibration import calibrate
-from .defaults import IPS_POWER, LogSize, Setting, automatic, grade_trust
+from .calibration import grades_vary
+from .defaults import Setting
+from .estimator import GradedIPSMF
 from .mixins import FactorizationMixin, FeaturesMixin
-from .steps import check_shared_parameters, complete, hold_out, solve, weigh, with_features
+from .steps import check_shared_parameters, fit_heads, with_features
 from .validation import Validation
 
-# From following the clicks to following the grades: the unclicked term's weight as a multiple of
-# the log's density, its power, and the ridge as a multiple of the noise level.
-_PATH = [(2, 0, 0.55), (0.4, 0, 0.4), (0.4, 0.75, 0.3), (0.1, 0.75, 0.17), (0.03, 0.75, 0.12)]
+_AIMS = RELEVANCE, 0.75, 0.5, 0.25, CLICKS
+_OTHER_POWERS = ("ips_power", 0.0), ("unobserved_power", 0.5), ("grade_power", 1.0)
+_MULTIPLES = ("unobserved_weight", 0.25), ("alpha", 0.6), ("alpha", 1.6)
+_STANDARD_ERRORS = 3
 
 
 class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
     """:class:`GradedIPSMF` that tunes itself for true relevance, from the biased log alone.
 
-    It holds out a fifth of each user's pairs and walks a path of settings, from one that follows
-    the clicks to one that follows the grades, each fit starting from the last. Around the best it
-    varies the correction and the ridge, and then refits on the whole log. Settings are judged by
-    debiased DCG@50, so its choice may well score lower than the default on held-out *clicks*.
+    It holds out a fifth of each user's pairs, tries aims from relevance down to clicks, varies the
+    click head at the best of them, and refits on the whole log. Settings are judged by debiased
+    DCG@50, and must beat ``aim="relevance"`` by three standard errors to be chosen. The choice
+    may well score far lower than the default on held-out *clicks*.
 
     Parameters
     ----------
     n_components : int, default=64
         The length of each vector.
     param_grid : dict or list of dicts, default=None
-        Settings to try in place of the path, as for ``GridSearchCV``, with any of the keys
-        ``ips_power``, ``unobserved_weight``, ``unobserved_power`` and ``alpha``.
+        Settings to try instead, as for ``GridSearchCV``, with any of the keys ``aim``,
+        ``ips_power``, ``unobserved_weight``, ``unobserved_power``, ``grade_power`` and ``alpha``.
+        The rest are as :class:`GradedIPSMF` would have them, and the highest score wins.
     cv : int or PairKFold, default=None
         Average over this many folds of each user's pairs, at that many times the cost.
     max_weight, zero_weight, fit_intercept, loss, solver, grader, aggregate
@@ -54,16 +61,17 @@ class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
     Attributes
     ----------
     cv_results_ : dict of ndarray
-        One entry per setting tried, ready for ``pd.DataFrame``: the four parameters,
-        ``mean_test_score`` and ``rank_test_score``.
+        One entry per setting tried, ready for ``pd.DataFrame``: the six parameters,
+        ``mean_test_score`` and ``rank_test_score``. Without a `param_grid`, the scores are less
+        those three standard errors.
     best_params_ : dict
         The chosen setting; ``GradedIPSMF(**best_params_)`` refits it without a search.
     best_score_ : float
-        Its debiased DCG@50; NaN if the log was too small to hold anything out.
-    ips_power_, unobserved_weight_, unobserved_power_, alpha_ : float
+        Its ``mean_test_score``; NaN if the log was too small to hold anything out.
+    aim_, ips_power_, unobserved_weight_, unobserved_power_, grade_power_, alpha_ : float
         The chosen values. The other attributes are those of :class:`GradedIPSMF`.
     debias_ : str
-        The estimator that judged: "dr" where grades alone predict taste well, else "ips".
+        The estimator that judged: "dr", or "ips" where all grades are equal.
 
     Examples
     --------
@@ -72,7 +80,7 @@ class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
     >>> data = make_graded_log(300, 100, random_state=0)
     >>> model = GradedIPSMFCV(8, random_state=0).fit(data.X, data.y)
     >>> list(model.best_params_)
-    ['ips_power', 'unobserved_weight', 'unobserved_power', 'alpha']
+    ['ips_power', 'unobserved_weight', 'unobserved_power', 'alpha', 'grade_power', 'aim']
     """
 
     def __init__(
@@ -144,44 +152,62 @@ class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
 
             seed = draw_seed(self.random_state)
             propensity = fit_nested(self.propensity, data, seed, features)
-            weigher, objective = weigh(self, data, propensity, IPS_POWER, workers)
-            size, trust = LogSize.of(objective), grade_trust(objective)
-            debias = "dr" if trust >= 0.5 else "ips"
+            weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))
+            debias = "dr" if grades_vary(data.grades) else "ips"
             validation = Validation(self, data, weigher, features, debias, seed, workers)
-            scores = self._search(validation, size, trust) or {automatic(size, trust): np.nan}
+            default = validation.sized(_setting({}), data)
+            if self.param_grid is None:
+                scores = _search(validation, default)
+            else:
+                grid = [validation.sized(_setting(p), data) for p in ParameterGrid(self.param_grid)]
+                scores = {s: float(v.mean()) for s, v in validation.user_scores(grid).items()}
+            scores = scores or {default: np.nan}
             best = max(scores, key=scores.__getitem__)
 
-            weigher, objective = weigh(self, data, propensity, best.ips_power, workers)
-            objective = hold_out(self, complete(objective, best), seed)
-            model, solution = solve(self, objective, weigher, features, seed, workers)
-
-            link = calibrate(data, weigher, objective.held, solution)
-
-            report = best.attributes() | solution.attributes() | _results(scores, best)
-            report |= {"validation_loss_curve_": None, "debias_": debias}
-            publish(self, Snapshot.of(data, model, link, **report))
+            snapshot = fit_heads(self, data, features, propensity, best, seed, workers)
+            results = _results(scores, best, snapshot) | {"debias_": debias}
+            publish(self, replace(snapshot, report=snapshot.report | results))
         return self
 
-    def _search(self, validation: Validation, size: LogSize, trust: float) -> dict[Setting, float]:
-        if self.param_grid is not None:
-            default = automatic(size, trust)
-            return validation.scores([default.updated(p) for p in ParameterGrid(self.param_grid)])
-        first = automatic(size, 0.0)
-        noise, density = size.noise_level, size.density
-        path = [Setting(IPS_POWER, a * density, c, ridge * noise) for a, c, ridge in _PATH]
-        path = [s for s in path if s.unobserved_weight < first.unobserved_weight / 1.5 or trust]
-        scores = validation.scores([first, *path])
-        if scores:
-            best = max(scores, key=scores.__getitem__)
-            around = [best._replace(ips_power=power) for power in (0.0, 0.5)]
-            around += [best._replace(alpha=best.alpha * factor) for factor in (1.4, 0.7)]
-            scores |= validation.scores(around, from_best=True)
-        return scores
+
+def _setting(point: dict[str, Any]) -> Setting:
+    """Return the setting of ``GradedIPSMF(**point)``."""
+    for name in point:
+        check_choice(name, "A key of param_grid", Setting._fields)
+    return Setting.of(GradedIPSMF().get_params() | point)
 
 
-def _results(scores: dict[Setting, float], best: Setting) -> dict[str, Any]:
-    values = np.array(list(scores.values()))
-    results = dict(zip(Setting._fields, np.array(list(scores)).T.copy(), strict=True))
-    results["mean_test_score"] = values
+def _search(validation: Validation, default: Setting) -> dict[Setting, float]:
+    """Try the aims, then vary the click head at the best one.
+
+    Debiased scores are noisy, so a setting must beat the first by more than chance would: each
+    score is lowered by some standard errors of its difference from the first.
+    """
+    graded = any(fold.relevance for fold in validation.folds)
+    values = validation.user_scores(
+        [default._replace(aim=a) for a in (_AIMS if graded else [CLICKS])]
+    )
+    if not values:
+        return {}
+    first = next(iter(values.values()))
+
+    def cautious() -> dict[Setting, float]:
+        errors = {s: np.std(v - first) / len(first) ** 0.5 for s, v in values.items()}
+        return {s: float(v.mean() - _STANDARD_ERRORS * errors[s]) for s, v in values.items()}
+
+    scores = cautious()
+    best = max(scores, key=scores.__getitem__)
+    around = [best._replace(**{name: value}) for name, value in _OTHER_POWERS]
+    around += [best._replace(**{name: getattr(best, name) * factor}) for name, factor in _MULTIPLES]
+    values |= validation.user_scores(around)
+    return cautious()
+
+
+def _results(scores: dict[Setting, float], best: Setting, fitted: Snapshot) -> dict[str, Any]:
+    aim = fitted.report["aim_"]
+    table = np.array([s._replace(aim=aim) if s.aim is None else s for s in scores])
+    results = dict(zip(Setting._fields, table.T.copy(), strict=True))
+    results["mean_test_score"] = values = np.array(list(scores.values()))
     results["rank_test_score"] = (values > values[:, None]).sum(axis=1) + 1
-    return {"cv_results_": results, "best_params_": best._asdict(), "best_score_": scores[best]}
+    best_params = best._replace(aim=aim)._asdict()
+    return {"cv_results_": results, "best_params_": best_params, "best_score_": scores[best]}

@@ -8,23 +8,23 @@ from .._data.checks import check_flag
 from .._data.events import Log
 from .._data.table import Column
 from .._fitting import draw_seed
-from .._serving.snapshot import Snapshot
 from .._state import is_fitted, publish, snapshot_of, writing
 from .._weights.grading import read_graded
 from .._weights.propensity import PropensityEstimator, fit_nested
 from .base import Recommender
-from .calibration import calibrate
-from .defaults import LogSize, Setting, automatic, given_setting, grade_trust
+from .defaults import Setting
 from .mixins import FactorizationMixin, FeaturesMixin
-from .steps import check_shared_parameters, complete, hold_out, solve, weigh, with_features
+from .steps import check_shared_parameters, fit_heads, with_features
 
 
 class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     """Matrix factorisation of graded feedback, corrected for what each user was shown.
 
-    With s = pᵤ·qᵢ, grade γ and propensity θ, it minimises::
+    It has two heads, and `aim` mixes them. The *relevance head* predicts the grade that a user
+    would give, and has nothing to tune. The *click head* predicts what they will click. With
+    s = pᵤ·qᵢ, grade γ, propensity θ and t = γ^grade_power, it minimises::
 
-        Σ_clicks w·(γ − s)²  +  a·Σ_unclicked cᵢ·s²  +  alpha·(Σ ‖pᵤ‖² + Σ cᵢ·‖qᵢ‖²)
+        Σ_clicks w·(t − s)²  +  a·Σ_unclicked cᵢ·s²  +  alpha·(Σ ‖pᵤ‖² + Σ cᵢ·‖qᵢ‖²)
 
     where w ∝ (θγ)^(−ips_power) and cᵢ ∝ θᵢ^unobserved_power both have mean 1, and a is
     `unobserved_weight`. ``ips_power=1, unobserved_weight=0, max_weight=None`` is Eq. 4 of Saito et
@@ -34,6 +34,10 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     ----------
     n_components : int, default=64
         The length of each vector.
+    aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
+        What to rank by: from what people will click (0), to what they would like if they were
+        shown it (1). "auto" is a third, less where the grades say little, and 0 if
+        `unobserved_weight` is set. `recommend` takes another value with no refit.
     ips_power : float in [0, 1], default=0.25
         How far to correct for exposure: 0 is not at all, and 1 is unbiased but noisy.
     max_weight : float or None, default=20.0
@@ -41,9 +45,12 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     unobserved_weight : float or "auto", default="auto"
         How strongly an unclicked pair counts against relevance. More favours items that are
         often clicked; less favours items that are well liked when clicked. "auto" follows the
-        log's density and rows per user, and falls where the grades alone predict taste well.
+        log's density and rows per user.
     unobserved_power : float in [0, 1], default=0.0
         Above 0, not clicking a widely seen item counts for more than not clicking a rare one.
+    grade_power : float in (0, 1] or "auto", default="auto"
+        The click head's target is this power of the grade; less makes all clicks more alike.
+        "auto" is 0.25, and 1 if `unobserved_weight` is set.
     zero_weight : float, default=1.0
         The weight of a row whose y is 0 (shown and not wanted), beside a mean click's 1.
     alpha : float or "auto", default="auto"
@@ -52,7 +59,7 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         Shrink vectors toward their side's mean, not zero, so that an id with few rows looks
         average rather than poor.
     loss : {"squared", "log"}, default="squared"
-        The clicks' loss. "log" is half the cross-entropy of γ and σ(4s − 2).
+        The clicks' loss. "log" is half the cross-entropy of t and σ(4s − 2).
     solver : {"sgd", "als"}, default="sgd"
         Stochastic gradient descent, or alternating least squares, which is slower per epoch and
         has no step size.
@@ -92,7 +99,7 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         The id of each row of the factors.
     user_factors_, item_factors_ : ndarray of shape (n_ids, n_components)
         Their dot products give `recommend`'s order, so they can feed a vector index.
-    ips_power_, unobserved_weight_, unobserved_power_, alpha_ : float
+    aim_, ips_power_, unobserved_weight_, unobserved_power_, grade_power_, alpha_ : float
         The values in use.
     grader_ : grader or None
         The fitted grader; None is the identity.
@@ -101,7 +108,7 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     propensity_ : PropensityEstimator or None
         The fitted propensity model; None under `propensity_col`.
     loss_curve_ : list of float
-        The objective per merged row, by epoch. SGD measures it on the way through the epoch.
+        The click head's objective per merged row, by epoch. SGD measures it during the epoch.
     validation_loss_curve_ : list of float or None
         Under `early_stopping`, the held-out loss by epoch until those clicks rejoin.
     n_iter_ : int
@@ -110,8 +117,9 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     Notes
     -----
     `predict` maps the dot product through an increasing link, fitted with full inverse weights
-    on clicks that the first epochs do not see. If all grades are equal there is nothing to fit:
-    the link is fixed, and the scores then rank but are not probabilities.
+    on clicks that the first epochs do not see. Above an `aim` of 0, the link is shifted by each
+    user's own level of grades. If all grades are equal there is nothing to fit: there is no
+    relevance head, the link is fixed, and the scores rank but are not probabilities.
 
     Examples
     --------
@@ -131,10 +139,12 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         self,
         n_components: int = 64,
         *,
+        aim: float | str = "auto",
         ips_power: float = 0.25,
         max_weight: float | None = 20.0,
         unobserved_weight: float | str = "auto",
         unobserved_power: float = 0.0,
+        grade_power: float | str = "auto",
         zero_weight: float = 1.0,
         alpha: float | str = "auto",
         fit_intercept: bool = False,
@@ -156,10 +166,12 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
+        self.aim = aim
         self.ips_power = ips_power
         self.max_weight = max_weight
         self.unobserved_weight = unobserved_weight
         self.unobserved_power = unobserved_power
+        self.grade_power = grade_power
         self.zero_weight = zero_weight
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -201,34 +213,23 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         -------
         self
         """
-        check_parameters(self)
+        setting = checked_setting(self)
         with writing(self) as workers:
             data = read_graded(self, X, y, workers)
             data, features = with_features(self, data, user_features, item_features)
-
             seed = draw_seed(self.random_state)
             propensity = fit_nested(self.propensity, data, seed, features)
-            weigher, objective = weigh(self, data, propensity, self.ips_power, workers)
-
-            given = given_setting(self)
-            trust = grade_trust(objective) if "auto" in given.values() else 0.0
-            setting = automatic(LogSize.of(objective), trust).updated(given)
-            objective = hold_out(self, complete(objective, setting), seed)
             start = self._previous_vectors(data.log) if self.warm_start else None
-            model, solution = solve(self, objective, weigher, features, seed, workers, start)
-
-            link = calibrate(data, weigher, objective.held, solution)
-
-            report = setting.attributes() | solution.attributes()
-            report["validation_loss_curve_"] = solution.validation_losses
-            publish(self, Snapshot.of(data, model, link, **report))
+            publish(
+                self, fit_heads(self, data, features, propensity, setting, seed, workers, start)
+            )
         return self
 
     def _previous_vectors(self, log: Log) -> tuple[np.ndarray, np.ndarray] | None:
         if not is_fitted(self):
             return None
         snapshot = snapshot_of(self)
-        history, factors = snapshot.history, snapshot.model.ranker
+        history, factors = snapshot.history, snapshot.model.click.ranker
         if (previous := factors.items.shape[1]) != self.n_components:
             raise ValueError(
                 f"warm_start cannot change n_components, from {previous} to {self.n_components}."
@@ -240,9 +241,9 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         return factors.user_vectors(users), factors.item_vectors(items)
 
 
-def check_parameters(estimator: Any) -> None:
-    """Refuse a bad value of any of `GradedIPSMF`'s parameters."""
+def checked_setting(estimator: Any) -> Setting:
+    """Refuse a bad value of any of `GradedIPSMF`'s parameters, and return the main ones."""
     check_shared_parameters(estimator)
     for name in "early_stopping", "warm_start":
         check_flag(getattr(estimator, name), name)
-    Setting(0, 0, 0, 0).updated(given_setting(estimator))
+    return Setting.of(vars(estimator))

@@ -8,25 +8,24 @@ import numpy as np
 from .._data.features import read_features
 from .._serving.mixins import ExplainMixin, FactorsMixin
 from .._serving.snapshot import Snapshot
-from .._solvers.factorization import ITEMS, USERS, Factorization
-from .._solvers.updates import resolved, stale_items
+from .._solvers.objective import ITEMS, USERS
+from .._solvers.updates import stale_items
 from .._state import publish, snapshot_of, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog
 
 
 class FactorizationMixin(FactorsMixin, ExplainMixin):
-    """For estimators whose model is a `Factorization`."""
+    """For estimators whose model is a `Factorization`, or `TwoHeads` around one."""
 
     def _update(
         self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
     ) -> Snapshot:
         """Solve the touched users, then the items that are new or have grown."""
-        model = snapshot.model
-        assert isinstance(model, Factorization)
-        stale = stale_items(model, data.log)
+        model: Any = snapshot.model
+        stale = stale_items(model.click, data.log)
         return snapshot.updated(
-            data, resolved(model, snapshot.history, data, touched, stale, workers)
+            data, model.resolved(snapshot.history, data, touched, stale, workers)
         )
 
 
@@ -66,7 +65,7 @@ class FeaturesMixin:
     def _add(self, side: int, role: str, features: Any) -> Self:
         with writing(self):
             snapshot = snapshot_of(self)
-            history, prior = snapshot.history, snapshot.model.priors[side]
+            history, prior = snapshot.history, snapshot.model.click.priors[side]
             if prior is None or prior.encoding is None:
                 raise ValueError(f"add_{role}s needs a model that was fitted with {role}_features.")
             names = snapshot.grading.layout.names_of(role)

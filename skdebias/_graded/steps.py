@@ -7,18 +7,23 @@ import numpy as np
 
 from .._data.checks import check_choice, check_count, check_flag, check_memory, check_number
 from .._data.features import Sides, join_features
-from .._fitting import reporting
+from .._fitting import OnEpoch, reporting
+from .._serving.aiming import link_of, warn_if_aimless
+from .._serving.snapshot import Snapshot
+from .._solvers.evidence import CLICKS
 from .._solvers.factorization import Factorization
+from .._solvers.heads import TwoHeads
 from .._solvers.objective import Objective
 from .._solvers.prior import priors_of
+from .._solvers.relevance_fit import RelevanceFit, fit_relevance, predictability
 from .._solvers.training import Schedule, Solution, train
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.propensity import PropensityEstimator
 from .._weights.weighers import InversePropensity, item_exposure, item_mass
 from .._weights.weighting import Weighting
-from .calibration import grades_vary, held_clicks
-from .defaults import Setting
+from .calibration import grades_vary, held_clicks, sample_of
+from .defaults import LogSize, Setting
 
 
 def check_shared_parameters(estimator: Any) -> None:
@@ -56,46 +61,96 @@ def weigh(
     estimator: Any,
     data: GradedLog,
     propensity: PropensityEstimator | None,
-    ips_power: float,
+    setting: Setting,
     workers: Workers,
 ) -> tuple[InversePropensity, Objective]:
-    """Fix the weighting for a power, and return it with the entries' term of the objective."""
-    weigher = InversePropensity(propensity, Weighting(ips_power, estimator.zero_weight))
-    weigher, weights = weigher.fit(data, estimator.max_weight, workers)
-    objective = Objective.of(data.log.users, data.log.items, weights, data.grades, data.log.shape)
+    """Fix a setting's weighting, and return it with the entries' term of the objective."""
+    weighting = Weighting(setting.ips_power, estimator.zero_weight, grade_power=setting.grade_power)
+    weigher, weights = InversePropensity(propensity, weighting).fit(
+        data, estimator.max_weight, workers
+    )
+    log, targets = data.log, weighting.targets(data.grades)
+    objective = Objective.of(log.users, log.items, weights, targets, log.shape)
     return weigher, replace(objective, log_loss=estimator.loss == "log")
 
 
-def complete(objective: Objective, setting: Setting) -> Objective:
-    """Add a setting's unclicked term and ridge to the entries' term."""
+def complete(
+    objective: Objective, data: GradedLog, setting: Setting, held: np.ndarray
+) -> Objective:
+    """Add a setting's unclicked term and ridge to the entries' term, and hold some rows out."""
     mass, power = objective.item_mass, setting.unobserved_power
     if power:
-        exposure = item_exposure(objective.items, objective.targets, len(mass))
+        exposure = item_exposure(objective.items, data.grades, len(mass))
         mass = item_mass(exposure, objective.item_counts, power)
-    return replace(objective, item_mass=mass, **setting.terms())
+    return replace(objective, item_mass=mass, held=held, **setting.terms())
 
 
-def hold_out(estimator: Any, objective: Objective, seed: int) -> Objective:
+def hold_out(schedule: Schedule, data: GradedLog, seed: int) -> np.ndarray:
     """Choose clicks to sit out the first epochs, if calibration or early stopping needs any."""
-    if grades_vary(objective.targets) or schedule_of(estimator).early_stopping:
-        return replace(objective, held=held_clicks(objective.targets, seed))
-    return objective
+    wanted = grades_vary(data.grades) or schedule.early_stopping
+    return held_clicks(data.grades, seed) if wanted else np.arange(0)
 
 
-def solve(
+def solve_clicks(
     estimator: Any,
     objective: Objective,
+    schedule: Schedule,
     weigher: InversePropensity,
     features: Sides,
     seed: int,
     workers: Workers,
+    *,
     start: tuple[np.ndarray, np.ndarray] | None = None,
+    on_epoch: OnEpoch = lambda loss: None,
 ) -> tuple[Factorization, Solution]:
-    """Minimise the objective, and return the model with the record of its training."""
-    schedule = schedule_of(estimator)
+    """Minimise the objective, and return the click head with the record of its training."""
     priors = priors_of(objective, features, bool(estimator.fit_intercept))
-    with reporting(estimator) as on_epoch:
-        solution = train(
-            objective, schedule, seed, workers, start=start, priors=priors, on_epoch=on_epoch
-        )
+    solution = train(
+        objective, schedule, seed, workers, start=start, priors=priors, on_epoch=on_epoch
+    )
     return Factorization.of(objective, solution, weigher, workers, priors), solution
+
+
+def join(
+    data: GradedLog,
+    click: Factorization,
+    solution: Solution,
+    relevance: RelevanceFit,
+    held: np.ndarray,
+) -> TwoHeads:
+    """Judge the two heads on the `held` clicks, and join them."""
+    assert isinstance(click.weigher, InversePropensity)
+    sample = sample_of(data, click.weigher, held, solution, relevance.head, relevance.unseen)
+    return TwoHeads.of(click, relevance.head, sample, data.has_rows())
+
+
+def fit_heads(
+    estimator: Any,
+    data: GradedLog,
+    features: Sides,
+    propensity: PropensityEstimator | None,
+    setting: Setting,
+    seed: int,
+    workers: Workers,
+    start: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Snapshot:
+    """Weigh, solve each head, mix them and calibrate."""
+    schedule = schedule_of(estimator)
+    held = hold_out(schedule, data, seed)
+    relevance = fit_relevance(data, held, features, estimator.zero_weight, seed, workers)
+
+    weigher, objective = weigh(estimator, data, propensity, setting, workers)
+    setting = setting.sized(LogSize.of(objective), predictability(relevance))
+    objective = complete(objective, data, setting, held)
+    with reporting(estimator) as on_epoch:
+        problem = objective, schedule, weigher, features, seed, workers
+        click, solution = solve_clicks(estimator, *problem, start=start, on_epoch=on_epoch)
+    report = solution.attributes() | {"validation_loss_curve_": solution.validation_losses}
+    if relevance is None:
+        warn_if_aimless(setting.aim)
+        return Snapshot.of(data, click, None, **report, **setting._replace(aim=CLICKS).attributes())
+
+    heads = join(data, click, solution, relevance, held)
+    aim = heads.evidence.automatic_aim() if setting.aim is None else setting.aim
+    heads, setting = heads.aimed(aim, data.has_rows(), workers), setting._replace(aim=aim)
+    return Snapshot.of(data, heads, link_of(heads), **report, **setting.attributes())

@@ -14,12 +14,16 @@ from .topk import top_dot_products
 
 @dataclass(frozen=True)
 class Factors:
-    """A float32 vector per user and per item, and the two that stand for unknown ids."""
+    """A float32 vector per user and per item, and the two that stand for unknown ids.
+
+    `offsets` shift each user's scores, and so change no order. The last is the unknown user's.
+    """
 
     users: np.ndarray
     items: np.ndarray
     average_user: np.ndarray
     average_item: np.ndarray
+    offsets: np.ndarray | None = None
 
     @classmethod
     def of(cls, users: np.ndarray, items: np.ndarray, has_rows: np.ndarray) -> Self:
@@ -39,21 +43,41 @@ class Factors:
         """Return a new array with these items' vectors."""
         return _look_up(self.items, items, self.average_item)
 
-    def for_users(self, rows: np.ndarray, solved: np.ndarray, has_rows: np.ndarray) -> Self:
+    def for_users(
+        self, rows: np.ndarray, solved: np.ndarray, has_rows: np.ndarray, offsets: Any = None
+    ) -> Self:
         """Serve other users: by `solved` if they have rows, else as the fitted `rows` are."""
         vectors = self.user_vectors(rows)
         vectors[has_rows] = solved[has_rows]
-        return replace(self, users=vectors)
+        if self.offsets is not None:
+            offsets = np.append(np.where(has_rows, offsets, self.offsets[rows]), self.offsets[-1])
+        return replace(self, users=vectors, offsets=offsets)
+
+    def with_users(
+        self, rows: np.ndarray, n_users: int, vectors: np.ndarray, offsets: Any = None
+    ) -> Self:
+        """Replace or add users; any others that make up `n_users` are the average user."""
+        users = with_rows(self.users, n_users, self.average_user)
+        users[rows] = vectors
+        if self.offsets is None:
+            return replace(self, users=users)
+        all_offsets = np.pad(self.offsets, (0, n_users - len(self.users)), mode="edge")
+        all_offsets[rows] = offsets
+        return replace(self, users=users, offsets=all_offsets)
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
-        """Return the dot product of each pair."""
-        user_vectors, users = _with_fallback(self.users, users, self.average_user)
-        item_vectors, items = _with_fallback(self.items, items, self.average_item)
-        return pair_scores(user_vectors, item_vectors, users, items, workers)
+        """Return the dot product of each pair, plus the user's offset."""
+        user_vectors, user_rows = _with_fallback(self.users, users, self.average_user)
+        item_vectors, item_rows = _with_fallback(self.items, items, self.average_item)
+        products = pair_scores(user_vectors, item_vectors, user_rows, item_rows, workers)
+        return products if self.offsets is None else products + self.offsets[users]
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
-        """Return each user's largest dot products."""
-        return top_dot_products(self.user_vectors(users), self.items, k, rules, workers)
+        """Return each user's largest dot products, plus their offset."""
+        ranked = top_dot_products(self.user_vectors(users), self.items, k, rules, workers)
+        if self.offsets is None:
+            return ranked
+        return Ranked(ranked.found, ranked.scores + self.offsets[users, None])
 
     def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each item's largest cosines with other items."""

@@ -11,6 +11,7 @@ from .._data.ids import IdMap, known_rows
 from .._data.reading import locate_pairs
 from .._state import is_fitted, publish, snapshot_of, turn
 from .._threads import Workers
+from .aiming import aimed
 from .lists import neighbors, read_history, recommendations
 
 
@@ -62,6 +63,7 @@ class ServingMixin:
         items: Any = None,
         exclude: Any = None,
         history: Any = None,
+        aim: float | str | None = None,
     ) -> pd.DataFrame:
         """List each user's best items. Filters apply before the cut to `k`.
 
@@ -83,6 +85,9 @@ class ServingMixin:
             Rows in the form of `fit`'s input, from which these users' vectors are solved on the
             spot; the model does not change. A known user keeps their fitted rows, except for the
             pairs given again. Unknown items are ignored.
+        aim : float, "clicks", "relevance" or "auto", default=None
+            Serve as a fit with this ``aim`` would; None keeps ``aim_``. The first call with a new
+            value mixes all the vectors afresh, and the last two values are remembered.
 
         Returns
         -------
@@ -92,6 +97,7 @@ class ServingMixin:
         snapshot = snapshot_of(self)
         filters = {"exclude_seen": exclude_seen, "items": items, "exclude": exclude}
         with Workers(self.n_jobs) as workers:
+            snapshot = aimed(snapshot, aim, workers)
             recent = read_history(snapshot, history, type(self).__name__, workers)
             return recommendations(snapshot, users, k, workers, recent=recent, **filters)
 
@@ -174,6 +180,7 @@ class ExplainMixin:
 
         A user's vector is linear in their grades, so the dot product with the item splits exactly
         into one term per past item (plus one from the user's features, which is not listed).
+        What the item would score for anyone, by its appeal, is shared equally among the terms.
 
         Parameters
         ----------

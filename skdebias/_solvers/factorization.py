@@ -7,15 +7,18 @@ import numpy as np
 
 from .._algebra import gramian
 from .._data.events import Log
+from .._data.history import History
 from .._rankers.factors import Factors
+from .._rankers.protocol import UNKNOWN
 from .._threads import Workers, serial_blas
+from .._weights.grading import GradedLog
 from .._weights.weighers import Weigher
-from .objective import Objective, working_targets
+from .objective import ITEMS, USERS, Objective, working_targets
 from .prior import FittedPrior, Priors
 from .rows import FixedSide, SparseRows
 from .training import Solution
+from .updates import resolved
 
-USERS, ITEMS = 0, 1
 _LEAST_RIDGE = 1e-9
 
 
@@ -74,6 +77,11 @@ class Factorization:
                 vectors[idle] = frozen.centers[idle] + (frozen.cold - frozen.offset)
         return cls(ranker, weigher, terms, (fitted[USERS], fitted[ITEMS]))
 
+    @property
+    def click(self) -> Self:
+        """The click head, as `TwoHeads` has one; this is nothing more."""
+        return self
+
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
         return self.weigher.attributes()
@@ -97,12 +105,19 @@ class Factorization:
 
     def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
         """Return the share of each of a fitted user's rows in their score for an item."""
-        return self.split_score(log, grades, user, item, self.ranker.users[user])[0]
+        return self.split(log, grades, user, self.ranker.users[user], self.ranker.items[item])[0]
 
     def split_score(
-        self, log: Log, grades: np.ndarray, user: int, item: int, vector: np.ndarray
+        self, log: Log, grades: np.ndarray, item: int, workers: Workers
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the `contributions` for a user whose solved vector is given, and their Hessian."""
+        """Return the `contributions` for an unknown user, and their Hessian."""
+        vector = self.fold_in(log, grades, np.array([UNKNOWN]), workers).users[0]
+        return self.split(log, grades, UNKNOWN, vector, self.ranker.items[item])
+
+    def split(
+        self, log: Log, grades: np.ndarray, user: int, vector: np.ndarray, other: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Split the product of a user's solved vector and another by row; add their Hessian."""
         terms, past = self.terms, self.ranker.items[log.items].astype(np.float64)
         weights, targets = self.weigher.entries(log, grades, np.array([user]))
         if terms.log_loss:
@@ -111,8 +126,26 @@ class Factorization:
         with serial_blas():
             hessian = past.T * curvature @ past + terms.unobserved * terms.item_gram
             hessian += max(terms.ridge, _LEAST_RIDGE) * np.eye(len(hessian))
-            direction = np.linalg.solve(hessian, self.ranker.items[item])
+            direction = np.linalg.solve(hessian, other)
         return weights * targets * (past @ direction), hessian
+
+    def resolved(
+        self,
+        before: History,
+        data: GradedLog,
+        users: np.ndarray,
+        items: np.ndarray,
+        workers: Workers,
+    ) -> "Factorization":
+        """Solve the marked users, then the marked items, on the log that `before` grew into."""
+        return resolved(self, before, data, users, items, workers)
+
+    def with_users(
+        self, rows: np.ndarray, n_users: int, log: Log, grades: np.ndarray, workers: Workers
+    ) -> Self:
+        """Replace or add these users by a log's, who are solved as unknown ones."""
+        solved = self.fold_in(log, grades, np.full(len(rows), UNKNOWN), workers).users
+        return replace(self, ranker=self.ranker.with_users(rows, n_users, solved))
 
     def with_new_ids(self, side: int, design: Any) -> Self:
         """Append users or items that have only features; that side must have a prior."""

@@ -9,6 +9,8 @@ from scipy.special import expit
 
 from .._data.pairs import row_offsets, sums_by
 
+USERS, ITEMS = 0, 1
+
 
 @dataclass(frozen=True)
 class Objective:

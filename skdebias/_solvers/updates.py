@@ -1,6 +1,9 @@
 """Bring a factorisation up to date with a grown log, by solving some rows in the present basis."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +15,11 @@ from .._rankers.factors import with_rows
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.weighers import item_exposure, item_mass
-from .factorization import ITEMS, USERS, Factorization, Terms
+from .objective import ITEMS, USERS
 from .rows import FixedSide, SparseRows
+
+if TYPE_CHECKING:
+    from .factorization import Factorization, Terms
 
 _FEW_ROWS = 1000  # up to here an update solves exactly; beyond, a few steps from the old vectors
 _UPDATE_STEPS = 3

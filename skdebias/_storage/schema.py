@@ -41,6 +41,11 @@ _WITH_ATTRIBUTES = {
 
 # Immutable values: the module, and the fields.
 VALUES = {
+    "AppealPrior": ("._solvers.relevance", "intercept slope typical"),
+    "Calibration": (
+        "._solvers.heads",
+        "grades weights click_scores standardised_clicks predicted_grades",
+    ),
     "ClickOverPopularity": ("._weights.weighers", "power floor theta"),
     "EmbeddingSnapshot": (
         "._coclick.snapshots",
@@ -48,12 +53,14 @@ VALUES = {
     ),
     "Encoding": ("._data.features", "numeric means scales categories"),
     "EqualWeights": ("._weights.weighers", ""),
+    "Evidence": ("._solvers.evidence", "taste_weight click_weight explained explained_by_taste"),
     "Exposure": ("._weights.exposure", "model user_levels item_levels user_sums item_sums mean"),
     "ExposureEM": ("._solvers.exposure_em", "precision ridge"),
     "ExposureFactorization": ("._solvers.exposure_em", "ranker em mu"),
     "Factorization": ("._solvers.factorization", "ranker weigher terms priors"),
-    "Factors": ("._rankers.factors", "users items average_user average_item"),
+    "Factors": ("._rankers.factors", "users items average_user average_item offsets"),
     "FittedPrior": ("._solvers.prior", "encoding coef cold offset centers"),
+    "GradeScale": ("._solvers.relevance", "mean deviation zero_weight"),
     "Grading": ("._weights.grading", "layout aggregate grader strict"),
     "History": ("._data.history", "indptr items signal grades user_map item_map extras counted"),
     "IdMap": ("._data.ids", "ids sorter"),
@@ -63,13 +70,23 @@ VALUES = {
     "Percentiles": (".preprocessing._percentiles", "indptr table"),
     "Popularity": (".baselines._popularity", "ranker"),
     "PositionBiasSnapshot": ("._coclick.snapshots", "layout examination"),
+    "Projection": ("._solvers.mixing", "user_map item_map"),
     "PropensitySnapshot": ("._weights.propensity", "grading user_map item_map exposure"),
+    "RelevanceHead": (
+        "._solvers.relevance",
+        "scale users item_moments user_doubt noise spreads appeal_prior priors",
+    ),
     "Snapshot": ("._serving.snapshot", "grading history model link report"),
+    "Standards": ("._solvers.mixing", "item_mean item_covariance faint popularity"),
     "Terms": (
         "._solvers.factorization",
         "unobserved unobserved_power ridge log_loss item_mass item_gram solved_counts",
     ),
-    "Weighting": ("._weights.weighting", "power zero_weight cap mean"),
+    "TwoHeads": (
+        "._solvers.heads",
+        "click relevance standards evidence calibration aim projection ranker",
+    ),
+    "Weighting": ("._weights.weighting", "power zero_weight cap mean grade_power"),
 }
 
 _MODULES = _PUBLISHERS | {kind: entry[0] for kind, entry in (_WITH_ATTRIBUTES | VALUES).items()}

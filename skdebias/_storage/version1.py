@@ -57,9 +57,13 @@ _FITTED = {
 def upgrade(record: Record) -> Record:
     """Convert one record, whose inner records are already converted."""
     kind, state = record.kind, record.fields
+    if kind == "Weighting":
+        return Record(kind, state | {"grade_power": 1.0})
     if kind not in _PARAMETERS:
         return Record("FittedPrior" if kind == "Side" else kind, state)
     parameters = {name: state[name] for name in _PARAMETERS[kind].split()}
+    if kind == "GradedIPSMF":  # what its only head did
+        parameters |= {"aim": "clicks", "grade_power": 1.0}
     added = {name: state[name] for name in state.keys() - parameters.keys() - _FITTED}
     return _record(kind, parameters=parameters, fitted=_fitted(kind, state), added=added)
 
@@ -93,13 +97,16 @@ def _grading(state: State) -> Record:
 
 
 def _snapshot(kind: str, state: State) -> Record:
+    report = {name: state[name] for name in _REPORTED if name in state}
+    if kind.startswith("GradedIPSMF"):
+        report |= {"aim_": 0.0, "grade_power_": 1.0}
     return _record(
         "Snapshot",
         grading=_grading(state),
         history=state["_history"],
         model=_model(kind, state),
         link=state["_link"],
-        report={name: state[name] for name in _REPORTED if name in state},
+        report=report,
     )
 
 
@@ -110,6 +117,7 @@ def _model(kind: str, state: State) -> Record:
         items=state["item_factors_"],
         average_user=state["_averages"][0],
         average_item=state["_averages"][1],
+        offsets=None,
     )
     if kind == "ItemPop":
         return _record("Popularity", ranker=ranker)

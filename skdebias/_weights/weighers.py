@@ -85,10 +85,10 @@ class InversePropensity:
         return theta * exposure.share_of_others(log, grades, clicks)
 
     def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
-        """Return inverse propensity weights, and the grades."""
+        """Return inverse propensity weights, and the targets."""
         grades = grades.astype(np.float32, copy=False)
         theta = self.theta_of_log(log, grades, rows).astype(np.float32)
-        return self.weighting(theta, grades), grades
+        return self.weighting(theta, grades), self.weighting.targets(grades)
 
     def refitted(self, data: GradedLog) -> Self:
         """Estimate the propensities afresh; the cap and the scale stay."""

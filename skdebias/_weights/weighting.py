@@ -15,12 +15,13 @@ def inverse_propensity(theta: np.ndarray, grades: np.ndarray, power: float) -> n
 
 @dataclass(frozen=True)
 class Weighting:
-    """How a row's propensity and grade become its weight, fixed at `fit` for later rows too."""
+    """How a row's propensity and grade become its weight and target; later rows follow it too."""
 
     power: float
     zero_weight: float
     cap: float = np.inf
     mean: float = 1.0
+    grade_power: float = 1.0
 
     def fitted(self, theta: np.ndarray, grades: np.ndarray, max_weight: float | None) -> Self:
         """Cap the clicks' weights at `max_weight` times their median, then scale to mean 1.
@@ -33,6 +34,10 @@ class Weighting:
         raw = inverse_propensity(theta[some], grades[some], self.power).astype(np.float64)
         cap = np.inf if max_weight is None else float(max_weight * np.median(raw))
         return replace(self, cap=cap, mean=float(np.minimum(raw, cap).mean()))
+
+    def targets(self, grades: np.ndarray) -> np.ndarray:
+        """Return what each row's score should be."""
+        return grades if self.grade_power == 1 else grades**self.grade_power
 
     def __call__(self, theta: np.ndarray, grades: np.ndarray) -> np.ndarray:
         weights = inverse_propensity(theta, grades, self.power)

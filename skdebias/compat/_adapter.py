@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +20,9 @@ from .._data.table import read_signal
 from .._fitting import listening
 from .._graded.estimator import GradedIPSMF
 from .._graded.mixins import FactorizationMixin
+from .._rankers.factors import Factors
 from .._rankers.neighbors import by_cosine
-from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip
+from .._rankers.protocol import UNKNOWN, Ranked, Ranker, Rules, Skip
 from .._serving.snapshot import Audience, Snapshot
 from .._state import publish, snapshot_of, turn
 from .._threads import Workers, serial_blas
@@ -115,6 +117,7 @@ class ImplicitAdapter(BaseEstimator):
                 audience = snapshot.audience(rows)
             if filter_already_liked_items:
                 seen = _liked(_csr(user_items, "user_items", len(audience.users)))
+            audience = audience._replace(ranker=_without_offsets(audience.ranker))
             ranked = audience.having_seen(seen).top_k(N, workers, allowed)
         return _result(ranked, userid, N if items is None else min(N, len(items)))
 
@@ -176,10 +179,9 @@ class ImplicitAdapter(BaseEstimator):
         snapshot, row = snapshot_of(self._model()), _csr(user_items, "user_items")[[userid]]
         log, known = _strangers(snapshot, row), snapshot.history
         item = _numbers(itemid, len(known.item_map), "itemid")[0]
-        with self._workers() as workers:
-            vector = _solved_users(snapshot, userid, row, workers)[0]
         grades = snapshot.grading.grade(log, known)
-        shares, hessian = snapshot.model.split_score(log, grades, UNKNOWN, item, vector)
+        with self._workers() as workers, serial_blas():
+            shares, hessian = snapshot.model.split_score(log, grades, item, workers)
         top = [(int(log.items[n]), float(shares[n])) for n in np.argsort(-shares)[:N]]
         return float(shares.sum()), top, scipy.linalg.cho_factor(hessian)
 
@@ -254,6 +256,10 @@ def _recalculated(snapshot: Snapshot, userid: Any, user_items: Any, workers: Wor
 def _solved_users(snapshot: Snapshot, userid: Any, user_items: Any, workers: Workers) -> np.ndarray:
     audience: Any = _recalculated(snapshot, userid, user_items, workers)
     return audience.ranker.user_vectors(audience.users)
+
+
+def _without_offsets(ranker: Ranker) -> Ranker:
+    return replace(ranker, offsets=None) if isinstance(ranker, Factors) else ranker
 
 
 def _liked(matrix: Any) -> Skip:

@@ -8,25 +8,21 @@ import numpy as np
 from .._data.events import Events, Log
 from .._data.history import History
 from .._data.ids import IdMap
-from .._rankers.factors import with_rows
-from .._rankers.protocol import UNKNOWN
 from .._serving.snapshot import Snapshot
-from .._solvers.updates import resolved
-from .._threads import Workers
+from .._threads import Workers, serial_blas
 
 
 def with_users(snapshot: Any, rows: np.ndarray, log: Log, workers: Workers) -> Snapshot:
     """Give these users, perhaps new, the rows of the log's users."""
-    known, factors = snapshot.history, snapshot.model.ranker
-    folded = snapshot.folded_in(log, np.full(len(rows), UNKNOWN), workers)
+    known = snapshot.history
+    new_grades = snapshot.grading.grade(log, known)
     user_map, old = _numbered(known.user_map, rows), known.log()
     kept = ~np.isin(old.users, rows)
     joined = Log.stacked([old.take(kept), replace(log, users=rows[log.users], user_map=user_map)])
-    grades = np.concatenate([known.grades[kept], snapshot.grading.grade(log, known)], dtype="f4")
+    grades = np.concatenate([known.grades[kept], new_grades], dtype="f4")
     order = np.argsort(joined.users, kind="stable")
-    users = with_rows(factors.users, len(user_map), factors.average_user)
-    users[rows] = folded.ranker.user_vectors(folded.users)
-    model = replace(snapshot.model, ranker=replace(factors, users=users))
+    with serial_blas():
+        model = snapshot.model.with_users(rows, len(user_map), log, new_grades, workers)
     return replace(snapshot, history=History.of(joined.take(order), grades[order]), model=model)
 
 
@@ -42,7 +38,7 @@ def with_items(
     events = Events.stacked([known.log().take(~np.isin(known.items, rows)), new])
     data = snapshot.grading.regraded(events.merged(snapshot.grading.aggregate, workers), known)
     nobody, chosen = np.zeros(new.shape[0], dtype=bool), np.isin(np.arange(new.shape[1]), rows)
-    return snapshot.updated(data, resolved(snapshot.model, known, data, nobody, chosen, workers))
+    return snapshot.updated(data, snapshot.model.resolved(known, data, nobody, chosen, workers))
 
 
 def _numbered(known: IdMap, rows: np.ndarray) -> IdMap:

@@ -16,7 +16,7 @@ from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, read_ids
 from .._data.table import Column
 from .._fitting import draw_seed, reporting
-from .._graded.estimator import GradedIPSMF, check_parameters
+from .._graded.estimator import GradedIPSMF, checked_setting
 from .._serving.lists import recommendations
 from .._serving.snapshot import Snapshot
 from .._state import publish, snapshot_of, writing
@@ -29,6 +29,7 @@ from ._shards import with_users
 from ._solve import solve
 
 _ONLY = {
+    "aim": "clicks",
     "solver": "als",
     "loss": "squared",
     "fit_intercept": False,
@@ -47,13 +48,13 @@ class DaskGradedIPSMF(BaseEstimator):
     ----------
     n_components, ips_power, max_weight, unobserved_weight, unobserved_power, zero_weight, alpha
         As for :class:`~skdebias.GradedIPSMF`.
-    aggregate, propensity_col, user_col, item_col, max_iter, tol, random_state, verbose
+    grade_power, aggregate, propensity_col, user_col, item_col, max_iter, tol, random_state, verbose
         As for :class:`~skdebias.GradedIPSMF`.
     grader : grader, "auto" or None, default="auto"
         It is fitted on whole users' rows, about 200,000 at most, and then grades every row.
     propensity : PropensityEstimator, default=None
         Any model but "mf".
-    solver, loss, fit_intercept, early_stopping, warm_start
+    aim, solver, loss, fit_intercept, early_stopping, warm_start
         Only their defaults are supported; `fit` refuses any other value.
     learning_rate, n_jobs
         For the model that `to_local` returns. On the cluster, each task uses one thread.
@@ -70,10 +71,12 @@ class DaskGradedIPSMF(BaseEstimator):
         self,
         n_components: int = 64,
         *,
+        aim: float | str = "clicks",
         ips_power: float = 0.25,
         max_weight: float | None = 20.0,
         unobserved_weight: float | str = "auto",
         unobserved_power: float = 0.0,
+        grade_power: float | str = "auto",
         zero_weight: float = 1.0,
         alpha: float | str = "auto",
         fit_intercept: bool = False,
@@ -95,10 +98,12 @@ class DaskGradedIPSMF(BaseEstimator):
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
+        self.aim = aim
         self.ips_power = ips_power
         self.max_weight = max_weight
         self.unobserved_weight = unobserved_weight
         self.unobserved_power = unobserved_power
+        self.grade_power = grade_power
         self.zero_weight = zero_weight
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -137,7 +142,7 @@ class DaskGradedIPSMF(BaseEstimator):
         -------
         self
         """
-        check_parameters(self)
+        setting = checked_setting(self)
         refused = [f"{k}={getattr(self, k)!r}" for k, v in _ONLY.items() if getattr(self, k) != v]
         if self.propensity is not None and self.propensity.model == "mf":
             refused.append("a propensity with model='mf'")
@@ -147,7 +152,7 @@ class DaskGradedIPSMF(BaseEstimator):
 
         cluster, seed = Cluster(), draw_seed(self.random_state)
         with writing(self), reporting(self) as on_epoch:
-            data = prepare(cluster, self, X, y, seed)
+            data = prepare(cluster, self, setting, X, y, seed)
             publish(self, solve(cluster, self, data, seed, on_epoch))
         return self
 

@@ -8,14 +8,25 @@ from distributed import Future
 
 from .._data.checks import check_memory
 from .._data.events import Events, Log
+from .._data.features import NO_FEATURES
 from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, factorize
-from .._graded.calibration import MOST_HELD
-from .._graded.defaults import LogSize, Setting, automatic, given_setting, grade_trust
+from .._graded.calibration import MOST_HELD, held_clicks
+from .._graded.defaults import LogSize, Setting
 from .._solvers.objective import Objective
+from .._solvers.relevance_fit import fit_relevance, predictability
 from .._state import publish
+from .._threads import SERIAL, serial_blas
 from .._weights.exposure import Exposure, ItemCounts
-from .._weights.grading import Grading, auto_grader, columns_of, fit_grader, grade, merge_rule
+from .._weights.grading import (
+    GradedLog,
+    Grading,
+    auto_grader,
+    columns_of,
+    fit_grader,
+    grade,
+    merge_rule,
+)
 from .._weights.propensity import PropensitySnapshot, unfitted_copy
 from .._weights.weighers import InversePropensity, item_mass
 from .._weights.weighting import Weighting
@@ -40,7 +51,7 @@ class Prepared(NamedTuple):
     varied: bool  # whether the clicks' grades differ
 
 
-def prepare(cluster: Cluster, model: Any, X: Any, y: Any, seed: int) -> Prepared:
+def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed: int) -> Prepared:
     """Read, grade and weigh on the workers, as the parameters of `model` say."""
     frame, layout = by_user(X, y, columns_of(model))
     parts = cluster.partitions(frame)
@@ -69,22 +80,23 @@ def prepare(cluster: Cluster, model: Any, X: Any, y: Any, seed: int) -> Prepared
     del logs, samples
 
     propensity = unfitted_copy(model.propensity)
-    summaries = cluster.gather(_shards.summarise, histories, propensity.model)
+    summaries = cluster.gather(_shards.summarise, histories, propensity.model, setting.grade_power)
     counts = ItemCounts(*_shards.add(*(summary.counts for summary in summaries)))
     exposure, item_rows, n_rows = _shards.add(*(summary[1:4] for summary in summaries))
     no_users = cluster.run(_without_users, histories[0]).result()
     levels = Exposure.of_items(propensity.model, counts, None)
     publish(propensity, PropensitySnapshot(grading, no_users.user_map, item_map, levels))
-    weighting = Weighting(model.ips_power, model.zero_weight)
+    weighting = Weighting(model.ips_power, model.zero_weight, grade_power=setting.grade_power)
     weigher = InversePropensity(propensity if model.propensity_col is None else None, weighting)
     shared = cluster.share(weigher), cluster.share(grader)
-    weighting, trust, size = cluster.run(_weigh_sample, *shared, sample, model.max_weight).result()
+    weighting, size = cluster.run(_weigh_sample, *shared, sample, model.max_weight).result()
+    predictable = cluster.run(_predictability, grading, sample, model.zero_weight, seed).result()
     weigher = replace(weigher, weighting=weighting)
 
     if n_rows >= _SAMPLE_ROWS:
-        squares = sum(summary.grade_squares for summary in summaries)
+        squares = sum(summary.target_squares for summary in summaries)
         size = LogSize(n_rows, counts.n_users, len(item_map), squares / n_rows, np.inf)
-    setting = automatic(size, trust).updated(given_setting(model))
+    setting = setting.sized(size, predictable)
     mass = item_mass(exposure, item_rows, setting.unobserved_power)
     lowest, highest = np.array([summary.grade_range for summary in summaries]).T
     varied = bool(lowest.min() < highest.max())
@@ -107,11 +119,18 @@ def _without_users(history: History) -> History:
     return History.of(replace(log, user_map=nobody), np.empty(0, dtype=np.float32))
 
 
+def _predictability(grading: Grading, log: Log, zero_weight: float, seed: int) -> float:
+    data = GradedLog(log, grade(grading.grader, log).astype(np.float32), grading)
+    held = held_clicks(data.grades, seed)
+    with serial_blas():
+        return predictability(fit_relevance(data, held, NO_FEATURES, zero_weight, seed, SERIAL))
+
+
 def _weigh_sample(
     weigher: InversePropensity, grader: Any, log: Log, max_weight: float | None
-) -> tuple[Weighting, float, LogSize]:
+) -> tuple[Weighting, LogSize]:
     grades = grade(grader, log).astype(np.float32)
     theta = weigher.theta_of_log(log, grades, _shards.unknown_users(log))
     weighting = weigher.weighting.fitted(theta, grades, max_weight)
-    objective = Objective.of(log.users, log.items, weighting(theta, grades), grades, log.shape)
-    return weighting, grade_trust(objective), LogSize.of(objective)
+    entries = weighting(theta, grades), weighting.targets(grades)
+    return weighting, LogSize.of(Objective.of(log.users, log.items, *entries, log.shape))

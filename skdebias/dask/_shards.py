@@ -45,7 +45,7 @@ class Summary(NamedTuple):
     item_rows: np.ndarray
     n_rows: int
     grade_range: tuple[float, float]
-    grade_squares: float
+    target_squares: float
 
 
 @sizeof.register(Shard)
@@ -89,7 +89,7 @@ def graded(log: Log, item_map: IdMap, grader: Any) -> History:
     return History.of(log.compact(), grade(grader, log).astype(np.float32))
 
 
-def summarise(history: History, model: str) -> Summary:
+def summarise(history: History, model: str, grade_power: float) -> Summary:
     """Count what the propensities and the default settings depend on."""
     log, grades = history.log(), history.grades
     targets, clicks = inverse_grades(grades), grades[grades > 0]
@@ -99,7 +99,7 @@ def summarise(history: History, model: str) -> Summary:
         sums_by(log.items, None, log.shape[1]),
         len(log),
         (float(clicks.min(initial=1)), float(clicks.max(initial=0))),
-        float(np.square(grades).sum(dtype=np.float64)),
+        float((grades ** (2 * grade_power)).sum(dtype=np.float64)),
     )
 
 

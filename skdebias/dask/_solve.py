@@ -7,7 +7,7 @@ from distributed import Future
 
 from .._algebra import balancing, gramian, project
 from .._fitting import OnEpoch
-from .._graded.calibration import self_selection, weighted_link
+from .._graded.calibration import calibration_weights, self_selection
 from .._kernels.simd import padded
 from .._rankers.factors import Factors
 from .._serving.link import Link
@@ -110,9 +110,8 @@ def _link(held: Any, growth: float, estimated: bool) -> Link:
     grades, theta, users, items = (array.astype(np.float64) for array in held)
     users *= growth
     scores = _row_dots(users, items)[:, 0]
-    return weighted_link(
-        scores, grades, theta, estimated * self_selection(scores, grades, users, items)
-    )
+    selection = estimated * self_selection(scores, grades, users, items)
+    return Link.fit(scores, grades, calibration_weights(grades, theta, selection))
 
 
 def _row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from .._data.table import read_numbers
 from ..preprocessing import pairs_from_matrix
 
 _YAHOO = "ydata-ymusic-rating-study-v1_0-{}.txt"
+_N_JOKES = 100
 
 
 def load_coat(path: str | PathLike[str]) -> Bunch:
@@ -49,6 +50,37 @@ def load_coat(path: str | PathLike[str]) -> Bunch:
             table = pd.DataFrame(_matrix(file, (size, len(names))), columns=names)
             data[f"{role}_features"] = table.rename_axis(role)
     return data
+
+
+def load_jester(path: str | PathLike[str]) -> Bunch:
+    """Load Jester joke ratings in which everyone rated every joke, so that no taste is hidden.
+
+    From Goldberg, Roeder, Gupta and Perkins, "Eigentaste", Information Retrieval 4(2), 2001; see
+    https://eigentaste.berkeley.edu/dataset/.
+
+    Parameters
+    ----------
+    path : path
+        The file ``ratings.csv``, or the folder that holds it. It has a line per person, of 100
+        comma-separated ratings from −10 to 10, and no header.
+
+    Returns
+    -------
+    Bunch
+        ``ratings`` is the people × jokes array, and ``relevance`` the same mapped linearly to
+        [0.05, 1]. ``X`` is a frame of every ``user`` and ``item``, counted from 0, and ``y``
+        holds their relevance.
+    """
+    file = Path(path) / "ratings.csv" if Path(path).is_dir() else Path(path)
+    ratings = _matrix(file, separator=",")
+    if ratings.shape[1] != _N_JOKES:
+        raise ValueError(
+            f"{file} has {ratings.shape[1]} columns; it needs one for each of {_N_JOKES} jokes."
+        )
+    refuse_rows(abs(ratings).max(axis=1) > 10, str(file), "a rating outside -10 to 10")
+    relevance = 0.05 + 0.95 * (ratings + 10) / 20
+    X, y = pairs_from_matrix(relevance)
+    return Bunch(X=X, y=y, ratings=ratings, relevance=relevance)
 
 
 def load_lastfm(path: str | PathLike[str]) -> Bunch:
@@ -144,8 +176,10 @@ def _whole(column: pd.Series, file: Path) -> np.ndarray:
     return text.to_numpy(str).astype(np.int64)
 
 
-def _matrix(file: Path, shape: tuple[int, ...] | None = None, stars: bool = False) -> np.ndarray:
-    table = _text(file, r"\s+")
+def _matrix(
+    file: Path, shape: tuple[int, ...] | None = None, stars: bool = False, separator: str = r"\s+"
+) -> np.ndarray:
+    table = _text(file, separator).apply(lambda column: column.str.strip('" '))
     matrix = np.column_stack([read_numbers(table[n], f"Column {n} of {file}") for n in table])
     if shape is not None and matrix.shape != shape:
         raise ValueError(f"{file} has shape {matrix.shape}, but the other files imply {shape}.")

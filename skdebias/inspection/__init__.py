@@ -3,6 +3,7 @@
 from ._coclick_displays import EmbeddingDisplay, PositionBiasDisplay
 from ._graded_displays import ExposureDisplay, LossCurveDisplay, PropensityDisplay
 from ._report import propensity_report
+from ._trade_off import TradeOffDisplay
 
 __all__ = [
     "EmbeddingDisplay",
@@ -10,5 +11,6 @@ __all__ = [
     "LossCurveDisplay",
     "PositionBiasDisplay",
     "PropensityDisplay",
+    "TradeOffDisplay",
     "propensity_report",
 ]

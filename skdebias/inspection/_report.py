@@ -69,7 +69,7 @@ def propensity_report(estimator: Any) -> PropensityReport:
     """
     snapshot = debiased_snapshot(estimator)
     theta, grades = click_propensities(snapshot)
-    weighting = snapshot.model.weigher.weighting
+    weighting = snapshot.model.click.weigher.weighting
     raw = inverse_propensity(theta, grades, weighting.power)
     weights = np.minimum(raw, weighting.cap)
     size, full_size = _effective(weights), _effective(inverse_propensity(theta, grades, 1))
@@ -128,7 +128,7 @@ def click_propensities(snapshot: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the propensity and the grade of each training click."""
     clicked = snapshot.history.grades > 0
     log, grades = snapshot.history.log().take(clicked), snapshot.history.grades[clicked]
-    weigher = snapshot.model.weigher
+    weigher = snapshot.model.click.weigher
     if weigher.estimator is not None:  # the adapter can add users whom it has not seen
         fitted = snapshot_of(weigher.estimator)
         log = log.recoded(fitted.user_map, fitted.item_map)
