@@ -40,7 +40,7 @@ def test_the_dial_trades_held_out_clicks_for_true_relevance(noisy):
     clicks = [model.score(X_test, y_test) for model in models]
     truth = [true_relevance(noisy, model.recommend(model.user_ids_)) for model in models]
     assert truth == sorted(truth) and truth[-1] > truth[0] + 0.1
-    assert clicks[0] > clicks[2] > clicks[3]
+    assert min(clicks[:3]) > 1.2 * clicks[3]
 
 
 def test_relevance_beats_each_items_mean_grade(noisy, fitted):
