@@ -134,3 +134,53 @@ class LightFMWARP(Peer):
             return None
         blocks = [sparse.csr_matrix(table.to_numpy()), sparse.eye(len(table))]
         return sparse.hstack(blocks[: 1 + self.identity], "csr", np.float32)
+
+
+class ItemPeer(BaseEstimator):
+    """A peer whose scores are the users' rows times a matrix of item weights."""
+
+    def fit(self, X, y=None):
+        y = y if self.graded and y is not None else np.ones(len(X))
+        rows = X["user"].to_numpy(), X["item"].to_numpy()
+        self.matrix_ = sparse.csr_matrix((np.asarray(y, np.float32), rows), shape=self.shape)
+        self.weights_ = self._weights(self.matrix_)
+        return self
+
+    def scores(self, users):
+        scores = self.matrix_[users] @ self.weights_
+        return scores.toarray() if sparse.issparse(scores) else scores
+
+
+class DenseEASE(ItemPeer):
+    """Steck's closed form. With fewer users than items, the smaller matrix is inverted."""
+
+    GRID = ({"ridge": [5, 30, 150, 600], "graded": [False, True]},)
+
+    def __init__(self, shape, ridge=150, graded=False):
+        self.shape, self.ridge, self.graded = shape, ridge, graded
+
+    def _weights(self, X):
+        n_users, n_items = X.shape
+        if n_items <= n_users:
+            P = np.linalg.inv((X.T @ X).toarray() + self.ridge * np.eye(n_items, dtype="f4"))
+        else:
+            inner = np.linalg.inv((X @ X.T).toarray() + self.ridge * np.eye(n_users, dtype="f4"))
+            P = -(X.T @ (inner @ X))
+            P[np.diag_indices(n_items)] += 1
+        P /= -np.diag(P).copy()
+        np.fill_diagonal(P, 0)
+        return P
+
+
+class RP3beta(ItemPeer):
+    """irspack's random walk, keeping 200 neighbours."""
+
+    GRID = ({"alpha": [0.5, 1], "beta": [0, 0.2, 0.4, 0.6], "graded": [False, True]},)
+
+    def __init__(self, shape, alpha=1.0, beta=0.6, graded=False):
+        self.shape, self.alpha, self.beta, self.graded = shape, alpha, beta, graded
+
+    def _weights(self, X):
+        from irspack import RP3betaRecommender
+
+        return RP3betaRecommender(X, self.alpha, self.beta, top_k=200, n_threads=2).learn().W

@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skdebias.datasets import load_coat, load_jester, load_lastfm, make_graded_log
+from skdebias.datasets import (
+    load_coat,
+    load_jester,
+    load_lastfm,
+    load_online_retail,
+    make_graded_log,
+)
 from skdebias.preprocessing import RatingGrader
 
 warnings.filterwarnings("ignore", message=".*(OpenBLAS|OpenMP).*")
@@ -36,9 +42,25 @@ def factors_by_id(model, shape):
     return result
 
 
+def dense_scores(model, shape, k):
+    """Return a function from users to scores for all items, of which the top `k` are right."""
+    if hasattr(model, "scores"):
+        return model.scores
+    if hasattr(model, "user_factors_"):
+        P, Q = factors_by_id(model, shape)
+        return lambda users: P[users] @ Q.T
+
+    def from_lists(users):
+        lists, scores = model.recommend(users, k or shape[1]), np.zeros((len(users), shape[1]))
+        scores[users.searchsorted(lists["user"]), lists["item"]] = 1 / lists["rank"]
+        return scores
+
+    return from_lists
+
+
 @dataclass
 class Task:
-    """Training rows, and test gains as a sparse matrix. It scores any library's factors alike."""
+    """Training rows, and test gains as a sparse matrix. It scores any library's models alike."""
 
     X: pd.DataFrame
     y: np.ndarray
@@ -52,7 +74,7 @@ class Task:
 
     def ndcg(self, model, users=None):
         """Mean NDCG@k, with linear gain, over the users who have both training and test rows."""
-        P, Q = factors_by_id(model, self.shape)
+        scores_of = dense_scores(model, self.shape, self.k if self.candidates is None else None)
         tested = np.flatnonzero(np.diff(self.gains.indptr))
         own = self.X[self.X["user"].isin(tested)]
         seen = sparse.csr_array((np.ones(len(own), bool), (own["user"], own["item"])), self.shape)
@@ -60,7 +82,7 @@ class Task:
         discount, values = 1 / np.log2(np.arange(self.k) + 2), []
         for batch in np.array_split(tested, len(tested) // 500 + 1):
             barred = seen[batch].toarray() if self.candidates is None else ~self.candidates[batch]
-            gains, scores = self.gains[batch].toarray() * ~barred, P[batch] @ Q.T
+            gains, scores = self.gains[batch].toarray() * ~barred, scores_of(batch)
             scores[barred] = -np.inf
             found, best = (np.take_along_axis(gains, self._top(by), 1) for by in (scores, gains))
             values.append((found @ discount)[best[:, 0] > 0] / (best @ discount)[best[:, 0] > 0])
@@ -122,9 +144,9 @@ def kuairec():
 
 def baskets():
     """The first five lines of each Online Retail invoice, with invoices as users."""
-    lines = pd.read_csv(data_folder("retail") / "invoices.csv.gz", dtype={"InvoiceNo": str})
-    lines = lines[lines["Quantity"] > 0].groupby("InvoiceNo").head(5)
-    X = lines[["InvoiceNo", "StockCode"]].set_axis(["user", "item"], axis=1).drop_duplicates()
+    lines = load_online_retail(data_folder("retail")).lines
+    lines = lines[lines["quantity"] > 0].groupby("invoice").head(5)
+    X = lines[["invoice", "item"]].set_axis(["user", "item"], axis=1).drop_duplicates()
     return held_out_fifth(X, np.ones(len(X)), graded=False)
 
 

@@ -5,7 +5,7 @@ from peers import Chance, ImplicitALS, ItemMean
 from protocols import SEEDS, baskets, coat, jester, kuairec, lastfm, show, simulation
 from sklearn.model_selection import ParameterGrid
 
-from skdebias import GradedIPSMF, GradedIPSMFCV
+from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF, GradedIPSMFCV
 from skdebias.baselines import ItemPop, NaiveMF
 
 EQ_4 = {"ips_power": 1, "unobserved_weight": 0, "max_weight": None}
@@ -30,6 +30,10 @@ def compare(tasks):
         "default": GradedIPSMF(random_state=0),
         "relevance": GradedIPSMF(aim="relevance", random_state=0),
         "CV": GradedIPSMFCV(random_state=0),
+        "EASE": GradedIPSEASE(random_state=0),
+        "EASE, relevance": GradedIPSEASE(aim="relevance", random_state=0),
+        "blend": BlendedRecommender(random_state=0),
+        "blend, relevance": BlendedRecommender(aim="relevance", random_state=0),
     }
     row = {name: mean(model) for name, model in models.items()}
     row["ALS tuned"] = max(mean(peer) for peer in peers[:3])

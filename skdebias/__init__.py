@@ -3,7 +3,9 @@
 from importlib.metadata import version
 
 from ._coclick import CoClickEmbedding, PositionBiasEstimator
+from ._graded.blend import BlendedRecommender
 from ._graded.cv import GradedIPSMFCV
+from ._graded.ease import GradedIPSEASE
 from ._graded.estimator import GradedIPSMF
 from ._serving.wrappers import recommend
 from ._storage import load, save
@@ -12,7 +14,9 @@ from ._weights.propensity import PropensityEstimator
 __version__ = version("skdebias")
 
 __all__ = [
+    "BlendedRecommender",
     "CoClickEmbedding",
+    "GradedIPSEASE",
     "GradedIPSMF",
     "GradedIPSMFCV",
     "PositionBiasEstimator",

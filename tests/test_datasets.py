@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from skdebias.datasets import (
     load_coat,
     load_jester,
     load_lastfm,
+    load_online_retail,
     load_yahoo_r3,
     make_graded_log,
     ratings_to_clicks,
@@ -136,3 +138,37 @@ def test_jester_from_made_up_rows(tmp_path, line, message):
         data = load_jester(tmp_path)
         assert data.ratings.shape == (2, 100) and data.y[[0, -1]].tolist() == [0.05, 1]
         assert data.X.iloc[-1].tolist() == [1, 99]
+
+
+INVOICES = """InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID,Country
+001,0042,6,2011-01-02 08:26:00,17.0,"Korea, South"
+C02,0042,-6,2011-01-03 09:00,17,Peru
+003,NA,2,2011-01-04,,Peru
+"""
+
+
+@pytest.mark.parametrize(
+    "text", [INVOICES, "\ufeff" + INVOICES.replace("\n", "\r\n") + ",,,,,\r\n"]
+)
+def test_retail_keeps_codes_as_text_and_sets_purchases_apart(tmp_path, text):
+    (tmp_path / "invoices.csv").write_bytes(text.encode())
+    data = load_online_retail(tmp_path)
+    assert data.X.to_numpy().tolist() == [[17, "0042", pd.Timestamp("2011-01-02 08:26")]]
+    assert data.y.tolist() == [6] and data.item_names is None
+    assert data.lines["item"].tolist() == ["0042", "0042", "NA"] and data.lines["user"].hasnans
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (INVOICES.replace("2011-01-04", "04/01/2011").encode(), r"'InvoiceDate'.*row 2"),
+        (INVOICES.replace(",6,", ",6.5,").encode(), r"'Quantity'.*row 0"),
+        (INVOICES.replace(",", ";").encode(), "comma-separated"),
+        (INVOICES.encode("utf-16"), "UTF-8"),
+        (b"", "invoices.csv"),
+    ],
+)
+def test_an_unreadable_retail_file_is_named(tmp_path, content, message):
+    (tmp_path / "invoices.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        load_online_retail(tmp_path)

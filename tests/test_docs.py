@@ -68,3 +68,9 @@ def test_the_lastfm_example_names_fitting_artists(real_data, capsys, monkeypatch
     output = capsys.readouterr().out
     assert re.search(r"Like Metallica:.*(Megadeth|Iron Maiden)", output)
     assert re.search(r"Like Miles Davis:.*(Coltrane|Monk|Mingus)", output)
+
+
+def test_the_basket_example_completes_a_tea_set(real_data, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["example", str(real_data / "retail")])
+    runpy.run_path(str(ROOT / "examples" / "retail_baskets.py"))
+    assert "Suggested: PINK REGENCY TEACUP" in capsys.readouterr().out

@@ -12,13 +12,20 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skdebias
-from skdebias import GradedIPSMF, GradedIPSMFCV, PropensityEstimator
+from skdebias import (
+    BlendedRecommender,
+    GradedIPSEASE,
+    GradedIPSMF,
+    GradedIPSMFCV,
+    PropensityEstimator,
+)
 from skdebias.baselines import ExpoMF, ItemPop, NaiveMF, RelMF
 from skdebias.metrics import ranking_scorer
 from skdebias.model_selection import PairKFold
 from skdebias.preprocessing import QuantileGrader
 
 KINDS = [GradedIPSMF, GradedIPSMFCV, PropensityEstimator, ItemPop, NaiveMF, RelMF, ExpoMF]
+KINDS += [GradedIPSEASE, BlendedRecommender]
 
 
 @pytest.mark.filterwarnings("ignore:y is ignored")

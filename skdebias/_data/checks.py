@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -73,14 +74,23 @@ def check_number(
 
 def check_memory(n_rows: int, n_components: int) -> None:
     """Refuse, before allocating them, vectors and Gramians that this machine cannot hold."""
-    if not hasattr(os, "sysconf"):  # Windows never overcommits, so allocation fails at once
-        return
     # Fitting holds about three float32 copies of the vectors and a few float64 Gramians.
     needed = 12 * int(n_rows) * int(n_components) + 48 * int(n_components) ** 2
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > installed:
+    task = f"Fitting {n_rows:,} vectors of {n_components:,} components"
+    check_bytes(needed, task, "Lower n_components, or drop rare ids.")
+
+
+def check_bytes(needed: int, task: str, advice: str) -> None:
+    """Refuse a task that needs more memory than this machine has, or this process may take."""
+    if sys.platform == "win32":  # it never overcommits, so allocation fails at once
+        return
+    import resource
+
+    available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        available = min(available, limit)
+    if needed > available:
         raise MemoryError(
-            f"Fitting {n_rows:,} vectors of {n_components:,} components needs about "
-            f"{needed / 2**30:,.1f} GiB of memory, and this machine has "
-            f"{installed / 2**30:,.1f} GiB. Lower n_components, or drop rare ids."
+            f"{task} needs about {needed / 2**30:,.1f} GiB of memory, and this machine has "
+            f"{available / 2**30:,.1f} GiB for it. {advice}"
         )

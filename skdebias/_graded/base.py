@@ -1,7 +1,7 @@
 """The estimator that every recommender derives from."""
 
 from abc import ABCMeta, abstractmethod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,6 +15,13 @@ from .._state import is_fitted, publish, snapshot_of, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from ..metrics import ranking_scorer
+
+
+class Growth(NamedTuple):
+    """A log that has grown, and who has new rows. A blend passes it to its members as X."""
+
+    data: GradedLog
+    touched: np.ndarray
 
 
 class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
@@ -65,19 +72,23 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
             if not is_fitted(self):
                 return self.fit(X, y)
             snapshot = snapshot_of(self)
-            grading, history = snapshot.grading, snapshot.history
-            if len(history.items) == 0:
-                raise ValueError(
-                    "partial_fit needs the rows that to_local(keep_history=False) left out."
-                )
-            new = grading.read(X, y, history, type(self).__name__, workers)
-            user_map = history.user_map.extended(new.user_map.ids, "the user column")
-            item_map = history.item_map.extended(new.item_map.ids, "the item column")
-            new = new.recoded(user_map, item_map)
-            log = Events.stacked([history.log(), new]).merged(grading.aggregate, workers)
-            touched = np.bincount(new.users, minlength=len(user_map)) > 0
-            publish(self, self._update(snapshot, grading.regraded(log, history), touched, workers))
+            growth = X if isinstance(X, Growth) else self._growth(snapshot, X, y, workers)
+            publish(self, self._update(snapshot, *growth, workers))
         return self
+
+    def _growth(self, snapshot: Snapshot, X: Any, y: Any, workers: Workers) -> Growth:
+        grading, history = snapshot.grading, snapshot.history
+        if len(history.items) == 0:
+            raise ValueError(
+                "partial_fit needs the rows that to_local(keep_history=False) left out."
+            )
+        new = grading.read(X, y, history, type(self).__name__, workers)
+        user_map = history.user_map.extended(new.user_map.ids, "the user column")
+        item_map = history.item_map.extended(new.item_map.ids, "the item column")
+        new = new.recoded(user_map, item_map)
+        log = Events.stacked([history.log(), new]).merged(grading.aggregate, workers)
+        touched = np.bincount(new.users, minlength=len(user_map)) > 0
+        return Growth(grading.regraded(log, history), touched)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return NDCG@10 over the whole catalogue, as ``ranking_scorer("ndcg")`` does.

@@ -1,10 +1,16 @@
 """The held-out clicks that calibrate scores, reweighted to stand for all pairs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._algebra import pair_scores
+from .._data.events import Log
+from .._serving.link import Link
+from .._solvers.evidence import Evidence
 from .._solvers.heads import Sample
-from .._solvers.relevance import Parts, RelevanceHead
+from .._solvers.relevance import Parts
+from .._solvers.relevance_fit import RelevanceFit
 from .._solvers.training import Solution
 from .._solvers.variational import TASTE
 from .._weights.grading import GradedLog
@@ -34,38 +40,72 @@ def held_clicks(grades: np.ndarray, seed: int, most: int = MOST_HELD) -> np.ndar
     return rows if len(rows) >= min(_FEWEST_HELD, most) else rows[:0]
 
 
+class _Judged(NamedTuple):
+    """The clicks by which heads are judged, and what the relevance head makes of them."""
+
+    clicks: Log
+    grades: np.ndarray
+    theta: np.ndarray
+    parts: Parts
+    weights: np.ndarray
+    unseen: bool
+
+    @classmethod
+    def of(
+        cls, data: GradedLog, weigher: InversePropensity, held: np.ndarray, fit: RelevanceFit
+    ) -> "_Judged":
+        """Take the `held` clicks, or any clicks if none could be spared."""
+        log, rows, head, parts = data.log, held, fit.head, fit.unseen
+        if len(held) == 0:
+            rows = np.flatnonzero(data.grades)
+            rows = rows[:: len(rows) // MOST_HELD + 1]
+            parts = Parts.of(head.users[log.users[rows]], head.items[log.items[rows]])
+        clicks, grades = log.take(rows), data.grades[rows].astype(np.float64)
+        theta = weigher.without_own_click(weigher.theta(clicks), log, data.grades, rows)
+        selection = 0.0  # known propensities already hold any
+        if weigher.estimator is not None:
+            tastes = head.users[clicks.users, TASTE], head.items[clicks.items, TASTE]
+            selection = min(self_selection(parts.taste, grades, *tastes), _MOST_SELECTION)
+        expected = head.scale.mean + head.scale.deviation * sum(parts)
+        credible = np.maximum(grades, _LEAST_OF_EXPECTED * expected)
+        weights = calibration_weights(credible, theta, selection)
+        return cls(clicks, grades, theta, parts, weights, len(held) > 0 and grades_vary(grades))
+
+
 def sample_of(
     data: GradedLog,
     weigher: InversePropensity,
     held: np.ndarray,
     solution: Solution,
-    head: RelevanceHead,
-    parts: Parts,
+    relevance: RelevanceFit,
 ) -> Sample:
-    """Describe the `held` clicks as both heads saw them, or any clicks if none could be spared."""
-    log, rows, scores = data.log, held, solution.held_scores
-    if len(held) == 0:
-        rows = np.flatnonzero(data.grades)
-        rows = rows[:: len(rows) // MOST_HELD + 1]
-        scores = pair_scores(*solution[:2], log.users[rows], log.items[rows])
-        parts = Parts.of(head.users[log.users[rows]], head.items[log.items[rows]])
-    clicks, grades = log.take(rows), data.grades[rows].astype(np.float64)
-    theta = weigher.without_own_click(weigher.theta(clicks), log, data.grades, rows)
-
-    def selection(scores: np.ndarray, users: np.ndarray, items: np.ndarray) -> float:
-        if weigher.estimator is None:  # known propensities already hold any
-            return 0.0
-        return self_selection(scores, grades, users[clicks.users], items[clicks.items])
-
-    by_clicks = selection(scores, solution.user_vectors, solution.item_vectors)
-    by_taste = selection(parts.taste, head.users[:, TASTE], head.items[:, TASTE])
-    expected = head.scale.mean + head.scale.deviation * sum(parts)
-    credible = np.maximum(grades, _LEAST_OF_EXPECTED * expected)
-    by_head = (
-        calibration_weights(grades, theta, by_clicks),
-        calibration_weights(credible, theta, min(by_taste, _MOST_SELECTION)),
+    """Describe the `held` clicks as both heads of a factorisation saw them."""
+    judged, scores, selection = (
+        _Judged.of(data, weigher, held, relevance),
+        solution.held_scores,
+        0.0,
     )
-    return Sample(clicks, grades, by_head, scores, parts, len(held) > 0 and grades_vary(grades))
+    clicks, grades = judged.clicks, judged.grades
+    if len(held) == 0:
+        scores = pair_scores(*solution[:2], clicks.users, clicks.items)
+    if weigher.estimator is not None:
+        vectors = solution.user_vectors[clicks.users], solution.item_vectors[clicks.items]
+        selection = self_selection(scores, grades, *vectors)
+    weights = calibration_weights(grades, judged.theta, selection), judged.weights
+    return Sample(clicks, grades, weights, scores, judged.parts, judged.unseen)
+
+
+def judge_relevance(
+    data: GradedLog, weigher: InversePropensity, held: np.ndarray, relevance: RelevanceFit
+) -> tuple[Evidence, Link]:
+    """Judge a relevance head alone on the `held` clicks, and calibrate its scores."""
+    judged, scale = _Judged.of(data, weigher, held, relevance), relevance.head.scale
+    parts, targets = judged.parts, (judged.grades - scale.mean) / scale.deviation
+    evidence = Evidence.of(parts, np.zeros(len(targets)), targets, judged.unseen)
+    if not grades_vary(judged.grades):
+        return evidence, Link().on_scale(scale.mean, scale.deviation)
+    scores = parts.generosity + parts.appeal + evidence.taste_weight * parts.taste
+    return evidence, Link.fit(scores, judged.grades, judged.weights)
 
 
 def calibration_weights(grades: np.ndarray, theta: np.ndarray, selection: float) -> np.ndarray:

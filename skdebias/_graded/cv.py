@@ -204,7 +204,7 @@ def _search(validation: Validation, default: Setting) -> dict[Setting, float]:
 
 
 def _results(scores: dict[Setting, float], best: Setting, fitted: Snapshot) -> dict[str, Any]:
-    aim = fitted.report["aim_"]
+    aim = fitted.attributes()["aim_"]
     table = np.array([s._replace(aim=aim) if s.aim is None else s for s in scores])
     results = dict(zip(Setting._fields, table.T.copy(), strict=True))
     results["mean_test_score"] = values = np.array(list(scores.values()))

@@ -76,8 +76,8 @@ class Setting(NamedTuple):
         }
 
     def attributes(self) -> dict[str, Any]:
-        """Return the fitted attributes that show the values in use."""
-        return {f"{name}_": value for name, value in self._asdict().items()}
+        """Return the fitted attributes that show the values in use, but for the model's own aim."""
+        return {f"{name}_": value for name, value in self._asdict().items() if name != "aim"}
 
 
 class LogSize(NamedTuple):

@@ -120,7 +120,7 @@ def join(
 ) -> TwoHeads:
     """Judge the two heads on the `held` clicks, and join them."""
     assert isinstance(click.weigher, InversePropensity)
-    sample = sample_of(data, click.weigher, held, solution, relevance.head, relevance.unseen)
+    sample = sample_of(data, click.weigher, held, solution, relevance)
     return TwoHeads.of(click, relevance.head, sample, data.has_rows())
 
 
@@ -148,9 +148,11 @@ def fit_heads(
     report = solution.attributes() | {"validation_loss_curve_": solution.validation_losses}
     if relevance is None:
         warn_if_aimless(setting.aim)
-        return Snapshot.of(data, click, None, **report, **setting._replace(aim=CLICKS).attributes())
+        return Snapshot.of(data, click, None, **report, **setting.attributes(), aim_=CLICKS)
 
     heads = join(data, click, solution, relevance, held)
-    aim = heads.evidence.automatic_aim() if setting.aim is None else setting.aim
-    heads, setting = heads.aimed(aim, data.has_rows(), workers), setting._replace(aim=aim)
-    return Snapshot.of(data, heads, link_of(heads), **report, **setting.attributes())
+    snapshot = Snapshot.of(data, heads, None, **report, **setting.attributes())
+    heads = heads.aimed(
+        heads.automatic_aim if setting.aim is None else setting.aim, snapshot.history, workers
+    )
+    return replace(snapshot, model=heads, link=link_of(heads))

@@ -117,11 +117,10 @@ class Validation:
         return join(train, click, solution, fold.relevance, fold.inner)
 
     def _score(self, fold: _Fold, model: Any, aim: float | None) -> np.ndarray:
+        snapshot = Snapshot.of(fold.train, model)
         if isinstance(model, TwoHeads):
-            aim = model.evidence.automatic_aim() if aim is None else aim
-            model = model.aimed(aim, fold.train.has_rows(), self.workers)
-        lists = recommender_lists(
-            self.options, Snapshot.of(fold.train, model), fold.held, self.workers
-        )
+            aim = model.automatic_aim if aim is None else aim
+            snapshot = replace(snapshot, model=model.aimed(aim, snapshot.history, self.workers))
+        lists = recommender_lists(self.options, snapshot, fold.held, self.workers)
         lists = lists._replace(n_idle_users=0, n_masked=fold.n_masked)  # the sampled users' alone
         return user_values(self.options, lists, ["dcg"])["dcg"].values

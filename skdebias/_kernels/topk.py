@@ -104,6 +104,36 @@ def _finish(
             best[q, slot], found[q, slot] = exact, item
 
 
+@helper
+def _select_among(
+    dots: np.ndarray, affine: np.ndarray, allowed: np.ndarray, filters: tuple, heaps: tuple
+) -> None:
+    best, n_allowed = heaps[0], allowed.size or dots.shape[1]
+    plain = not allowed.size and not affine.shape[0]
+    for q in range(dots.shape[0]):
+        best[q], heaps[1][q] = -np.inf, -1
+        for first in range(0, n_allowed, LANES):
+            size = min(LANES, n_allowed - first)
+            if plain and size == LANES and not reaches(load(dots, q, first), splat(best[q, 0])):
+                continue
+            for n in range(first, first + size):
+                j = np.uint32(allowed[n] if allowed.size else n)
+                score = dots[q, j] * affine[j, 0] + affine[j, 1] if affine.shape[0] else dots[q, j]
+                if score >= best[q, 0]:
+                    _offer(score, np.int32(j), q, filters, heaps)
+
+
+@bare_kernel
+def select_from_rows(
+    scores: np.ndarray,
+    allowed: np.ndarray,
+    filters: tuple[np.ndarray, np.ndarray, np.ndarray],
+    heaps: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """Fill `heaps` with the best of each row of scores, unsorted; an empty `allowed` allows all."""
+    _select_among(scores, heaps[0][:0], allowed, filters, heaps)
+
+
 @bare_kernel
 def select_scored(
     queries: np.ndarray,
@@ -118,19 +148,7 @@ def select_scored(
 
     Here an empty `allowed` allows every vector.
     """
-    best, n_allowed = heaps[0], allowed.size or dots.shape[1]
-    plain = not allowed.size and not affine.shape[0]
-    for q in range(dots.shape[0]):
-        best[q], heaps[1][q] = -np.inf, -1
-        for first in range(0, n_allowed, LANES):
-            size = min(LANES, n_allowed - first)
-            if plain and size == LANES and not reaches(load(dots, q, first), splat(best[q, 0])):
-                continue
-            for n in range(first, first + size):
-                j = np.uint32(allowed[n] if allowed.size else n)
-                score = dots[q, j] * affine[j, 0] + affine[j, 1] if affine.shape[0] else dots[q, j]
-                if score >= best[q, 0]:
-                    _offer(score, np.int32(j), q, filters, heaps)
+    _select_among(dots, affine, allowed, filters, heaps)
     _finish(queries, vectors, affine, filters[2], heaps)
 
 

@@ -72,6 +72,10 @@ class Factors:
         products = pair_scores(user_vectors, item_vectors, user_rows, item_rows, workers)
         return products if self.offsets is None else products + self.offsets[users]
 
+    def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
+        """Add a multiple of each user's dot products with all items."""
+        out += (weight * self.user_vectors(users)) @ self.items.T
+
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's largest dot products, plus their offset."""
         ranked = top_dot_products(self.user_vectors(users), self.items, k, rules, workers)

@@ -97,6 +97,9 @@ class Ranker(Protocol):
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the float64 score of each pair."""
 
+    def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
+        """Add a multiple of each user's scores for all items, but for any constant per user."""
+
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items, with the values that `scores` gives them."""
 

@@ -1,4 +1,7 @@
-"""Serve a snapshot at another point between clicks and relevance, with no refit."""
+"""Serve a snapshot at another point between clicks and relevance, with no refit.
+
+A model that allows this has `aim`, `automatic_aim` and ``aimed(aim, history, workers)``.
+"""
 
 import warnings
 from dataclasses import replace
@@ -17,7 +20,7 @@ from .snapshot import Snapshot
 _NAMED = {"clicks": CLICKS, "relevance": RELEVANCE}
 _MOST_REMEMBERED = 2  # each holds a whole set of factors
 # Kept apart from the models, which must neither change nor grow by being read.
-_remembered: WeakKeyDictionary[TwoHeads, dict[float, tuple[TwoHeads, Link]]] = WeakKeyDictionary()
+_remembered: WeakKeyDictionary[Any, dict[float, tuple[Any, Link]]] = WeakKeyDictionary()
 
 
 def read_aim(aim: Any) -> float | None:
@@ -28,26 +31,32 @@ def read_aim(aim: Any) -> float | None:
     return _NAMED.get(aim) if isinstance(aim, str) else float(aim)
 
 
-def link_of(model: TwoHeads) -> Link:
-    """Calibrate the model's scores."""
+def automatic_aim(model: Any) -> float | None:
+    """Return the value of ``aim="auto"`` for a model, or None if it has no relevance head."""
+    return getattr(model, "automatic_aim", None)
+
+
+def link_of(model: Any) -> Link:
+    """Calibrate an aimed model's scores, unless it has done so itself."""
+    if not isinstance(model, TwoHeads):
+        return model.link
     held = model.calibration
     if np.ptp(held.grades) > 0:
         scores, weights = model.held_scores()
         return Link.fit(scores, held.grades, weights)
     if model.aim == CLICKS:
         return Link()
-    # The clicks are alike, so only the zeros vary: undo the scale, and take the fixed link.
-    fixed, scale = Link(), model.relevance.scale
-    center = (fixed.center - scale.mean) / scale.deviation
-    return replace(fixed, center=center, scale=fixed.scale / scale.deviation)
+    scale = model.relevance.scale  # the clicks are alike, so only the zeros vary
+    return Link().on_scale(scale.mean, scale.deviation)
 
 
 def aimed(snapshot: Snapshot, aim: Any, workers: Workers) -> Snapshot:
     """Return the snapshot that a fit with this `aim` would have made; None keeps the fitted one."""
     if aim is None:
         return snapshot
-    model, number = snapshot.model, read_aim(aim)
-    if not isinstance(model, TwoHeads):
+    model: Any = snapshot.model
+    number, automatic = read_aim(aim), automatic_aim(model)
+    if automatic is None:
         if number and np.ptp(snapshot.history.grades) > 0:
             raise ValueError(
                 f"aim={aim!r} needs a relevance head, and this model has none: it is a baseline, "
@@ -55,13 +64,13 @@ def aimed(snapshot: Snapshot, aim: Any, workers: Workers) -> Snapshot:
             )
         warn_if_aimless(number)
         return snapshot
-    number = model.evidence.automatic_aim() if number is None else number
+    number = automatic if number is None else number
     if number == model.aim:
         return snapshot
     known = _remembered.get(model, {})
     if number not in known:
         with serial_blas():
-            other = model.aimed(number, np.diff(snapshot.history.indptr) > 0, workers)
+            other = model.aimed(number, snapshot.history, workers)
             newest = [*known.items(), (number, (other, link_of(other)))][-_MOST_REMEMBERED:]
         _remembered[model] = known = dict(newest)
     return replace(snapshot, model=known[number][0], link=known[number][1])

@@ -1,6 +1,6 @@
 """The strictly increasing map from a score to a relevance in (0, 1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -34,6 +34,10 @@ class Link:
         for knot, before, after in zip(self.knots, self.slopes, self.slopes[1:], strict=False):
             logits += (after - before) * np.maximum(x - knot, 0)
         return expit(logits)
+
+    def on_scale(self, mean: float, deviation: float) -> Self:
+        """Return the same link for scores that have been standardised by these."""
+        return replace(self, center=(self.center - mean) / deviation, scale=self.scale / deviation)
 
     @classmethod
     def fit(cls, scores: np.ndarray, grades: np.ndarray, weights: np.ndarray) -> Self:

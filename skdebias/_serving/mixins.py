@@ -102,7 +102,7 @@ class ServingMixin:
             return recommendations(snapshot, users, k, workers, recent=recent, **filters)
 
     def similar_items(self, items: Any, k: int = 10) -> pd.DataFrame:
-        """List the items whose vectors point the same way as each given item's.
+        """List the items most like each given one: for factors, by the cosine of their vectors.
 
         Parameters
         ----------
@@ -114,7 +114,7 @@ class ServingMixin:
         Returns
         -------
         DataFrame
-            Columns ``item``, ``neighbor``, ``rank`` (from 1) and ``score`` (the cosine).
+            Columns ``item``, ``neighbor``, ``rank`` (from 1) and ``score`` (the similarity).
         """
         snapshot = snapshot_of(self)
         search, known = snapshot.model.ranker.similar_items, snapshot.history.item_map
@@ -178,7 +178,7 @@ class ExplainMixin:
     def explain(self, user: Any, item: Any, k: int = 10) -> pd.DataFrame:
         """List the user's past items that contribute most to an item's score.
 
-        A user's vector is linear in their grades, so the dot product with the item splits exactly
+        The score before the link, for factors the dot product, splits exactly
         into one term per past item (plus one from the user's features, which is not listed).
         What the item would score for anyone, by its appeal, is shared equally among the terms.
 

@@ -90,11 +90,20 @@ class TwoHeads:
         """The relevance head's share of the mix."""
         return self.evidence.relevance_share(self.aim)
 
-    def aimed(self, aim: float, active: np.ndarray, workers: Workers) -> Self:
+    @property
+    def automatic_aim(self) -> float:
+        """The value of ``aim="auto"``."""
+        return self.evidence.automatic_aim()
+
+    def aimed(self, aim: float, history: History, workers: Workers) -> Self:
         """Return the same heads, served at another point of the dial."""
         if aim == CLICKS:
             return replace(self, aim=aim, projection=None, ranker=self.click.ranker)
-        factors, relevance, some = self.click.ranker, self.relevance, _some(active)
+        factors, relevance, some = (
+            self.click.ranker,
+            self.relevance,
+            _some(np.diff(history.indptr) > 0),
+        )
         share = self.evidence.relevance_share(aim)
         mixed = self._profiles(factors.users[some], relevance.users[some]).mixed(share)
         projection = Projection.of(mixed, self.standards, factors.items.shape[1])
@@ -117,7 +126,7 @@ class TwoHeads:
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
-        return self.click.attributes()
+        return self.click.attributes() | {"aim_": self.aim}
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
         """Solve each user of a log in both heads, against the fixed items."""

@@ -24,8 +24,8 @@ class GradeScale:
     @classmethod
     def of(cls, grades: np.ndarray, zero_weight: float) -> Self:
         """Measure the grades; a zero counts with `zero_weight`."""
-        n_clicks = np.count_nonzero(grades)
-        zeros = zero_weight * (len(grades) - n_clicks)
+        n_clicks = int(np.count_nonzero(grades))
+        zeros = float(zero_weight) * (len(grades) - n_clicks)
         mean = float(grades.sum(dtype=np.float64)) / (n_clicks + zeros)
         spread = (grades if n_clicks == len(grades) else grades[grades > 0]) - mean
         squares = float(spread @ spread) + zeros * mean**2

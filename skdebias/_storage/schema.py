@@ -18,6 +18,8 @@ _NOT_STORED = SNAPSHOT, "_metadata_request"
 
 # Estimators whose fitted state is a snapshot, by module.
 _PUBLISHERS = {
+    "BlendedRecommender": "._graded.blend",
+    "GradedIPSEASE": "._graded.ease",
     "CoClickEmbedding": "._coclick",
     "PositionBiasEstimator": "._coclick",
     "GradedIPSMF": "._graded.estimator",
@@ -42,11 +44,13 @@ _WITH_ATTRIBUTES = {
 # Immutable values: the module, and the fields.
 VALUES = {
     "AppealPrior": ("._solvers.relevance", "intercept slope typical"),
+    "Blend": ("._graded.blend_model", "members weights aim ranker link"),
     "Calibration": (
         "._solvers.heads",
         "grades weights click_scores standardised_clicks predicted_grades",
     ),
     "ClickOverPopularity": ("._weights.weighers", "power floor theta"),
+    "ClickWeights": ("._graded.item_model", "recipe weigher ranker"),
     "EmbeddingSnapshot": (
         "._coclick.snapshots",
         "layout item_map vectors base_rate examination corrects losses",
@@ -65,18 +69,27 @@ VALUES = {
     "History": ("._data.history", "indptr items signal grades user_map item_map extras counted"),
     "IdMap": ("._data.ids", "ids sorter"),
     "InversePropensity": ("._weights.weighers", "estimator weighting"),
+    "ItemModel": ("._graded.item_model", "clicks relevance aim mix ranker link"),
+    "ItemWeights": ("._rankers.item_weights", "weights norms popularity inputs scales pulls"),
     "Layout": ("._data.table", "positions names n_columns n_matrix_rows"),
     "Link": ("._serving.link", "center scale offset slopes knots"),
+    "Mix": ("._graded.item_model", "share sketch faint item_mean item_covariance"),
     "Percentiles": (".preprocessing._percentiles", "indptr table"),
     "Popularity": (".baselines._popularity", "ranker"),
     "PositionBiasSnapshot": ("._coclick.snapshots", "layout examination"),
     "Projection": ("._solvers.mixing", "user_map item_map"),
     "PropensitySnapshot": ("._weights.propensity", "grading user_map item_map exposure"),
+    "Recipe": (
+        "._solvers.ease",
+        "alpha n_neighbors popularity_ridge activity_power grade_power ips_power",
+    ),
+    "Relevance": ("._graded.item_model", "head evidence link"),
     "RelevanceHead": (
         "._solvers.relevance",
         "scale users item_moments user_doubt noise spreads appeal_prior priors",
     ),
     "Snapshot": ("._serving.snapshot", "grading history model link report"),
+    "SparseMatrix": ("._rankers.item_weights", "indptr columns values"),
     "Standards": ("._solvers.mixing", "item_mean item_covariance faint popularity"),
     "Terms": (
         "._solvers.factorization",
@@ -86,6 +99,7 @@ VALUES = {
         "._solvers.heads",
         "click relevance standards evidence calibration aim projection ranker",
     ),
+    "WeightedSum": ("._rankers.weighted_sum", "parts weights n_items neighbors_from"),
     "Weighting": ("._weights.weighting", "power zero_weight cap mean grade_power"),
 }
 

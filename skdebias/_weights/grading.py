@@ -90,7 +90,12 @@ def columns_of(estimator: Any) -> dict[str, Column | None]:
 
 
 def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> GradedLog:
-    """Read, merge and grade training input as an estimator's parameters say."""
+    """Read, merge and grade training input as an estimator's parameters say.
+
+    A blend gives its members the log that it has already read.
+    """
+    if isinstance(X, GradedLog):
+        return X
     events, layout = read_events(X, y, columns_of(estimator), workers)
     if not events.signal.any():
         raise ValueError("y has no positive value: with no click there is nothing to learn from.")

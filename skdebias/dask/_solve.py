@@ -96,6 +96,7 @@ def solve(
     growth = np.linalg.norm(balancing(user_gram, item_gram)[2]) / held_norm
     link = _link(held, float(growth), estimated=data.weigher.estimator is not None)
     report = {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
+    report["aim_"] = data.setting.aim
     fitted = Factorization(factors, data.weigher, terms)
     snapshot = Snapshot(
         data.grading, data.no_users, fitted, link, data.setting.attributes() | report

@@ -1,0 +1,202 @@
+"""A weighted sum of recommenders."""
+
+import copy
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from .._data.checks import check_choice, check_number
+from .._data.table import Column
+from .._fitting import draw_seed
+from .._serving.aiming import automatic_aim, read_aim, warn_if_aimless
+from .._serving.mixins import ExplainMixin
+from .._serving.snapshot import Snapshot
+from .._solvers.evidence import CLICKS
+from .._state import publish, snapshot_of, writing
+from .._threads import Workers
+from .._weights.grading import GradedLog, read_graded
+from .base import Growth, Recommender
+from .blend_model import Blend, aimed_members, best_weights
+from .ease import GradedIPSEASE
+from .estimator import GradedIPSMF
+from .probes import Trial
+
+# The parameters that say how a log is read, which is done once for all members.
+_READING = {
+    "grader": "auto",
+    "aggregate": "auto",
+    "propensity_col": None,
+    "user_col": 0,
+    "item_col": 1,
+}
+
+
+class BlendedRecommender(ExplainMixin, Recommender):
+    """A weighted sum of recommenders; by default of factors and item weights, which err apart.
+
+    Parameters
+    ----------
+    estimators : list of recommenders, default=None
+        Any of skdebias's, of which copies are fitted. None is ``GradedIPSMF()`` and
+        ``GradedIPSEASE()``.
+    weights : list of float or "auto", default="auto"
+        How much each counts, once their scores are on one scale. "auto" chooses what finds most
+        clicks on an internal split, for which every member is fitted once more.
+    aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
+        As for :class:`GradedIPSMF`, for every member that has it. "auto" leaves each its own.
+    grader, aggregate, propensity_col, user_col, item_col
+        As for :class:`GradedIPSMF`. The log is read once, so a value that is set here or on any
+        member holds for all, and two different ones are refused.
+    n_jobs, random_state
+        As for :class:`GradedIPSMF`, and for the members that leave theirs at None.
+
+    Attributes
+    ----------
+    estimators_ : list of recommenders
+        The fitted copies.
+    weights_ : ndarray
+        Their weights, which add up to 1.
+    aim_ : float
+        The highest of their aims.
+    user_ids_, item_ids_, grader_, aggregate_
+        As for :class:`GradedIPSMF`.
+
+    Notes
+    -----
+    `similar_items` is that of the member with the largest weight. `partial_fit` updates every
+    member, and keeps the weights.
+
+    Examples
+    --------
+    >>> from skdebias import BlendedRecommender
+    >>> from skdebias.datasets import make_graded_log
+    >>> data = make_graded_log(300, 100, random_state=0)
+    >>> model = BlendedRecommender(random_state=0).fit(data.X, data.y)
+    >>> model.recommend(0, k=3).shape, model.weights_.shape
+    ((3, 4), (2,))
+    """
+
+    def __init__(
+        self,
+        estimators: Any = None,
+        *,
+        weights: Any = "auto",
+        aim: float | str = "auto",
+        grader: Any = "auto",
+        aggregate: str = "auto",
+        propensity_col: Column | None = None,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimators = estimators
+        self.weights = weights
+        self.aim = aim
+        self.grader = grader
+        self.aggregate = aggregate
+        self.propensity_col = propensity_col
+        self.user_col = user_col
+        self.item_col = item_col
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit every member, and weigh them. If this fails, the previous model stays as it was.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`GradedIPSMF.fit`.
+
+        Returns
+        -------
+        self
+        """
+        aim, seed = read_aim(self.aim), draw_seed(self.random_state)
+        reading, members = self._members(seed)
+        weights = _given_weights(self.weights, len(members))
+        with writing(self) as workers:
+            data = read_graded(SimpleNamespace(**reading), X, y, workers)
+            if weights is None:
+                weights = _chosen_weights(members, data, seed, workers)
+            snapshots = [snapshot_of(member.fit(data)) for member in members]
+            if aim is not None:
+                snapshots = aimed_members(snapshots, aim, workers)
+            aims = [s.model.aim for s in snapshots if automatic_aim(s.model) is not None]
+            if not aims and np.ptp(data.grades) == 0:
+                warn_if_aimless(aim)
+            elif not aims and aim:
+                raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
+            for member, snapshot in zip(members, snapshots, strict=True):
+                publish(member, snapshot)
+            model = Blend.of(snapshots, weights, max(aims, default=CLICKS), workers)
+            publish(self, Snapshot.of(data, model, model.link, estimators_=members))
+        return self
+
+    def _members(self, seed: int) -> tuple[dict[str, Any], list[Any]]:
+        """Return how to read the log, and unfitted members that agree with it."""
+        given = [GradedIPSMF(), GradedIPSEASE()] if self.estimators is None else self.estimators
+        if not isinstance(given, list | tuple) or not given:
+            raise TypeError(f"estimators must be None or a list of recommenders, not {given!r}.")
+        for member in given:
+            if not isinstance(member, Recommender):
+                raise TypeError(
+                    f"estimators holds {member!r}, which is not a skdebias recommender."
+                )
+        reading = {name: _agreed(name, [self, *given]) for name in _READING}
+        members = [clone(member) for member in given]
+        for member in members:
+            own = member.get_params(deep=False)
+            shared = {"n_jobs": self.n_jobs, "random_state": seed}
+            shared = {name: value for name, value in shared.items() if own.get(name) is None}
+            member.set_params(**{k: value for k, value in (reading | shared).items() if k in own})
+        return reading, members
+
+    def _update(
+        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
+    ) -> Snapshot:
+        assert isinstance(snapshot.model, Blend)
+        members = [copy.copy(member) for member in snapshot.report["estimators_"]]
+        for member, fitted in zip(members, snapshot.model.members, strict=True):
+            publish(member, fitted)  # whatever has been done to ``estimators_`` since
+            member.partial_fit(Growth(data, touched))
+        model = snapshot.model.with_members([snapshot_of(member) for member in members])
+        return replace(snapshot.updated(data, model), report={"estimators_": members})
+
+
+def _agreed(name: str, estimators: list[Any]) -> Any:
+    """Return the one value, if any, to which some of the estimators have set a parameter."""
+    default = _READING[name]
+    values = {repr(value): value for value in (getattr(e, name, default) for e in estimators)}
+    values.pop(repr(default), None)
+    if len(values) > 1:
+        raise ValueError(
+            f"A blend reads the log once, so it cannot have {name} both {' and '.join(values)}."
+        )
+    return next(iter(values.values()), default)
+
+
+def _given_weights(weights: Any, n_members: int) -> tuple[float, ...] | None:
+    if isinstance(weights, str):
+        check_choice(weights, "weights, if not a list,", ["auto"])
+        return None if n_members > 1 else (1.0,)
+    if np.shape(weights) != (n_members,):
+        raise ValueError(f"weights must be 'auto' or {n_members} numbers, not {weights!r}.")
+    for weight in weights:
+        check_number(weight, "Each of weights")
+    if not sum(weights):
+        raise ValueError("weights must not all be 0.")
+    return tuple(float(weight / sum(weights)) for weight in weights)
+
+
+def _chosen_weights(
+    members: list[Any], data: GradedLog, seed: int, workers: Workers
+) -> tuple[float, ...]:
+    if (trial := Trial.of(data, seed)) is None:
+        return (1 / len(members),) * len(members)
+    fitted = [snapshot_of(clone(member).fit(trial.train)) for member in members]
+    return best_weights(aimed_members(fitted, CLICKS, workers), trial, workers)

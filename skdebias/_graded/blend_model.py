@@ -1,0 +1,125 @@
+"""What `BlendedRecommender` learns: fitted members, and how much each one counts."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+
+from .._data.events import Log
+from .._data.history import History
+from .._rankers.protocol import UNKNOWN, Ranker
+from .._rankers.weighted_sum import WeightedSum
+from .._serving.aiming import aimed, automatic_aim
+from .._serving.link import Link
+from .._serving.snapshot import Snapshot
+from .._threads import Workers
+from .probes import JUDGED_DEPTH, Trial, mean_dcg, probe, taught_link
+
+_SCALE_DEPTH, _SCALE_SHARE = 50, 0.2  # of the list, and at most of the catalogue
+_CANDIDATES = 60  # from each member's list
+_STEPS, _MOST_MIXES = 10, 300
+_TEMPERATURE = 0.003  # a mix that loses this share of the best DCG counts 1/e as much
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """Each member's scores count by its weight, over how far its top items lie above others."""
+
+    members: tuple[Snapshot, ...]
+    weights: tuple[float, ...]
+    aim: float
+    ranker: WeightedSum
+    link: Link
+
+    @classmethod
+    def of(
+        cls, members: list[Snapshot], weights: tuple[float, ...], aim: float, workers: Workers
+    ) -> Self:
+        """Put the members on one scale, and fit a link to their own mean relevance."""
+        history, rankers = members[0].history, tuple(member.model.ranker for member in members)
+        scaled = (w / _scale(member, workers) for w, member in zip(weights, members, strict=True))
+        ranker = WeightedSum(rankers, tuple(scaled), len(history.item_map), int(np.argmax(weights)))
+
+        def teacher(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+            own = [m.link(m.model.ranker.scores(users, items, workers)) for m in members]
+            return np.average(own, axis=0, weights=weights)
+
+        link = taught_link(ranker, history, teacher, workers)
+        return cls(tuple(members), weights, aim, ranker, link)
+
+    @property
+    def automatic_aim(self) -> float | None:
+        """The value of ``aim="auto"``, or None if no member has a relevance head."""
+        aims = [automatic_aim(member.model) for member in self.members]
+        return max((aim for aim in aims if aim is not None), default=None)
+
+    def aimed(self, aim: float, history: History, workers: Workers) -> Self:
+        """Serve with every member that has a relevance head at another point of the dial."""
+        return self.of(aimed_members(list(self.members), aim, workers), self.weights, aim, workers)
+
+    def with_members(self, members: list[Snapshot]) -> Self:
+        """Take on updated members; their scales and the link stay."""
+        rankers, n_items = tuple(m.model.ranker for m in members), len(members[0].history.item_map)
+        ranker = replace(self.ranker, parts=rankers, n_items=n_items)
+        return replace(self, members=tuple(members), ranker=ranker)
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the fitted attributes that describe this."""
+        return {"weights_": np.array(self.weights), "aim_": self.aim}
+
+    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
+        """Fold a log's users into every member."""
+        parts = tuple(member.model.fold_in(log, grades, rows, workers) for member in self.members)
+        return replace(self.ranker, parts=parts)
+
+    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
+        """Add up the members' contributions; one that cannot explain adds none."""
+        shares = np.zeros(len(log))
+        for member, weight in zip(self.members, self.ranker.weights, strict=True):
+            if hasattr(member.model, "contributions"):
+                shares += weight * member.model.contributions(log, grades, user, item)
+        return shares
+
+
+def aimed_members(members: list[Snapshot], aim: float, workers: Workers) -> list[Snapshot]:
+    """Aim the members that have a relevance head, and leave the others."""
+    return [m if automatic_aim(m.model) is None else aimed(m, aim, workers) for m in members]
+
+
+def best_weights(members: list[Snapshot], trial: Trial, workers: Workers) -> tuple[float, ...]:
+    """Judge mixes of members that were fitted on a trial's rows, and average the best ones."""
+    rankers = [member.model.ranker for member in members]
+    items = np.sort(np.hstack([trial.lists(ranker, _CANDIDATES, workers) for ranker in rankers]))
+    items[:, 1:][items[:, 1:] == items[:, :-1]] = UNKNOWN
+    listed, gains = items != UNKNOWN, trial.gains(items)
+    pairs = trial.users.repeat(listed.sum(axis=1)), items[listed]
+    scores = np.zeros((*items.shape, len(members)))
+    for n, member in enumerate(members):
+        scores[listed, n] = rankers[n].scores(*pairs, workers) / _scale(member, workers)
+
+    def dcg(mix: np.ndarray) -> float:
+        order = np.argsort(np.where(listed, -scores @ mix, np.inf), axis=1)[:, :JUDGED_DEPTH]
+        return mean_dcg(np.take_along_axis(gains, order, axis=1))
+
+    mixes = _mixes(len(members))
+    dcgs = np.array(workers.map(dcg, mixes))
+    merits = np.exp((dcgs - dcgs.max()) / max(_TEMPERATURE * dcgs.max(), 1e-12))
+    return tuple(np.average(mixes, axis=0, weights=merits).tolist())
+
+
+def _mixes(n_members: int) -> np.ndarray:
+    """Return weights that add up to 1: a grid for a few members, and a sample for many."""
+    if (_STEPS + 1) ** (n_members - 1) > _MOST_MIXES:
+        drawn = np.random.default_rng(0).dirichlet(np.full(n_members, 0.5), _MOST_MIXES)
+        return np.vstack([np.eye(n_members), drawn])
+    grid = np.array(list(product(range(_STEPS + 1), repeat=n_members)))
+    return grid[grid.sum(axis=1) == _STEPS] / _STEPS
+
+
+def _scale(member: Snapshot, workers: Workers) -> float:
+    ranker, history = member.model.ranker, member.history
+    depth = min(_SCALE_DEPTH, int(_SCALE_SHARE * len(history.item_map)) + 1)
+    users, best, anything = probe(ranker, history, depth, workers)
+    lead = np.mean(ranker.scores(users, best, workers) - ranker.scores(users, anything, workers))
+    return float(lead) if lead > 1e-12 else 1.0

@@ -1,0 +1,223 @@
+"""The item–item recommender."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._data.checks import check_choice, check_count, check_number
+from .._data.features import NO_FEATURES
+from .._data.pairs import sums_by
+from .._data.table import Column
+from .._fitting import draw_seed
+from .._serving.aiming import read_aim, warn_if_aimless
+from .._serving.mixins import ExplainMixin
+from .._serving.snapshot import Snapshot
+from .._solvers.ease import Recipe
+from .._solvers.relevance_fit import fit_relevance
+from .._state import publish, writing
+from .._threads import Workers
+from .._weights.grading import GradedLog, read_graded
+from .._weights.propensity import PropensityEstimator, fit_nested
+from .._weights.weighers import InversePropensity
+from .._weights.weighting import Weighting
+from .base import Recommender
+from .calibration import held_clicks, judge_relevance
+from .item_model import ClickWeights, ItemModel, Relevance
+from .probes import JUDGED_DEPTH, Trial, mean_dcg
+
+# The first guess of alpha is this plus the rows per user, and a trial judges these multiples of it.
+_LEAST_GUESS, _MULTIPLES = 15, (1, 1 / 3, 3)
+_MOST_TRIAL_ROWS, _MOST_EXACT_TRIAL_ITEMS = 2_000_000, 2000
+
+
+class GradedIPSEASE(ExplainMixin, Recommender):
+    """An item–item model of graded feedback, which suits baskets and short histories.
+
+    It is EASE (Steck, WWW 2019): each item's column of the users × items matrix X is regressed
+    on the others, and a user's scores are their row times the weights B, which minimise::
+
+        Σᵤ wᵤ·‖xᵤ − xᵤ·B‖²  +  Σⱼ (alpha·m + popularity_ridge·Σᵤ wᵤ·xᵤⱼ²)·‖Bⱼ‖²,   diag(B) = 0
+
+    Here x = γ^grade_power, wᵤ is the user's number of clicks to the power −activity_power, and m
+    is the mean of w·x² over the clicks. As in :class:`GradedIPSMF`, `aim` mixes these scores with
+    a relevance head's. On bare clicks, ``popularity_ridge=0, activity_power=0`` is Steck's model.
+
+    Parameters
+    ----------
+    aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
+        As for :class:`GradedIPSMF`.
+    alpha : float or "auto", default="auto"
+        The ridge. "auto" guesses 15 plus the rows per user and, up to two million rows, tries a
+        third of that and three times that on an internal split.
+    n_neighbors : int, "auto" or None, default="auto"
+        Regress each item on only this many, the most similar, so that memory is linear in the
+        catalogue. None is the exact solution, which is cubic in time; beyond 2,000 items only its
+        four million largest weights are kept. "auto" is exact up to 5,000 items, and then 100.
+    ips_power : float in [0, 1], default=0.0
+        Divide each item's scores by this power of its exposure, which favours rarely shown items.
+    popularity_ridge : float, default=0.5
+        The part of the ridge that grows with an item's popularity.
+    activity_power : float in [0, 1], default=0.5
+        Above 0, a user with many clicks counts for less per click.
+    grade_power : float in [0, 1], default=0.5
+        0 makes all clicks alike, and 1 takes the grades as they are.
+    zero_weight : float, default=1.0
+        The weight in the relevance head of a row whose y is 0. In X such a row is 0.
+    grader, aggregate, propensity, propensity_col, user_col, item_col, n_jobs
+        As for :class:`GradedIPSMF`.
+    random_state : int, RandomState or None, default=None
+        Seeds the internal split and the relevance head.
+
+    Attributes
+    ----------
+    item_weights_ : sparse array of shape (n_items, n_items)
+        B, in the order of ``item_ids_``: row j holds what a click on item j adds to each score.
+    aim_, alpha_ : float
+        The values in use.
+    user_ids_, item_ids_, grader_, aggregate_, propensity_
+        As for :class:`GradedIPSMF`.
+
+    Notes
+    -----
+    `similar_items` scores by standardised regression coefficients. `partial_fit` solves all the
+    weights again, with the same ``alpha_``; ``recommend(history=...)`` needs no solve.
+
+    Examples
+    --------
+    >>> from skdebias import GradedIPSEASE
+    >>> baskets = [[1, "tea"], [1, "milk"], [2, "tea"], [2, "milk"], [3, "beer"], [3, "nuts"]]
+    >>> model = GradedIPSEASE().fit(baskets)
+    >>> model.recommend(0, k=1, history=([[0, "beer"]], None))["item"].tolist()
+    ['nuts']
+    """
+
+    def __init__(
+        self,
+        *,
+        aim: float | str = "auto",
+        alpha: float | str = "auto",
+        n_neighbors: int | str | None = "auto",
+        ips_power: float = 0.0,
+        popularity_ridge: float = 0.5,
+        activity_power: float = 0.5,
+        grade_power: float = 0.5,
+        zero_weight: float = 1.0,
+        grader: Any = "auto",
+        aggregate: str = "auto",
+        propensity: PropensityEstimator | None = None,
+        propensity_col: Column | None = None,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.aim = aim
+        self.alpha = alpha
+        self.n_neighbors = n_neighbors
+        self.ips_power = ips_power
+        self.popularity_ridge = popularity_ridge
+        self.activity_power = activity_power
+        self.grade_power = grade_power
+        self.zero_weight = zero_weight
+        self.grader = grader
+        self.aggregate = aggregate
+        self.propensity = propensity
+        self.propensity_col = propensity_col
+        self.user_col = user_col
+        self.item_col = item_col
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from a log. If this fails, the previous model stays as it was.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`GradedIPSMF.fit`.
+
+        Returns
+        -------
+        self
+        """
+        recipe, aim = self._checked_recipe(), read_aim(self.aim)
+        with writing(self) as workers:
+            data, seed = read_graded(self, X, y, workers), draw_seed(self.random_state)
+            counts = sums_by(data.log.items, data.grades > 0, data.log.shape[1])
+            recipe.check_memory(int(np.count_nonzero(counts)))
+            propensity = fit_nested(self.propensity, data, seed)
+            weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))
+
+            if self.alpha == "auto":
+                recipe = _with_best_alpha(recipe, data, counts, weigher, seed, workers)
+            clicks = ClickWeights.fit(data, recipe, weigher, workers)
+            model = ItemModel.of(clicks, self._relevance(data, weigher, seed, workers))
+
+            snapshot = Snapshot.of(data, model)
+            if model.automatic_aim is None:
+                warn_if_aimless(aim)
+            else:
+                aim = model.automatic_aim if aim is None else aim
+                model = model.aimed(aim, snapshot.history, workers)
+            publish(self, replace(snapshot, model=model, link=model.link))
+        return self
+
+    def _checked_recipe(self) -> Recipe:
+        check_number(self.alpha, "alpha", closed=False, also=["auto"])
+        if isinstance(self.n_neighbors, str | None):
+            check_choice(self.n_neighbors, "n_neighbors, if not a number,", ["auto", None])
+        else:
+            check_count(self.n_neighbors, "n_neighbors")
+        for name in "ips_power", "activity_power", "grade_power":
+            check_number(getattr(self, name), name, 0, 1)
+        for name in "popularity_ridge", "zero_weight":
+            check_number(getattr(self, name), name)
+        if self.propensity is not None and self.propensity_col is not None:
+            raise ValueError("Give propensity or propensity_col, not both.")
+        numbers = self.popularity_ridge, self.activity_power, self.grade_power, self.ips_power
+        alpha = _LEAST_GUESS if self.alpha == "auto" else self.alpha
+        return Recipe(float(alpha), self.n_neighbors, *map(float, numbers))
+
+    def _relevance(
+        self, data: GradedLog, weigher: InversePropensity, seed: int, workers: Workers
+    ) -> Relevance | None:
+        held = held_clicks(data.grades, seed)
+        fit = fit_relevance(data, held, NO_FEATURES, self.zero_weight, seed, workers)
+        return (
+            None if fit is None else Relevance(fit.head, *judge_relevance(data, weigher, held, fit))
+        )
+
+    def _update(
+        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
+    ) -> Snapshot:
+        assert isinstance(snapshot.model, ItemModel)
+        return snapshot.updated(data, snapshot.model.refitted(data, touched, workers))
+
+
+def _with_best_alpha(
+    recipe: Recipe,
+    data: GradedLog,
+    counts: np.ndarray,
+    weigher: InversePropensity,
+    seed: int,
+    workers: Workers,
+) -> Recipe:
+    """Choose the ridge that finds most held-out clicks; `counts` are the items' clicks."""
+    guess = _LEAST_GUESS + len(data.log) / int(data.has_rows().sum())
+    recipes = [replace(recipe, alpha=guess * multiple) for multiple in _MULTIPLES]
+    if len(data.log) > _MOST_TRIAL_ROWS:
+        return recipes[0]
+    n_neighbors = recipe.neighbors(int(np.count_nonzero(counts)))
+    if n_neighbors is None:  # the popular items decide, and invert far faster
+        popular = np.argsort(-counts, kind="stable")[:_MOST_EXACT_TRIAL_ITEMS]
+        data = data.take(np.isin(data.log.items, popular))
+    if (trial := Trial.of(data, seed)) is None:
+        return recipes[0]
+
+    def dcg(candidate: Recipe) -> float:
+        candidate = replace(candidate, n_neighbors=n_neighbors, ips_power=0)
+        ranker = ClickWeights.fit(trial.train, candidate, weigher, workers).ranker
+        return mean_dcg(trial.gains(trial.lists(ranker, JUDGED_DEPTH, workers)))
+
+    return max(recipes, key=dcg)

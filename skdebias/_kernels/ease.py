@@ -1,0 +1,199 @@
+"""An item–item model: rows of the Gram matrix, a regression per item, and scores.
+
+Sparse matrices come as CSR tuples of (indptr, columns, values).
+"""
+
+import numpy as np
+
+from .jit import bare_kernel, helper
+from .simd import LANES, fma, load, splat, store
+
+N_BUCKETS, _BUCKET_SHIFT = 2048, 19  # positive floats up to 1, by exponent and four further bits
+_SCAN_COST = 4  # a scan of the whole row costs this many times less per item than a second walk
+_MOST_STEPS, _TOLERANCE = 40, 1e-7
+
+
+@helper
+def _bucket(cosine: np.float32) -> int:
+    return min(int(np.float32(cosine).view(np.int32)) >> _BUCKET_SHIFT, N_BUCKETS - 1)
+
+
+@helper
+def _keep_largest(found: tuple, size: int, buckets: np.ndarray, kept: tuple, row: int) -> None:
+    """Copy as many of the first `size` entries as fit. Values within 6% may count as equal."""
+    (columns, cosines), room, lowest = found, kept[0].shape[1], 0
+    if size > room:
+        for bucket in range(N_BUCKETS):
+            buckets[bucket] = 0
+        for n in range(size):
+            buckets[_bucket(cosines[n])] += 1
+        lowest = N_BUCKETS - 1
+        while buckets[lowest] < room:
+            room -= buckets[lowest]
+            lowest -= 1
+    place = 0
+    for n in range(size):
+        bucket = _bucket(cosines[n])
+        if bucket > lowest or (bucket == lowest and room > 0):
+            room -= bucket == lowest
+            kept[0][row, place], kept[1][row, place] = columns[n], cosines[n]
+            place += 1
+
+
+@bare_kernel
+def gram_rows(
+    first: int,
+    by_item: tuple[np.ndarray, np.ndarray, np.ndarray],
+    by_user: tuple[np.ndarray, np.ndarray, np.ndarray],
+    head: np.ndarray,
+    kept: tuple[np.ndarray, np.ndarray],
+    sums: np.ndarray,
+    found: tuple[np.ndarray, np.ndarray],
+    buckets: np.ndarray,
+) -> None:
+    """Compute rows of XᵀX from item `first` on, without the diagonal; X's columns have norm ≤ 1.
+
+    The leading items' block goes to `head`, and each row's largest entries to its row of `kept`,
+    as columns and values. The rest is scratch space, in which `sums` is zero before and after.
+    """
+    (item_starts, users, own), (user_starts, items, values) = by_item, by_user
+    for row in range(kept[0].shape[0]):
+        item, work, size = first + row, 0, 0
+        for n in range(item_starts[item], item_starts[item + 1]):
+            start, stop, value = user_starts[users[n]], user_starts[users[n] + 1], own[n]
+            work += stop - start
+            for m in range(np.uint64(start), np.uint64(stop)):
+                sums[np.uint32(items[m])] += value * values[m]
+        sums[item] = 0
+        if item < head.shape[0]:
+            for other in range(head.shape[0]):
+                head[item, other] = sums[other]
+        # Collect without branching: each place is overwritten until it holds a positive sum.
+        if _SCAN_COST * work > sums.size:
+            for other in range(sums.size):
+                found[0][size], found[1][size] = other, sums[other]
+                size += sums[other] > 0
+                sums[other] = 0
+        else:
+            for n in range(item_starts[item], item_starts[item + 1]):
+                for m in range(user_starts[users[n]], user_starts[users[n] + 1]):
+                    found[0][size], found[1][size] = items[m], sums[items[m]]
+                    size += sums[items[m]] > 0
+                    sums[items[m]] = 0
+        if kept[0].shape[1]:
+            _keep_largest(found, size, buckets, kept, row)
+
+
+@helper
+def _conjugate_gradients(system: np.ndarray, size: int, work: np.ndarray) -> None:
+    """Solve (I + system)·x = work[1] into work[0]; stop where the system is not positive."""
+    solution, residual, direction, product = work[0], work[1], work[2], work[3]
+    first = previous = np.float32(0)
+    for step in range(_MOST_STEPS):
+        length = np.float32(0)
+        for a in range(size):
+            length += residual[a] * residual[a]
+        first = max(first, length)
+        if not length > _TOLERANCE * first:
+            break
+        momentum, previous, bending = length / previous if step else 0, length, np.float32(0)
+        for a in range(size):
+            direction[a] = residual[a] + momentum * direction[a]
+            product[a] = direction[a]
+        for d in range(0, size, LANES):
+            even, odd = load(work, 3, d), splat(0)
+            for a in range(0, size, 2):
+                even = fma(splat(direction[a]), load(system, a, d), even)
+                odd = fma(splat(direction[a + 1]), load(system, a + 1, d), odd)
+            store(work, 3, d, fma(splat(1), even, odd))
+        for a in range(size):
+            bending += direction[a] * product[a]
+        if not bending > 0:
+            break
+        for a in range(size):
+            solution[a] += length / bending * direction[a]
+            residual[a] -= length / bending * product[a]
+
+
+@bare_kernel
+def regress_on_neighbors(
+    neighbors: np.ndarray,
+    cosines: np.ndarray,
+    head: np.ndarray,
+    tail: tuple[np.ndarray, np.ndarray, np.ndarray],
+    places: np.ndarray,
+    system: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Replace each item's `cosines` with its `neighbors` by its coefficients on them.
+
+    A row of `neighbors` is ascending, and then -1. The Gram matrix has a unit diagonal, `head` as
+    its leading block, and the sparse rows of `tail` for the other items. `places` is -1 before and
+    after; `system` (square) and `work` (four rows) are padded scratch space.
+    """
+    starts, columns, values = tail
+    for row in range(neighbors.shape[0]):
+        size = 0
+        while size < neighbors.shape[1] and neighbors[row, size] >= 0:
+            places[neighbors[row, size]] = size
+            size += 1
+        for d in range(0, size, LANES):
+            for a in range(size + size % 2):
+                store(system, a, d, splat(0))
+            for a in range(4):
+                store(work, a, d, splat(0))
+        for a in range(size):
+            item, work[1, a] = neighbors[row, a], cosines[row, a]
+            if item < head.shape[0]:
+                for b in range(a):
+                    cosine = head[item, neighbors[row, b]]
+                    system[a, b], system[b, a] = cosine, cosine
+            else:
+                for n in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
+                    place = places[np.uint32(columns[n])]
+                    if place >= 0:
+                        system[a, place], system[place, a] = values[n], values[n]
+        _conjugate_gradients(system, size, work)
+        for a in range(size):
+            cosines[row, a], places[neighbors[row, a]] = work[0, a], -1
+
+
+@bare_kernel
+def add_rows(
+    ranges: np.ndarray,
+    inputs: tuple[np.ndarray, np.ndarray],
+    scales: np.ndarray,
+    weights: tuple[np.ndarray, np.ndarray, np.ndarray],
+    out: np.ndarray,
+) -> None:
+    """Add scale·x·B to each row of `out`, where x is that row's range of (items, values)."""
+    (items, values), (starts, columns, entries) = inputs, weights
+    for row in range(out.shape[0]):
+        for n in range(ranges[row, 0], ranges[row, 1]):
+            value = scales[row] * values[n]
+            for m in range(np.uint64(starts[items[n]]), np.uint64(starts[items[n] + 1])):
+                out[row, np.uint32(columns[m])] += value * entries[m]
+
+
+@bare_kernel
+def pair_sums(
+    ranges: np.ndarray,
+    inputs: tuple[np.ndarray, np.ndarray],
+    targets: np.ndarray,
+    weights: tuple[np.ndarray, np.ndarray, np.ndarray],
+    out: np.ndarray,
+) -> None:
+    """Write (x·B)[target] for each pair, in double precision; B's rows must be sorted."""
+    (items, values), (starts, columns, entries) = inputs, weights
+    for pair in range(out.size):
+        total = 0.0
+        for n in range(ranges[pair, 0], ranges[pair, 1]):
+            low = starts[items[n]]
+            span = starts[items[n] + 1] - low
+            while span > 1:
+                half = span >> 1
+                low += half * (columns[np.uint64(low + half)] <= targets[pair])
+                span -= half
+            if span and columns[low] == targets[pair]:
+                total += np.float64(values[n]) * entries[low]
+        out[pair] = total

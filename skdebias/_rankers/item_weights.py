@@ -1,0 +1,110 @@
+"""The ranker whose scores add up weights from each of a user's items."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels import ease
+from .._threads import Workers
+from .dense import top_of_blocks
+from .protocol import UNKNOWN, Ranked, Rules, Skip
+
+_PAIRS_PER_TASK = 1 << 12
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """CSR arrays with sorted int32 columns and float32 values."""
+
+    indptr: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        """Take over a SciPy CSR array."""
+        matrix.sort_indices()
+        return cls(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
+        )
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the form that kernels take."""
+        return self.indptr, self.columns, self.values
+
+    def scipy(self, n_columns: int) -> Any:
+        """Return a SciPy array that shares the columns and values."""
+        shape = len(self.indptr) - 1, n_columns
+        return sparse.csr_array((self.values, self.columns, self.indptr.astype(np.int32)), shape)
+
+    def ranges(self, rows: np.ndarray) -> np.ndarray:
+        """Return where each row starts and stops; an unknown one is empty."""
+        return Skip.of_rows(self.indptr, self.columns, rows).ranges
+
+
+@dataclass(frozen=True)
+class ItemWeights:
+    """A user's score for item i is  scale·(Σⱼ xⱼ·B[j, i]) + pull·popularity[i].
+
+    Popularity serves users who have no rows, and orders the items that no weight reaches.
+    `scales`, `pulls` and `popularity` end with an entry for unknown ids. B[j, i]·norms[j]/norms[i]
+    is a standardised coefficient, which is the similarity of the two.
+    """
+
+    weights: SparseMatrix
+    norms: np.ndarray
+    popularity: np.ndarray
+    inputs: SparseMatrix
+    scales: np.ndarray
+    pulls: np.ndarray
+
+    def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        """Return the score of each pair."""
+        sums = self._sums(self.inputs, users, items, workers)
+        return self.scales[users] * sums + self.pulls[users].astype(float) * self.popularity[items]
+
+    def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
+        """Add a multiple of each user's scores for all items."""
+        out += np.outer(weight * self.pulls[users], self.popularity[:-1])
+        self._add_rows(self.inputs, users, weight * self.scales[users], out)
+
+    def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
+        """Return each user's best items."""
+
+        def fill(some: np.ndarray, out: np.ndarray) -> None:
+            self.add_scores(some, 1.0, out)
+
+        return top_of_blocks(users, len(self.norms), fill, self.scores, k, rules, workers)
+
+    def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
+        """Return each item's largest standardised coefficients."""
+        n_items = len(self.norms)
+        alone = SparseMatrix(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), self.norms)
+
+        def fill(some: np.ndarray, out: np.ndarray) -> None:
+            self._add_rows(alone, some, np.ones(len(some), dtype=np.float32), out)
+            out /= self.norms
+
+        def exact(sources: np.ndarray, targets: np.ndarray, workers: Workers) -> np.ndarray:
+            return self._sums(alone, sources, targets, workers) / self.norms[targets]
+
+        return top_of_blocks(items, n_items, fill, exact, k, rules, workers)
+
+    def _add_rows(
+        self, inputs: SparseMatrix, rows: np.ndarray, scales: np.ndarray, out: np.ndarray
+    ) -> None:
+        ease.add_rows(inputs.ranges(rows), inputs.arrays()[1:], scales, self.weights.arrays(), out)
+
+    def _sums(
+        self, inputs: SparseMatrix, rows: np.ndarray, items: np.ndarray, workers: Workers
+    ) -> np.ndarray:
+        ranges, out = inputs.ranges(np.where(items == UNKNOWN, UNKNOWN, rows)), np.empty(len(rows))
+        items, entries = np.array(items, dtype=np.int32), inputs.arrays()[1:]
+
+        def add_up(part: slice) -> None:
+            ease.pair_sums(ranges[part], entries, items[part], self.weights.arrays(), out[part])
+
+        workers.slices(add_up, len(out), _PAIRS_PER_TASK)
+        return out

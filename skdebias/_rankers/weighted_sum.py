@@ -1,0 +1,48 @@
+"""The ranker whose scores are a weighted sum of other rankers'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._threads import Workers
+from .dense import top_of_blocks
+from .protocol import Ranked, Ranker, Rules
+
+
+@dataclass(frozen=True)
+class WeightedSum:
+    """All `parts` number users and items alike. `neighbors_from` gives the similar items."""
+
+    parts: tuple[Ranker, ...]
+    weights: tuple[float, ...]
+    n_items: int
+    neighbors_from: int = 0
+
+    def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        """Return the score of each pair."""
+        total = np.zeros(len(users))
+        for part, weight in self._terms():
+            total += weight * part.scores(users, items, workers)
+        return total
+
+    def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
+        """Add a multiple of each user's scores for all items."""
+        for part, own_weight in self._terms():
+            part.add_scores(users, weight * own_weight, out)
+
+    def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
+        """Return each user's best items."""
+
+        def fill(some: np.ndarray, out: np.ndarray) -> None:
+            self.add_scores(some, 1.0, out)
+
+        return top_of_blocks(users, self.n_items, fill, self.scores, k, rules, workers)
+
+    def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
+        """Return one part's neighbours: similarities of different kinds do not add up."""
+        return self.parts[self.neighbors_from].similar_items(items, k, rules, workers)
+
+    def _terms(self) -> list[tuple[Ranker, float]]:
+        return [
+            (part, weight) for part, weight in zip(self.parts, self.weights, strict=True) if weight
+        ]
