@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
-from ._data.checks import check_count, check_number, refuse_rows
+from ._data.checks import check_count, check_number
 from ._data.events import Events
 from ._data.pairs import PairGroups, group_pairs
 from ._data.reading import read_events
 from ._data.splitting import deal_folds, held_out_pairs
 from ._data.table import Column, Table
+from ._data.times import read_times
 from ._fitting import draw_seed
 
 __all__ = ["PairKFold", "TimeSplit", "pair_train_test_split"]
@@ -80,8 +80,8 @@ class TimeSplit(_PairSplitter):
     """Train on the past and test on the next stretch of time.
 
     Rows with the same time stay together. A test row whose pair already occurs in training is
-    dropped, as it is no discovery. Later stretches hold new users, so score with
-    ``unknown_users="skip"`` or ``"score"``.
+    dropped, as it is no discovery, unless `repeats` is set. Later stretches hold new users,
+    so score with ``unknown_users="skip"`` or ``"score"``.
 
     Parameters
     ----------
@@ -91,6 +91,8 @@ class TimeSplit(_PairSplitter):
         The share of rows in each. None is ``1 / (n_splits + 1)``.
     time_col : str or int, default=None
         The column of X that holds datetimes or numbers. None means the only one beside the ids.
+    repeats : bool, default=False
+        Test on every later row, for lists that are served with ``exclude_seen=False``.
     user_col, item_col : str or int, default=0 and 1
         The id columns of X.
 
@@ -108,6 +110,7 @@ class TimeSplit(_PairSplitter):
         *,
         test_size: float | None = None,
         time_col: Column | None = None,
+        repeats: bool = False,
         user_col: Column = 0,
         item_col: Column = 1,
     ) -> None:
@@ -116,6 +119,7 @@ class TimeSplit(_PairSplitter):
         self.n_splits = n_splits
         self.test_size = test_size
         self.time_col = time_col
+        self.repeats = repeats
         self.user_col = user_col
         self.item_col = item_col
 
@@ -127,7 +131,7 @@ class TimeSplit(_PairSplitter):
         places = np.rint(len(times) * (1 - share * np.arange(self.n_splits, 0, -1))).astype(int)
         cuts = np.sort(times)[places.clip(max=len(times) - 1)]
         for n, cut in enumerate(cuts):
-            train, test = times < cut, first_times >= cut
+            train, test = times < cut, (times if self.repeats else first_times) >= cut
             if n + 1 < len(cuts):
                 test &= times < cuts[n + 1]
             if not (train.any() and test.any()):
@@ -148,11 +152,7 @@ class TimeSplit(_PairSplitter):
             position = min({0, 1, 2} - set(ids))
         else:
             raise ValueError(f"X has {table.n_columns} columns: say which is the time in time_col.")
-        times = pd.Series(np.asarray(table.column(position))).infer_objects()
-        refuse_rows(times.isna().to_numpy(), table.label(position), "a missing time")
-        if pd.api.types.infer_dtype(times) in ("string", "mixed", "mixed-integer"):
-            raise ValueError(f"{table.label(position)} holds text: parse it with pd.to_datetime.")
-        return pd.factorize(times, sort=True)[0]
+        return read_times(table.column(position), table.label(position))[0]
 
 
 def pair_train_test_split(

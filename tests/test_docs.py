@@ -74,3 +74,10 @@ def test_the_basket_example_completes_a_tea_set(real_data, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example", str(real_data / "retail")])
     runpy.run_path(str(ROOT / "examples" / "retail_baskets.py"))
     assert "Suggested: PINK REGENCY TEACUP" in capsys.readouterr().out
+
+
+def test_the_example_by_time_shows_time_helping(real_data, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["example", str(real_data / "retail")])
+    runpy.run_path(str(ROOT / "examples" / "retail_next_month.py"))
+    *others, timed = map(float, re.findall(r"0\.\d{3}", capsys.readouterr().out))
+    assert timed > 1.2 * max(others)

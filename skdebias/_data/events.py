@@ -10,6 +10,9 @@ from .._threads import SERIAL, Workers
 from .ids import IdMap
 from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets
 
+# The extras of a log with times: when each pair last and first occurred, and how often.
+TIME, FIRST_TIME, N_EVENTS = "time", "first_time", "n_events"
+
 
 @dataclass(frozen=True)
 class Events:
@@ -17,7 +20,7 @@ class Events:
 
     `extras` holds each event's further values by role, such as a known propensity, or the time,
     type or position that a grader names. Only `merged` combines them. `counted` says that no y
-    was given, so that the signal counts events.
+    was given, so that the signal counts events, and `time_kind` what the times were read from.
     """
 
     users: np.ndarray
@@ -27,6 +30,7 @@ class Events:
     item_map: IdMap
     extras: dict[str, np.ndarray] = field(default_factory=dict)
     counted: bool = False
+    time_kind: str | None = None
 
     def __len__(self) -> int:
         return len(self.users)
@@ -56,13 +60,23 @@ class Events:
         """Take on maps that extend the present ones."""
         return replace(self, user_map=user_map, item_map=item_map)
 
+    def timed(self, times: np.ndarray, kind: str) -> Self:
+        """Give single events these times."""
+        extras = {TIME: times, FIRST_TIME: times, N_EVENTS: np.broadcast_to(1.0, len(times))}
+        return replace(self, extras=self.extras | extras, time_kind=kind)
+
     def merged(self, rule: str, workers: Workers = SERIAL) -> "Log":
-        """Merge repeated pairs: the signal by `rule`, numeric extras by mean, others by first."""
+        """Merge repeated pairs: the signal by `rule`, other numbers by mean, labels by first."""
         groups = group_pairs(self.users, self.items, self.shape, workers)
-        signal = groups.reduce(self.signal, rule, workers)
+        if rule == "last":
+            signal = self.signal[groups.latest(self.extras[TIME], workers)]
+        else:
+            signal = groups.reduce(self.signal, rule, workers)
         if len(signal) < len(self) and not np.isfinite(signal).all():
             raise ValueError("y is so large that merging a repeated pair overflows; rescale it.")
-        extras = {role: _merged(values, groups, workers) for role, values in self.extras.items()}
+        extras = {
+            role: _merged(role, values, groups, workers) for role, values in self.extras.items()
+        }
         maps = self.user_map, self.item_map
         return Log(groups.rows, groups.columns, signal, *maps, extras, self.counted)
 
@@ -108,7 +122,11 @@ class Log(Events):
         return replace(self, signal=single) if (single == self.signal).all() else self
 
 
-def _merged(values: np.ndarray, groups: PairGroups, workers: Workers) -> np.ndarray:
+def _merged(role: str, values: np.ndarray, groups: PairGroups, workers: Workers) -> np.ndarray:
+    if role == FIRST_TIME:
+        return -groups.reduce(-values, "max", workers)
+    if role in (TIME, N_EVENTS):
+        return groups.reduce(values, "max" if role == TIME else "sum", workers)
     if values.dtype.kind == "f" and len(groups.rows) < len(values):
         return groups.reduce(values, "mean", workers)
     return values[groups.order[groups.starts[:-1]]]

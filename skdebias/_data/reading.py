@@ -10,9 +10,10 @@ from scipy import sparse
 
 from .._threads import SERIAL, Workers
 from .checks import check_probabilities
-from .events import Events
+from .events import TIME, Events
 from .ids import IdMap
 from .table import Column, Layout, Table, read_signal
+from .times import read_times
 
 PAIR = ["user", "item"]
 
@@ -78,9 +79,16 @@ def locate_pairs(
 def _from_table(table: Table, y: Any, positions: dict[str, int], workers: Workers) -> Events:
     users, items = (table.ids(positions[role], workers) for role in PAIR)
     signal = np.broadcast_to(1.0, len(table)) if y is None else read_signal(y, len(table))
-    extras = read_extras(table, {role: n for role, n in positions.items() if role not in PAIR})
+    extras = read_extras(
+        table, {role: n for role, n in positions.items() if role not in (*PAIR, TIME)}
+    )
     maps = IdMap.of_sorted(users.ids), IdMap.of_sorted(items.ids)
-    return Events(users.codes, items.codes, signal, *maps, extras, counted=y is None)
+    events = Events(users.codes, items.codes, signal, *maps, extras, counted=y is None)
+    if (time := positions.get(TIME)) is None:
+        return events
+    if time in (positions["user"], positions["item"]):
+        raise ValueError(f"time_col points at {table.label(time)}, which holds ids.")
+    return events.timed(*read_times(table.column(time), table.label(time)))
 
 
 def read_extras(table: Table, positions: dict[str, int]) -> dict[str, np.ndarray]:

@@ -147,6 +147,12 @@ class Layout:
             "features as input."
         )
 
+    def lacks(self, table: Table, role: str) -> bool:
+        """Tell whether a table given after `fit` has no column for one of the fitted roles."""
+        if self.names and table.names and any(isinstance(name, str) for name in table.names):
+            return not set(self.names_of(role)) & set(table.names)
+        return table.n_columns < len(self.positions)
+
     def names_of(self, role: str) -> list[str]:
         """Return what a column in this role is likely to be called."""
         return [role, *([self.names[self.positions[role]]] if self.names else [])]

@@ -9,20 +9,22 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data.checks import check_choice, check_number
+from .._data.events import N_EVENTS
 from .._data.table import Column
 from .._fitting import draw_seed
 from .._serving.aiming import automatic_aim, read_aim, warn_if_aimless
-from .._serving.mixins import ExplainMixin
+from .._serving.mixins import ExplainMixin, TimeMixin
 from .._serving.snapshot import Snapshot
 from .._solvers.evidence import CLICKS
 from .._state import publish, snapshot_of, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
 from .base import Growth, Recommender
-from .blend_model import Blend, aimed_members, best_weights
+from .blend_model import Blend, aimed_members, best_repeats, best_weights
 from .ease import GradedIPSEASE
 from .estimator import GradedIPSMF
 from .probes import Trial
+from .repeats import Repeats
 
 # The parameters that say how a log is read, which is done once for all members.
 _READING = {
@@ -31,11 +33,16 @@ _READING = {
     "propensity_col": None,
     "user_col": 0,
     "item_col": 1,
+    "time_col": None,
+    "half_life": "auto",
 }
 
 
-class BlendedRecommender(ExplainMixin, Recommender):
+class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
     """A weighted sum of recommenders; by default of factors and item weights, which err apart.
+
+    With `time_col` it also learns how likely users are to come back to each of their own items,
+    and adds that to those items' scores: serve them with ``exclude_seen=False``.
 
     Parameters
     ----------
@@ -44,10 +51,11 @@ class BlendedRecommender(ExplainMixin, Recommender):
         ``GradedIPSEASE()``.
     weights : list of float or "auto", default="auto"
         How much each counts, once their scores are on one scale. "auto" chooses what finds most
-        clicks on an internal split, for which every member is fitted once more.
+        clicks on an internal split, by time if there are times, for which every member is fitted
+        once more.
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         As for :class:`GradedIPSMF`, for every member that has it. "auto" leaves each its own.
-    grader, aggregate, propensity_col, user_col, item_col
+    grader, aggregate, propensity_col, user_col, item_col, time_col, half_life
         As for :class:`GradedIPSMF`. The log is read once, so a value that is set here or on any
         member holds for all, and two different ones are refused.
     n_jobs, random_state
@@ -61,7 +69,7 @@ class BlendedRecommender(ExplainMixin, Recommender):
         Their weights, which add up to 1.
     aim_ : float
         The highest of their aims.
-    user_ids_, item_ids_, grader_, aggregate_
+    user_ids_, item_ids_, grader_, aggregate_, half_life_
         As for :class:`GradedIPSMF`.
 
     Notes
@@ -90,6 +98,8 @@ class BlendedRecommender(ExplainMixin, Recommender):
         propensity_col: Column | None = None,
         user_col: Column = 0,
         item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -101,6 +111,8 @@ class BlendedRecommender(ExplainMixin, Recommender):
         self.propensity_col = propensity_col
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -121,8 +133,7 @@ class BlendedRecommender(ExplainMixin, Recommender):
         weights = _given_weights(self.weights, len(members))
         with writing(self) as workers:
             data = read_graded(SimpleNamespace(**reading), X, y, workers)
-            if weights is None:
-                weights = _chosen_weights(members, data, seed, workers)
+            weights, repeats = _learn_mix(members, weights, data, seed, workers)
             snapshots = [snapshot_of(member.fit(data)) for member in members]
             if aim is not None:
                 snapshots = aimed_members(snapshots, aim, workers)
@@ -133,7 +144,7 @@ class BlendedRecommender(ExplainMixin, Recommender):
                 raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
             for member, snapshot in zip(members, snapshots, strict=True):
                 publish(member, snapshot)
-            model = Blend.of(snapshots, weights, max(aims, default=CLICKS), workers)
+            model = Blend.of(snapshots, weights, repeats, max(aims, default=CLICKS), workers)
             publish(self, Snapshot.of(data, model, model.link, estimators_=members))
         return self
 
@@ -193,10 +204,20 @@ def _given_weights(weights: Any, n_members: int) -> tuple[float, ...] | None:
     return tuple(float(weight / sum(weights)) for weight in weights)
 
 
-def _chosen_weights(
-    members: list[Any], data: GradedLog, seed: int, workers: Workers
-) -> tuple[float, ...]:
-    if (trial := Trial.of(data, seed)) is None:
-        return (1 / len(members),) * len(members)
+def _learn_mix(
+    members: list[Any],
+    weights: tuple[float, ...] | None,
+    data: GradedLog,
+    seed: int,
+    workers: Workers,
+) -> tuple[tuple[float, ...], Repeats | None]:
+    """Return the weights, chosen on a trial unless given, and what it shows of repeats."""
+    has_repeats = N_EVENTS in data.log.extras and data.log.extras[N_EVENTS].max() > 1
+    timed = Trial.by_time(data) if weights is None or has_repeats else None
+    trial = timed or (Trial.of(data, seed) if weights is None else None)
+    if trial is None:
+        return weights or (1 / len(members),) * len(members), None
     fitted = [snapshot_of(clone(member).fit(trial.train)) for member in members]
-    return best_weights(aimed_members(fitted, CLICKS, workers), trial, workers)
+    fitted = aimed_members(fitted, CLICKS, workers)
+    weights = weights or best_weights(fitted, trial, workers)
+    return weights, best_repeats(fitted, weights, trial, workers) if timed else None

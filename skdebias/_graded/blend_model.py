@@ -13,28 +13,40 @@ from .._rankers.weighted_sum import WeightedSum
 from .._serving.aiming import aimed, automatic_aim
 from .._serving.link import Link
 from .._serving.snapshot import Snapshot
+from .._solvers.evidence import CLICKS
 from .._threads import Workers
 from .probes import JUDGED_DEPTH, Trial, mean_dcg, probe, taught_link
+from .repeats import Repeats
 
 _SCALE_DEPTH, _SCALE_SHARE = 50, 0.2  # of the list, and at most of the catalogue
 _CANDIDATES = 60  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
+_REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 12.0, 30.0, 80.0
 _TEMPERATURE = 0.003  # a mix that loses this share of the best DCG counts 1/e as much
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Each member's scores count by its weight, over how far its top items lie above others."""
+    """Each member's scores count by its weight, over how far its top items lie above others.
+
+    `repeats`, if users come back to their own items, adds a last part to the ranker.
+    """
 
     members: tuple[Snapshot, ...]
     weights: tuple[float, ...]
+    repeats: Repeats | None
     aim: float
     ranker: WeightedSum
     link: Link
 
     @classmethod
     def of(
-        cls, members: list[Snapshot], weights: tuple[float, ...], aim: float, workers: Workers
+        cls,
+        members: list[Snapshot],
+        weights: tuple[float, ...],
+        repeats: Repeats | None,
+        aim: float,
+        workers: Workers,
     ) -> Self:
         """Put the members on one scale, and fit a link to their own mean relevance."""
         history, rankers = members[0].history, tuple(member.model.ranker for member in members)
@@ -46,7 +58,9 @@ class Blend:
             return np.average(own, axis=0, weights=weights)
 
         link = taught_link(ranker, history, teacher, workers)
-        return cls(tuple(members), weights, aim, ranker, link)
+        if repeats is not None:
+            ranker = replace(ranker, weights=(*ranker.weights, 1.0))
+        return cls((), weights, repeats, aim, ranker, link).with_members(members)
 
     @property
     def automatic_aim(self) -> float | None:
@@ -56,13 +70,22 @@ class Blend:
 
     def aimed(self, aim: float, history: History, workers: Workers) -> Self:
         """Serve with every member that has a relevance head at another point of the dial."""
-        return self.of(aimed_members(list(self.members), aim, workers), self.weights, aim, workers)
+        return self.of(
+            aimed_members(list(self.members), aim, workers),
+            self.weights,
+            self.repeats,
+            aim,
+            workers,
+        )
 
     def with_members(self, members: list[Snapshot]) -> Self:
         """Take on updated members; their scales and the link stay."""
         rankers, n_items = tuple(m.model.ranker for m in members), len(members[0].history.item_map)
+        repeats = self.repeats and self.repeats.up_to(members[0])
+        if repeats is not None:
+            rankers += (repeats.ranker(members[0].history.log(), self.aim),)
         ranker = replace(self.ranker, parts=rankers, n_items=n_items)
-        return replace(self, members=tuple(members), ranker=ranker)
+        return replace(self, members=tuple(members), repeats=repeats, ranker=ranker)
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
@@ -71,14 +94,18 @@ class Blend:
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
         """Fold a log's users into every member."""
         parts = tuple(member.model.fold_in(log, grades, rows, workers) for member in self.members)
+        if self.repeats is not None:
+            parts += (self.repeats.ranker(log, self.aim),)
         return replace(self.ranker, parts=parts)
 
     def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
         """Add up the members' contributions; one that cannot explain adds none."""
         shares = np.zeros(len(log))
-        for member, weight in zip(self.members, self.ranker.weights, strict=True):
+        for member, weight in zip(self.members, self.ranker.weights, strict=False):
             if hasattr(member.model, "contributions"):
                 shares += weight * member.model.contributions(log, grades, user, item)
+        if self.repeats is not None:
+            shares += (log.items == item) * self.repeats.ranker(log, self.aim).inputs.values
         return shares
 
 
@@ -89,7 +116,7 @@ def aimed_members(members: list[Snapshot], aim: float, workers: Workers) -> list
 
 def best_weights(members: list[Snapshot], trial: Trial, workers: Workers) -> tuple[float, ...]:
     """Judge mixes of members that were fitted on a trial's rows, and average the best ones."""
-    rankers = [member.model.ranker for member in members]
+    rankers = [member.ranker for member in members]
     items = np.sort(np.hstack([trial.lists(ranker, _CANDIDATES, workers) for ranker in rankers]))
     items[:, 1:][items[:, 1:] == items[:, :-1]] = UNKNOWN
     listed, gains = items != UNKNOWN, trial.gains(items)
@@ -106,6 +133,22 @@ def best_weights(members: list[Snapshot], trial: Trial, workers: Workers) -> tup
     dcgs = np.array(workers.map(dcg, mixes))
     merits = np.exp((dcgs - dcgs.max()) / max(_TEMPERATURE * dcgs.max(), 1e-12))
     return tuple(np.average(mixes, axis=0, weights=merits).tolist())
+
+
+def best_repeats(
+    members: list[Snapshot], weights: tuple[float, ...], trial: Trial, workers: Workers
+) -> Repeats | None:
+    """Learn how much users' own items count, on a trial by time; None if they never recur."""
+    if (repeats := Repeats.fit(members[0], trial.test.log)) is None:
+        return None
+    blend = Blend.of(members, weights, repeats, CLICKS, workers)
+
+    def dcg(weight: float) -> float:
+        ranker = replace(blend.ranker, weights=(*blend.ranker.weights[:-1], weight))
+        served = replace(members[0], model=replace(blend, ranker=ranker)).ranker
+        return mean_dcg(trial.gains(trial.lists(served, JUDGED_DEPTH, workers, repeats=True)))
+
+    return replace(repeats, weight=max(_REPEAT_WEIGHTS, key=dcg))
 
 
 def _mixes(n_members: int) -> np.ndarray:

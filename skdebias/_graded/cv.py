@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from .._data.checks import check_choice, check_count
 from .._data.table import Column
 from .._fitting import draw_seed
+from .._serving.mixins import TimeMixin
 from .._serving.snapshot import Snapshot
 from .._solvers.evidence import CLICKS, RELEVANCE
 from .._state import publish, writing
@@ -33,7 +34,7 @@ _MULTIPLES = ("unobserved_weight", 0.25), ("alpha", 0.6), ("alpha", 1.6)
 _STANDARD_ERRORS = 3
 
 
-class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
+class GradedIPSMFCV(TimeMixin, FeaturesMixin, FactorizationMixin, Recommender):
     """:class:`GradedIPSMF` that tunes itself for true relevance, from the biased log alone.
 
     It holds out a fifth of each user's pairs, tries aims from relevance down to clicks, varies the
@@ -55,7 +56,7 @@ class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
         As for :class:`GradedIPSMF`.
     propensity, propensity_col, user_col, item_col, max_iter, learning_rate, tol
         As for :class:`GradedIPSMF`. The same propensities serve training and validation.
-    n_jobs, random_state, verbose
+    time_col, half_life, n_jobs, random_state, verbose
         As for :class:`GradedIPSMF`.
 
     Attributes
@@ -100,6 +101,8 @@ class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
         propensity_col: Column | None = None,
         user_col: Column = 0,
         item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
         max_iter: int = 100,
         learning_rate: float = 0.6,
         tol: float | None = 1e-4,
@@ -121,6 +124,8 @@ class GradedIPSMFCV(FeaturesMixin, FactorizationMixin, Recommender):
         self.propensity_col = propensity_col
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.tol = tol

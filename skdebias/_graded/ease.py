@@ -11,7 +11,7 @@ from .._data.pairs import sums_by
 from .._data.table import Column
 from .._fitting import draw_seed
 from .._serving.aiming import read_aim, warn_if_aimless
-from .._serving.mixins import ExplainMixin
+from .._serving.mixins import ExplainMixin, TimeMixin
 from .._serving.snapshot import Snapshot
 from .._solvers.ease import Recipe
 from .._solvers.relevance_fit import fit_relevance
@@ -31,7 +31,7 @@ _LEAST_GUESS, _MULTIPLES = 15, (1, 1 / 3, 3)
 _MOST_TRIAL_ROWS, _MOST_EXACT_TRIAL_ITEMS = 2_000_000, 2000
 
 
-class GradedIPSEASE(ExplainMixin, Recommender):
+class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
     """An item–item model of graded feedback, which suits baskets and short histories.
 
     It is EASE (Steck, WWW 2019): each item's column of the users × items matrix X is regressed
@@ -64,7 +64,7 @@ class GradedIPSEASE(ExplainMixin, Recommender):
         0 makes all clicks alike, and 1 takes the grades as they are.
     zero_weight : float, default=1.0
         The weight in the relevance head of a row whose y is 0. In X such a row is 0.
-    grader, aggregate, propensity, propensity_col, user_col, item_col, n_jobs
+    grader, aggregate, propensity, propensity_col, user_col, item_col, time_col, half_life, n_jobs
         As for :class:`GradedIPSMF`.
     random_state : int, RandomState or None, default=None
         Seeds the internal split and the relevance head.
@@ -75,7 +75,7 @@ class GradedIPSEASE(ExplainMixin, Recommender):
         B, in the order of ``item_ids_``: row j holds what a click on item j adds to each score.
     aim_, alpha_ : float
         The values in use.
-    user_ids_, item_ids_, grader_, aggregate_, propensity_
+    user_ids_, item_ids_, grader_, aggregate_, propensity_, half_life_
         As for :class:`GradedIPSMF`.
 
     Notes
@@ -109,6 +109,8 @@ class GradedIPSEASE(ExplainMixin, Recommender):
         propensity_col: Column | None = None,
         user_col: Column = 0,
         item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -126,6 +128,8 @@ class GradedIPSEASE(ExplainMixin, Recommender):
         self.propensity_col = propensity_col
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
         self.n_jobs = n_jobs
         self.random_state = random_state
 

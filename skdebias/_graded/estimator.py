@@ -8,6 +8,7 @@ from .._data.checks import check_flag
 from .._data.events import Log
 from .._data.table import Column
 from .._fitting import draw_seed
+from .._serving.mixins import TimeMixin
 from .._state import is_fitted, publish, snapshot_of, writing
 from .._weights.grading import read_graded
 from .._weights.propensity import PropensityEstimator, fit_nested
@@ -17,7 +18,7 @@ from .mixins import FactorizationMixin, FeaturesMixin
 from .steps import check_shared_parameters, fit_heads, with_features
 
 
-class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
+class GradedIPSMF(TimeMixin, FeaturesMixin, FactorizationMixin, Recommender):
     """Matrix factorisation of graded feedback, corrected for what each user was shown.
 
     It has two heads, and `aim` mixes them. The *relevance head* predicts the grade that a user
@@ -66,15 +67,22 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     grader : grader, "auto" or None, default="auto"
         Maps the merged signal to (0, 1]. "auto" is the identity if no signal exceeds 1, and
         otherwise a :class:`~skdebias.preprocessing.QuantileGrader`. None refuses signals above 1.
-    aggregate : {"auto", "sum", "max", "mean"}, default="auto"
+    aggregate : {"auto", "sum", "max", "mean", "last"}, default="auto"
         How repeated pairs merge. "auto" takes the grader's own rule; failing that, the largest
-        if y is given and never exceeds 1, and otherwise the sum.
+        if y is given and never exceeds 1, and otherwise the sum. "last" goes by `time_col`.
     propensity : PropensityEstimator, default=None
         Estimates θ from the log. None is ``PropensityEstimator()``.
     propensity_col : str or int, default=None
         The column of X that holds known propensities, in place of an estimate.
     user_col, item_col : str or int, default=0 and 1
         The id columns of X, by name or position.
+    time_col : str or int, default=None
+        The column of X that holds datetimes or numbers. Each item's scores are then multiplied by
+        its trend: the share of its clicks that are recent.
+    half_life : "auto", duration, float or None, default="auto"
+        How fast a click stops being recent: "7D" or a timedelta for datetimes, and a number in
+        their own unit for numbers. "auto" takes what best foretells the last fifth of the log,
+        which may be no decay at all. None is no decay.
     max_iter : int, default=100
         The most epochs to run. The step size falls to zero within them.
     learning_rate : float, default=0.6
@@ -101,6 +109,8 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         Their dot products give `recommend`'s order, so they can feed a vector index.
     aim_, ips_power_, unobserved_weight_, unobserved_power_, grade_power_, alpha_ : float
         The values in use.
+    half_life_ : Timedelta, float or None
+        The half-life in use. No decay is ``Timedelta.max`` or infinity; without times it is None.
     grader_ : grader or None
         The fitted grader; None is the identity.
     aggregate_ : str
@@ -119,7 +129,8 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
     `predict` maps the dot product through an increasing link, fitted with full inverse weights
     on clicks that the first epochs do not see. Above an `aim` of 0, the link is shifted by each
     user's own level of grades. If all grades are equal there is nothing to fit: there is no
-    relevance head, the link is fixed, and the scores rank but are not probabilities.
+    relevance head, the link is fixed, and the scores rank but are not probabilities. Nor are
+    they once a trend multiplies them.
 
     Examples
     --------
@@ -156,6 +167,8 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         propensity_col: Column | None = None,
         user_col: Column = 0,
         item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
         max_iter: int = 100,
         learning_rate: float = 0.6,
         tol: float | None = 1e-4,
@@ -183,6 +196,8 @@ class GradedIPSMF(FeaturesMixin, FactorizationMixin, Recommender):
         self.propensity_col = propensity_col
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.tol = tol

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._data.events import TIME
 from .._data.history import History
 from .._data.splitting import held_out_pairs
 from .._rankers.protocol import UNKNOWN, Ranker, Rules, Skip
@@ -13,6 +14,7 @@ from .._weights.grading import GradedLog
 
 _PROBED_USERS, _LINK_DEPTH = 400, 10
 _HELD_SHARE, _MOST_JUDGED_USERS, _FEWEST_HELD = 0.15, 4000, 50
+_LATER_SHARE = 0.1
 JUDGED_DEPTH = 20
 
 
@@ -42,8 +44,8 @@ def taught_link(
 class Trial:
     """An internal split, on which lists are judged by the clicks that they find."""
 
-    def __init__(self, data: GradedLog, held: np.ndarray) -> None:
-        self.train, self.test = data.take(~held), data.take(held & (data.grades > 0))
+    def __init__(self, train: GradedLog, test: GradedLog) -> None:
+        self.train, self.test = train, test.take(test.grades > 0)
         known = self.train.has_rows() & self.test.has_rows()
         users = np.flatnonzero(known)
         self.users = users[:: len(users) // _MOST_JUDGED_USERS + 1]
@@ -57,12 +59,27 @@ class Trial:
         held &= log.users % (log.shape[0] // (2 * _MOST_JUDGED_USERS) + 1) == 0
         if min(np.count_nonzero(data.grades[side]) for side in (held, ~held)) < _FEWEST_HELD:
             return None
-        trial = cls(data, held)
+        trial = cls(data.take(~held), data.take(held))
         return trial if len(trial.users) else None
 
-    def lists(self, ranker: Ranker, depth: int, workers: Workers) -> np.ndarray:
-        """Return each judged user's best unseen items."""
-        rules = Rules(skip=self.seen, tie_seeds=np.arange(1, len(self.users) + 1))
+    @classmethod
+    def by_time(cls, data: GradedLog) -> "Trial | None":
+        """Hold out the last events; None if there are no times, or too few events to judge by."""
+        if (events := data.events) is None:
+            return None
+        times = events.extras[TIME]
+        later = times >= (cut := np.quantile(times, 1 - _LATER_SHARE))
+        if min(np.count_nonzero(events.signal[side]) for side in (later, ~later)) < _FEWEST_HELD:
+            return None
+        log = events.take(later).merged("max")
+        trial = cls(data.until(cut), GradedLog(log, (log.signal > 0).astype("f4"), data.grading))
+        return trial if len(trial.users) and trial.train.grades.any() else None
+
+    def lists(
+        self, ranker: Ranker, depth: int, workers: Workers, repeats: bool = False
+    ) -> np.ndarray:
+        """Return each judged user's best items: unseen ones, unless `repeats` are allowed."""
+        rules = Rules(None, None if repeats else self.seen, np.arange(1, len(self.users) + 1))
         return ranker.top_k(self.users, depth, rules, workers).found
 
     def gains(self, items: np.ndarray) -> np.ndarray:

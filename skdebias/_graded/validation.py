@@ -117,7 +117,7 @@ class Validation:
         return join(train, click, solution, fold.relevance, fold.inner)
 
     def _score(self, fold: _Fold, model: Any, aim: float | None) -> np.ndarray:
-        snapshot = Snapshot.of(fold.train, model)
+        snapshot = replace(Snapshot.of(fold.train, model), trend=None)  # the split is not by time
         if isinstance(model, TwoHeads):
             aim = model.automatic_aim if aim is None else aim
             snapshot = replace(snapshot, model=model.aimed(aim, snapshot.history, self.workers))

@@ -16,7 +16,8 @@ from .topk import top_dot_products
 class Factors:
     """A float32 vector per user and per item, and the two that stand for unknown ids.
 
-    `offsets` shift each user's scores, and so change no order. The last is the unknown user's.
+    `offsets` shift each user's scores, and so change no order. `multipliers` scale each item's
+    dot products, and so change no cosine. The last of each is for an unknown id.
     """
 
     users: np.ndarray
@@ -24,6 +25,7 @@ class Factors:
     average_user: np.ndarray
     average_item: np.ndarray
     offsets: np.ndarray | None = None
+    multipliers: np.ndarray | None = None
 
     @classmethod
     def of(cls, users: np.ndarray, items: np.ndarray, has_rows: np.ndarray) -> Self:
@@ -70,18 +72,32 @@ class Factors:
         user_vectors, user_rows = _with_fallback(self.users, users, self.average_user)
         item_vectors, item_rows = _with_fallback(self.items, items, self.average_item)
         products = pair_scores(user_vectors, item_vectors, user_rows, item_rows, workers)
+        if self.multipliers is not None:
+            products *= self.multipliers[items]
         return products if self.offsets is None else products + self.offsets[users]
 
     def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
         """Add a multiple of each user's dot products with all items."""
-        out += (weight * self.user_vectors(users)) @ self.items.T
+        products = (weight * self.user_vectors(users)) @ self.items.T
+        out += products if self.multipliers is None else products * self.multipliers[:-1]
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's largest dot products, plus their offset."""
-        ranked = top_dot_products(self.user_vectors(users), self.items, k, rules, workers)
+        affine = None
+        if self.multipliers is not None:
+            affine = np.column_stack([self.multipliers[:-1], np.zeros(len(self.items))])
+        ranked = top_dot_products(self.user_vectors(users), self.items, k, rules, workers, affine)
         if self.offsets is None:
             return ranked
         return Ranked(ranked.found, ranked.scores + self.offsets[users, None])
+
+    def times(self, multipliers: np.ndarray) -> Self:
+        """Scale each item's dot products."""
+        return replace(self, multipliers=multipliers)
+
+    def scaled_items(self) -> np.ndarray:
+        """Return the items' vectors, with the multipliers in them."""
+        return self.items if self.multipliers is None else self.items * self.multipliers[:-1, None]
 
     def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each item's largest cosines with other items."""

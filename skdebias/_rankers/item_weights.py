@@ -1,6 +1,6 @@
 """The ranker whose scores add up weights from each of a user's items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -49,8 +49,8 @@ class ItemWeights:
     """A user's score for item i is  scale·(Σⱼ xⱼ·B[j, i]) + pull·popularity[i].
 
     Popularity serves users who have no rows, and orders the items that no weight reaches.
-    `scales`, `pulls` and `popularity` end with an entry for unknown ids. B[j, i]·norms[j]/norms[i]
-    is a standardised coefficient, which is the similarity of the two.
+    `multipliers` scale each item's scores. All four arrays end with an entry for unknown ids.
+    The similarity of j and i is the standardised coefficient B[j, i]·norms[j]/norms[i].
     """
 
     weights: SparseMatrix
@@ -59,16 +59,25 @@ class ItemWeights:
     inputs: SparseMatrix
     scales: np.ndarray
     pulls: np.ndarray
+    multipliers: np.ndarray | None = None
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the score of each pair."""
         sums = self._sums(self.inputs, users, items, workers)
-        return self.scales[users] * sums + self.pulls[users].astype(float) * self.popularity[items]
+        sums = self.scales[users] * sums + self.pulls[users].astype(float) * self.popularity[items]
+        return sums if self.multipliers is None else sums * self.multipliers[items]
 
     def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
         """Add a multiple of each user's scores for all items."""
-        out += np.outer(weight * self.pulls[users], self.popularity[:-1])
-        self._add_rows(self.inputs, users, weight * self.scales[users], out)
+        block = np.outer(weight * self.pulls[users], self.popularity[:-1])
+        self._add_rows(self.inputs, users, weight * self.scales[users], block)
+        if self.multipliers is not None:
+            block *= self.multipliers[:-1]
+        out += block
+
+    def times(self, multipliers: np.ndarray) -> Self:
+        """Scale each item's scores."""
+        return replace(self, multipliers=multipliers)
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items."""

@@ -103,6 +103,9 @@ class Ranker(Protocol):
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items, with the values that `scores` gives them."""
 
+    def times(self, multipliers: np.ndarray) -> "Ranker":
+        """Scale each item's scores, but for any constant per user; the last is an unknown's."""
+
     def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return the items most like each of these known ones."""
 

@@ -1,6 +1,7 @@
 """The ranker whose scores are a weighted sum of other rankers'."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -37,6 +38,10 @@ class WeightedSum:
             self.add_scores(some, 1.0, out)
 
         return top_of_blocks(users, self.n_items, fill, self.scores, k, rules, workers)
+
+    def times(self, multipliers: np.ndarray) -> Self:
+        """Scale each item's scores in every part."""
+        return replace(self, parts=tuple(part.times(multipliers) for part in self.parts))
 
     def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return one part's neighbours: similarities of different kinds do not add up."""

@@ -95,7 +95,7 @@ def read_history(snapshot: Snapshot, history: Any, owner: str, workers: Workers)
     X, y = split_argument(history, "history")
     if not sparse.issparse(X) and len(X) == 0:  # a visitor with no events yet
         return None
-    events = snapshot.grading.read(X, y, snapshot.history, owner, workers)
+    events = snapshot.grading.read(X, y, snapshot.history, owner, workers, needs_time=False)
     events = events.recoded(events.user_map, snapshot.history.item_map)
     given = events.take(events.items != UNKNOWN).merged(snapshot.grading.aggregate, workers)
     stored, _ = snapshot.history.of_users(given.user_map)

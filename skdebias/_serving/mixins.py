@@ -9,6 +9,7 @@ import pandas as pd
 from .._data.checks import check_count
 from .._data.ids import IdMap, known_rows
 from .._data.reading import locate_pairs
+from .._data.times import shown_span
 from .._state import is_fitted, publish, snapshot_of, turn
 from .._threads import Workers
 from .aiming import aimed
@@ -52,7 +53,7 @@ class ServingMixin:
         maps = snapshot.history.user_map, snapshot.history.item_map
         users, items = locate_pairs(X, snapshot.grading.layout, *maps, type(self).__name__)
         with Workers(self.n_jobs) as workers:
-            return snapshot.link(snapshot.model.ranker.scores(users, items, workers))
+            return snapshot.link(snapshot.ranker.scores(users, items, workers))
 
     def recommend(
         self,
@@ -84,7 +85,7 @@ class ServingMixin:
         history : tuple (X, y), default=None
             Rows in the form of `fit`'s input, from which these users' vectors are solved on the
             spot; the model does not change. A known user keeps their fitted rows, except for the
-            pairs given again. Unknown items are ignored.
+            pairs given again. Unknown items are ignored, and rows without times are of the present.
         aim : float, "clicks", "relevance" or "auto", default=None
             Serve as a fit with this ``aim`` would; None keeps ``aim_``. The first call with a new
             value mixes all the vectors afresh, and the last two values are remembered.
@@ -122,6 +123,16 @@ class ServingMixin:
             return neighbors(search, items, k, known, "item", workers)
 
 
+class TimeMixin:
+    """For estimators that take `time_col` and `half_life`."""
+
+    @property
+    def half_life_(self) -> Any:
+        """The half-life in use: a Timedelta or a number, as the times are; None without them."""
+        clock = snapshot_of(self).grading.clock
+        return None if clock is None else shown_span(clock.half_life, clock.kind)
+
+
 class FactorsMixin:
     """For estimators whose ranker is `Factors`."""
 
@@ -139,7 +150,7 @@ class FactorsMixin:
     @property
     def item_factors_(self) -> np.ndarray:
         """A vector for each of ``item_ids_``."""
-        return snapshot_of(self).model.ranker.items
+        return snapshot_of(self).ranker.scaled_items()
 
     @item_factors_.setter
     def item_factors_(self, vectors: np.ndarray) -> None:
@@ -203,6 +214,8 @@ class ExplainMixin:
             raise ValueError("explain takes one user and one item.")
         log, grades = history.of_users(IdMap.of_sorted(history.user_map.ids[users]))
         shares = snapshot.model.contributions(log, grades, users[0], items[0])
+        if snapshot.multipliers is not None:
+            shares = shares * snapshot.multipliers[items[0]]
         order = np.argsort(-shares, kind="stable")[:k]
         ranks = np.arange(1, len(order) + 1)
         past = history.item_map.ids[log.items[order]]

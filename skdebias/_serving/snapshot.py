@@ -10,6 +10,7 @@ from .._data.history import History
 from .._rankers.protocol import Ranked, Ranker, Rules, Skip
 from .._threads import Workers, serial_blas
 from .._weights.grading import GradedLog, Grading
+from .._weights.trend import trend_power
 from .link import Link
 
 
@@ -58,7 +59,8 @@ class Audience(NamedTuple):
 class Snapshot:
     """How rows are read, the rows so far, the model, and the link from its scores to relevance.
 
-    `report` holds, by name, the fitted attributes that only describe the fit.
+    `report` holds, by name, the fitted attributes that only describe the fit. `ranker` is the
+    model's, with each item's scores multiplied by a power of its `trend`, if the log has one.
     """
 
     grading: Grading
@@ -66,16 +68,33 @@ class Snapshot:
     model: Model
     link: Link = field(default_factory=Link)
     report: dict[str, Any] = field(default_factory=dict)
+    trend: np.ndarray | None = None
+    multipliers: np.ndarray | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        multipliers = None
+        if self.trend is not None:  # items that were added since, and unknown ones, get 1
+            trend = np.pad(
+                self.trend, (0, len(self.history.item_map) + 1 - len(self.trend)), constant_values=1
+            )
+            multipliers = trend ** np.float32(trend_power(getattr(self.model, "aim", 0)))
+        object.__setattr__(self, "multipliers", multipliers)
+
+    @property
+    def ranker(self) -> Ranker:
+        """The ranker that is served."""
+        return self._with_trend(self.model.ranker)
 
     @classmethod
     def of(cls, data: GradedLog, model: Model, link: Link | None = None, **report: Any) -> Self:
         """Remember the rows that a model was fitted on. The default link is the fixed one."""
-        return cls(data.grading, History.of(data.log, data.grades), model, link or Link(), report)
+        history = History.of(data.log, data.grades)
+        return cls(data.grading, history, model, link or Link(), report, _trend(data))
 
     def updated(self, data: GradedLog, model: Model) -> Self:
         """Take on a grown log and its model; the link and the report stay those of the fit."""
         history = History.of(data.log, data.grades)
-        return replace(self, grading=data.grading, history=history, model=model)
+        return replace(self, grading=data.grading, history=history, model=model, trend=_trend(data))
 
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public fitted attributes."""
@@ -84,14 +103,21 @@ class Snapshot:
     def audience(self, rows: np.ndarray) -> Audience:
         """Serve fitted users, and unknown ones by the ranker's fallback."""
         seen = Skip.of_rows(self.history.indptr, self.history.items, rows)
-        return Audience(self.model.ranker, rows, seen)
+        return Audience(self.ranker, rows, seen)
 
     def folded_in(self, log: Log, rows: np.ndarray, workers: Workers) -> Audience:
         """Serve a log's users from its rows alone; it must be numbered by the fitted items."""
-        ranker, users = self.model.ranker, np.arange(len(rows))
+        ranker, users = self.ranker, np.arange(len(rows))
         seen = Skip.of_rows(log.indptr(), log.items, users)
         if len(log) == 0:
             return Audience(ranker, rows, seen)
         with serial_blas():
             ranker = self.model.fold_in(log, self.grading.grade(log, self.history), rows, workers)
-        return Audience(ranker, users, seen)
+        return Audience(self._with_trend(ranker), users, seen)
+
+    def _with_trend(self, ranker: Ranker) -> Ranker:
+        return ranker if self.multipliers is None else ranker.times(self.multipliers)
+
+
+def _trend(data: GradedLog) -> np.ndarray | None:
+    return None if data.grading.clock is None else data.grading.clock.trend(data.log)

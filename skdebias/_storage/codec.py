@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Encoder:
 
     def encode(self, value: Any, where: str) -> Any:
         """Return JSON for a value; `where` names it in an error."""
+        if isinstance(value, timedelta | np.timedelta64):
+            return {"duration": pd.Timedelta(value).isoformat()}
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -67,6 +70,8 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
             return [decode(item, array) for item in node]
         case {"float": text}:
             return float(text)
+        case {"duration": text}:
+            return pd.Timedelta(text)
         case {"array": number}:
             return array(number)
         case {"tuple": items}:

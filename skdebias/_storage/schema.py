@@ -33,6 +33,7 @@ _PUBLISHERS = {
 
 # Other classes with parameters: the module, and the attributes that `fit` sets.
 _WITH_ATTRIBUTES = {
+    "EventGrader": (".preprocessing", "grades_"),
     "ImplicitAdapter": (".compat", "estimator_"),
     "PairKFold": (".model_selection", ""),
     "QuantileGrader": (".preprocessing", "_users _percentiles"),
@@ -44,13 +45,14 @@ _WITH_ATTRIBUTES = {
 # Immutable values: the module, and the fields.
 VALUES = {
     "AppealPrior": ("._solvers.relevance", "intercept slope typical"),
-    "Blend": ("._graded.blend_model", "members weights aim ranker link"),
+    "Blend": ("._graded.blend_model", "members weights repeats aim ranker link"),
     "Calibration": (
         "._solvers.heads",
         "grades weights click_scores standardised_clicks predicted_grades",
     ),
     "ClickOverPopularity": ("._weights.weighers", "power floor theta"),
     "ClickWeights": ("._graded.item_model", "recipe weigher ranker"),
+    "Clock": ("._weights.trend", "kind half_life"),
     "EmbeddingSnapshot": (
         "._coclick.snapshots",
         "layout item_map vectors base_rate examination corrects losses",
@@ -62,15 +64,18 @@ VALUES = {
     "ExposureEM": ("._solvers.exposure_em", "precision ridge"),
     "ExposureFactorization": ("._solvers.exposure_em", "ranker em mu"),
     "Factorization": ("._solvers.factorization", "ranker weigher terms priors"),
-    "Factors": ("._rankers.factors", "users items average_user average_item offsets"),
+    "Factors": ("._rankers.factors", "users items average_user average_item offsets multipliers"),
     "FittedPrior": ("._solvers.prior", "encoding coef cold offset centers"),
     "GradeScale": ("._solvers.relevance", "mean deviation zero_weight"),
-    "Grading": ("._weights.grading", "layout aggregate grader strict"),
+    "Grading": ("._weights.grading", "layout aggregate grader strict clock"),
     "History": ("._data.history", "indptr items signal grades user_map item_map extras counted"),
     "IdMap": ("._data.ids", "ids sorter"),
     "InversePropensity": ("._weights.weighers", "estimator weighting"),
     "ItemModel": ("._graded.item_model", "clicks relevance aim mix ranker link"),
-    "ItemWeights": ("._rankers.item_weights", "weights norms popularity inputs scales pulls"),
+    "ItemWeights": (
+        "._rankers.item_weights",
+        "weights norms popularity inputs scales pulls multipliers",
+    ),
     "Layout": ("._data.table", "positions names n_columns n_matrix_rows"),
     "Link": ("._serving.link", "center scale offset slopes knots"),
     "Mix": ("._graded.item_model", "share sketch faint item_mean item_covariance"),
@@ -88,7 +93,8 @@ VALUES = {
         "._solvers.relevance",
         "scale users item_moments user_doubt noise spreads appeal_prior priors",
     ),
-    "Snapshot": ("._serving.snapshot", "grading history model link report"),
+    "Repeats": ("._graded.repeats", "coefficients horizon weight now item_habits trend"),
+    "Snapshot": ("._serving.snapshot", "grading history model link report trend"),
     "SparseMatrix": ("._rankers.item_weights", "indptr columns values"),
     "Standards": ("._solvers.mixing", "item_mean item_covariance faint popularity"),
     "Terms": (

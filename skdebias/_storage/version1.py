@@ -93,6 +93,7 @@ def _grading(state: State) -> Record:
         aggregate=state["aggregate_"],
         grader=state["grader_"],
         strict=state["grader"] is None,
+        clock=None,
     )
 
 
@@ -107,6 +108,7 @@ def _snapshot(kind: str, state: State) -> Record:
         model=_model(kind, state),
         link=state["_link"],
         report=report,
+        trend=None,
     )
 
 
@@ -118,6 +120,7 @@ def _model(kind: str, state: State) -> Record:
         average_user=state["_averages"][0],
         average_item=state["_averages"][1],
         offsets=None,
+        multipliers=None,
     )
     if kind == "ItemPop":
         return _record("Popularity", ranker=ranker)

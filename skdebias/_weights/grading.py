@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone
 
 from .._data.checks import check_choice, refuse_rows
-from .._data.events import Events, Log
+from .._data.events import TIME, Events, Log
 from .._data.history import History
 from .._data.pairs import RULES
-from .._data.reading import PAIR, read_events, read_like
-from .._data.table import Column, Layout
+from .._data.reading import read_events, read_like
+from .._data.table import Column, Layout, Table
+from .._data.times import warn_of_gap
 from .._threads import SERIAL, Workers
+from ..preprocessing._events import EventGrader
 from ..preprocessing._graders import SMALLEST_GRADE, Grader, QuantileGrader
+from .trend import Clock
 
 
 @dataclass(frozen=True)
@@ -23,28 +27,46 @@ class Grading:
     """How `fit` read, merged and graded its rows, so that later rows are treated alike.
 
     A `grader` of None is the identity. It is `strict` if the user asked for that, and was not
-    merely given it because no signal exceeded 1.
+    merely given it because no signal exceeded 1. A log without times has no `clock`.
     """
 
     layout: Layout
     aggregate: str
     grader: Any
     strict: bool
+    clock: Clock | None = None
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
         return self.layout.attributes() | {"aggregate_": self.aggregate, "grader_": self.grader}
 
-    def read(self, X: Any, y: Any, history: History, owner: str, workers: Workers) -> Events:
-        """Read events that follow those in `history`."""
-        events = read_like(X, y, self.layout, [*PAIR, *history.extras], owner, workers)
+    def read(
+        self,
+        X: Any,
+        y: Any,
+        history: History,
+        owner: str,
+        workers: Workers,
+        needs_time: bool = True,
+    ) -> Events:
+        """Read events that follow those in `history`; if allowed to have no time, they are now."""
+        roles, clock = list(self.layout.positions), self.clock
+        if clock and not needs_time and (sparse.issparse(X) or self.layout.lacks(Table(X), TIME)):
+            roles.remove(TIME)
+        events = read_like(X, y, self.layout, roles, owner, workers)
+        if clock and TIME not in roles:
+            events = events.timed(np.full(len(events), history.extras[TIME].max()), clock.kind)
+        if clock and events.time_kind != clock.kind:
+            raise ValueError(
+                f"These rows' times are {events.time_kind}, but the model's are {clock.kind}."
+            )
         if events.counted and not history.counted and np.ptp(history.signal) > 0:
             warnings.warn(
                 "The model was fitted on a signal y, but these rows come without one, so each "
                 "counts as 1. Pass their y too.",
                 stacklevel=4,
             )
-        return events
+        return grade_events(self.grader, events)
 
     def grade(self, log: Log, history: History) -> np.ndarray:
         """Grade later rows. To a model that has known only bare clicks, any signal is a click."""
@@ -57,6 +79,8 @@ class Grading:
         # Bare clicks may grow into counts, but true grades may not.
         grader = fit_grader("auto" if self._knows_only_clicks(history) else self.grader, log)
         grades = grade(grader, log).astype(np.float32)
+        if self.clock:
+            warn_of_gap(log.extras[TIME], self.clock.kind)
         return GradedLog(log.compact(), grades, replace(self, grader=grader))
 
     def _knows_only_clicks(self, history: History) -> bool:
@@ -64,11 +88,25 @@ class Grading:
 
 
 class GradedLog(NamedTuple):
-    """A merged log, its float32 grades, and the fitted choices that produced them."""
+    """A merged log, its float32 grades, and the fitted choices that produced them.
+
+    A log with times keeps its `events` during the fit, so that it can be split by time.
+    """
 
     log: Log
     grades: np.ndarray
     grading: Grading
+    events: Events | None = None
+
+    def until(self, time: float) -> "GradedLog":
+        """Merge and grade only the events before a time."""
+        assert self.events is not None
+        events = self.events.take(self.events.extras[TIME] < time)
+        log = events.merged(self.grading.aggregate)
+        grader = self.grading.grader
+        grader = fit_grader("auto" if grader is None else grader, log)
+        grades = grade(grader, log).astype(np.float32)
+        return GradedLog(log, grades, replace(self.grading, grader=grader), events)
 
     def take(self, rows: np.ndarray) -> "GradedLog":
         """Keep some rows, and every id."""
@@ -86,6 +124,7 @@ def columns_of(estimator: Any) -> dict[str, Column | None]:
         "item": estimator.item_col,
         "propensity": getattr(estimator, "propensity_col", None),
         **grader_columns(estimator.grader),
+        TIME: getattr(estimator, "time_col", None),
     }
 
 
@@ -96,15 +135,29 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
     """
     if isinstance(X, GradedLog):
         return X
+    half_life = getattr(estimator, "half_life", "auto")
     events, layout = read_events(X, y, columns_of(estimator), workers)
+    grader = fit_event_grader(estimator.grader, events)
+    events, kind = grade_events(grader, events), events.time_kind
     if not events.signal.any():
         raise ValueError("y has no positive value: with no click there is nothing to learn from.")
-    rule = merge_rule(estimator.aggregate, estimator.grader, events.signal.max(), events.counted)
-    log = events.merged(rule, workers)
+    rule = merge_rule(
+        estimator.aggregate, grader, events.signal.max(), events.counted, kind is not None
+    )
+    log, kept = events.merged(rule, workers), None if kind is None else events
     del events  # as large as the log, which grading is about to copy
-    grader = fit_grader(estimator.grader, log)
-    grading = Grading(layout, rule, grader, strict=estimator.grader is None)
-    return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading)
+    if not log.signal.any():
+        raise ValueError("y has no positive value once each pair keeps only its last.")
+    if kind is None and half_life not in ("auto", None):
+        raise ValueError(f"half_life={half_life!r} needs times: name their column in time_col.")
+    if kind is not None:
+        warn_of_gap(log.extras[TIME], kind)
+    clock, grader = (
+        None if kind is None else Clock.of(half_life, kind, log),
+        fit_grader(grader, log),
+    )
+    grading = Grading(layout, rule, grader, estimator.grader is None, clock)
+    return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
 
 
 def grader_columns(grader: Any) -> dict[str, Column]:
@@ -124,9 +177,13 @@ def grader_columns(grader: Any) -> dict[str, Column]:
     }
 
 
-def merge_rule(aggregate: str, grader: Any, largest: float, counted: bool) -> str:
+def merge_rule(
+    aggregate: str, grader: Any, largest: float, counted: bool, timed: bool = False
+) -> str:
     """Resolve `aggregate`: the grader's own rule, else the largest grade, else the sum."""
-    check_choice(aggregate, "aggregate", ["auto", *RULES])
+    check_choice(aggregate, "aggregate", ["auto", *RULES, "last"])
+    if aggregate == "last" and not timed:
+        raise ValueError("aggregate='last' needs times, from a recommender's time_col.")
     if aggregate != "auto":
         return aggregate
     graded = largest <= 1 and not (counted and grader is not None)
@@ -142,8 +199,31 @@ def auto_grader(grader: Any, largest: float) -> Any:
     return grader
 
 
+def is_per_event(grader: Any) -> bool:
+    """Tell whether a grader declares that it grades single events, before they are merged."""
+    return bool(getattr(grader, "per_event", False))
+
+
+def fit_event_grader(grader: Any, events: Events) -> Any:
+    """Fit a copy of a grader of single events; any other is returned as it is."""
+    if is_per_event(grader):
+        grader = clone(grader, safe=False)
+        grader.fit(_frame(grader, events), events.signal)
+    return grader
+
+
+def grade_events(grader: Any, events: Events) -> Events:
+    """Under a grader of single events, make their grades the signal, and drop its columns."""
+    if not is_per_event(grader):
+        return events
+    extras = {k: values for k, values in events.extras.items() if k not in grader_columns(grader)}
+    return replace(events, signal=_checked_grades(grader, events), extras=extras)
+
+
 def fit_grader(grader: Any, log: Log) -> Any:
     """Fit a copy of the grader on a merged log; None stands for the identity."""
+    if is_per_event(grader):
+        return grader
     if (grader := auto_grader(grader, log.signal.max())) is not None:
         grader = clone(grader, safe=False)
         grader.fit(_frame(grader, log), log.signal)
@@ -161,11 +241,7 @@ def grade(grader: Any, log: Log) -> np.ndarray:
             )
         grades = log.signal
     else:
-        grades = np.asarray(grader.grade(_frame(grader, log), log.signal), dtype=np.float64)
-        name = f"The output of {type(grader).__name__}.grade"
-        if grades.shape != log.signal.shape:
-            raise ValueError(f"{name} has shape {grades.shape}, for {len(log)} merged rows.")
-        refuse_rows(~((grades >= 0) & (grades <= 1)), name, "a grade outside [0, 1]", grades)
+        grades = np.minimum(log.signal, 1) if is_per_event(grader) else _checked_grades(grader, log)
     if grades.min(initial=1) >= SMALLEST_GRADE and log.signal.all():
         return grades
     return np.where((grades > 0) & (log.signal > 0), np.maximum(grades, SMALLEST_GRADE), 0.0)
@@ -178,13 +254,22 @@ def grade_later(grader: Any, log: Log) -> np.ndarray:
     return grade(grader, log)
 
 
-def _frame(grader: Any, log: Log) -> pd.DataFrame:
-    """Lay out merged rows for a grader. Ours take ids as categoricals, which cost no copy."""
+def _checked_grades(grader: Any, rows: Events) -> np.ndarray:
+    grades = np.asarray(grader.grade(_frame(grader, rows), rows.signal), dtype=np.float64)
+    name = f"The output of {type(grader).__name__}.grade"
+    if grades.shape != rows.signal.shape:
+        raise ValueError(f"{name} has shape {grades.shape}, for {len(rows)} rows.")
+    refuse_rows(~((grades >= 0) & (grades <= 1)), name, "a grade outside [0, 1]", grades)
+    return grades
+
+
+def _frame(grader: Any, log: Events) -> pd.DataFrame:
+    """Lay out rows for a grader. Ours take ids as categoricals, which cost no copy."""
     data: dict[Column, Any] = {}
     for name, codes, known in ("user", log.users, log.user_map), ("item", log.items, log.item_map):
         data[name] = (
             pd.Categorical.from_codes(codes, known.ids, validate=False)
-            if isinstance(grader, Grader)
+            if isinstance(grader, Grader | EventGrader)
             else known.ids[codes]
         )
     data |= {column: log.extras[role] for role, column in grader_columns(grader).items()}

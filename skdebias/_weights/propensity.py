@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
 from .._data.checks import check_choice, check_count
+from .._data.events import TIME
 from .._data.features import NO_FEATURES, Sides, join_features
 from .._data.ids import IdMap
 from .._data.reading import PAIR, locate_pairs, read_like
@@ -17,7 +18,7 @@ from .._fitting import draw_seed, pair_tags
 from .._state import publish, snapshot_of, turn
 from .._threads import serial_blas
 from .exposure import MODELS, Exposure, inverse_grades
-from .grading import GradedLog, Grading, grade_later, grader_columns, read_graded
+from .grading import GradedLog, Grading, grade_events, grade_later, grader_columns, read_graded
 from .low_rank import all_pairs_square_sum
 
 
@@ -161,8 +162,9 @@ class PropensityEstimator(BaseEstimator):
         """
         fitted = snapshot_of(self)
         grading, exposure = fitted.grading, fitted.exposure
-        roles = [*PAIR, *grader_columns(grading.grader)]
+        roles = [*PAIR, *grader_columns(grading.grader), *[TIME] * (grading.aggregate == "last")]
         events = read_like(X, y, grading.layout, roles, type(self).__name__)
+        events = grade_events(grading.grader, events)
         if sample_weight is not None:
             events.extras["weight"] = read_signal(sample_weight, len(events), "sample_weight")
         log = events.merged(grading.aggregate)

@@ -10,11 +10,12 @@ from .._data.pairs import sums_by
 from .._data.table import Column
 from .._graded.base import Recommender
 from .._rankers.factors import Factors
-from .._serving.mixins import FactorsMixin
+from .._serving.mixins import FactorsMixin, TimeMixin
 from .._serving.snapshot import Snapshot
 from .._state import publish, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
+from .._weights.trend import CLICKS_PRIOR
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Popularity:
         """Count each item's clicks."""
         n_users, n_items = data.log.shape
         clicks = sums_by(data.log.items, data.grades > 0, n_items)
+        if (clock := data.grading.clock) and clock.half_life < np.inf:
+            clicks += CLICKS_PRIOR  # times the trend, that leaves the decayed clicks
         return cls(
             Factors.of(np.ones((n_users, 1)), clicks[:, None] / clicks.max(), data.has_rows())
         )
@@ -41,18 +44,22 @@ class Popularity:
         return {}
 
 
-class ItemPop(FactorsMixin, Recommender):
+class ItemPop(TimeMixin, FactorsMixin, Recommender):
     """Recommend to everybody the items that the most users clicked.
 
     Parameters
     ----------
     grader, aggregate, user_col, item_col, n_jobs
         As for :class:`~skdebias.GradedIPSMF`. Grades matter only in telling clicks from zeros.
+    time_col, half_life
+        As for :class:`~skdebias.GradedIPSMF`. Each user's latest click then counts by its decay.
 
     Attributes
     ----------
     user_factors_, item_factors_ : ndarray of shape (n_ids, 1)
-        Ones, and each item's clicks over the most clicked item's.
+        Ones, and each item's clicks over the most clicked item's; with decay, up to a constant.
+    half_life_ : Timedelta, float or None
+        As for :class:`~skdebias.GradedIPSMF`.
 
     Examples
     --------
@@ -69,12 +76,16 @@ class ItemPop(FactorsMixin, Recommender):
         aggregate: str = "auto",
         user_col: Column = 0,
         item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.grader = grader
         self.aggregate = aggregate
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -21,7 +21,7 @@ from .._serving.lists import recommendations
 from .._serving.snapshot import Snapshot
 from .._state import publish, snapshot_of, writing
 from .._threads import SERIAL
-from .._weights.grading import GradedLog
+from .._weights.grading import GradedLog, is_per_event
 from .._weights.propensity import PropensityEstimator
 from ._cluster import Cluster
 from ._prepare import prepare
@@ -29,6 +29,8 @@ from ._shards import with_users
 from ._solve import solve
 
 _ONLY = {
+    "time_col": None,
+    "half_life": "auto",
     "aim": "clicks",
     "solver": "als",
     "loss": "squared",
@@ -54,7 +56,7 @@ class DaskGradedIPSMF(BaseEstimator):
         It is fitted on whole users' rows, about 200,000 at most, and then grades every row.
     propensity : PropensityEstimator, default=None
         Any model but "mf".
-    aim, solver, loss, fit_intercept, early_stopping, warm_start
+    aim, time_col, half_life, solver, loss, fit_intercept, early_stopping, warm_start
         Only their defaults are supported; `fit` refuses any other value.
     learning_rate, n_jobs
         For the model that `to_local` returns. On the cluster, each task uses one thread.
@@ -88,6 +90,8 @@ class DaskGradedIPSMF(BaseEstimator):
         propensity_col: Column | None = None,
         user_col: Column = 0,
         item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
         max_iter: int = 30,
         learning_rate: float = 0.6,
         tol: float | None = 1e-4,
@@ -115,6 +119,8 @@ class DaskGradedIPSMF(BaseEstimator):
         self.propensity_col = propensity_col
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.tol = tol
@@ -146,6 +152,8 @@ class DaskGradedIPSMF(BaseEstimator):
         refused = [f"{k}={getattr(self, k)!r}" for k, v in _ONLY.items() if getattr(self, k) != v]
         if self.propensity is not None and self.propensity.model == "mf":
             refused.append("a propensity with model='mf'")
+        if is_per_event(self.grader):
+            refused.append("a grader of single events")
         features = {"user_features": user_features, "item_features": item_features}
         if refused := refused + [name for name, value in features.items() if value is not None]:
             raise ValueError(f"DaskGradedIPSMF does not support {', '.join(refused)}.")

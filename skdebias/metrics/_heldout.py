@@ -16,13 +16,16 @@ from .._state import snapshot_of
 from .._weights.grading import (
     GradedLog,
     Grading,
+    fit_event_grader,
     fit_grader,
+    grade_events,
     grade_later,
     grader_columns,
     merge_rule,
 )
 from .._weights.propensity import fit_nested
 from ._formulas import DEBIASED, PLAIN, REWEIGHTED
+from ._warnings import warn_of_any_time_split
 
 _PROPENSITY_SEED = 1
 
@@ -43,6 +46,7 @@ class Options:
     unknown_users: str = "raise"
     user_col: Column = 0
     item_col: Column = 1
+    exclude_seen: bool | str = "auto"
 
     def check(self, metrics: list[str]) -> None:
         """Refuse options that make no sense, alone or together."""
@@ -51,6 +55,10 @@ class Options:
         check_choice(self.debias, "debias", [None, "ips", "snips", "dr"])
         check_choice(self.unknown_users, "unknown_users", ["raise", "skip", "score"])
         check_number(self.max_weight, "max_weight", 1, also=["auto", None])
+        if self.exclude_seen not in ("auto", True, False):
+            raise ValueError(
+                f"exclude_seen must be 'auto', True or False, not {self.exclude_seen!r}."
+            )
         grader_columns(self.grader)
         for metric in metrics:
             check_choice(metric, "metric", PLAIN)
@@ -106,11 +114,20 @@ def read_held_out(
     if options.interactions is not None:
         given = split_argument(options.interactions, "interactions")
         everything = _read(options, reader, *given, roles)
+        if options.debias and not (sparse.issparse(X) or sparse.issparse(given[0])):
+            warn_of_any_time_split(
+                Table(X), Table(given[0]), _id_columns(options, reader, Table(X))
+            )
     if options.debias and options.propensity_col is not None:
         roles = roles | {"propensity": options.propensity_col}
     events = _read(options, reader, X, y, roles)
     if strangers:
         events = replace(events, user_map=IdMap.of_strangers(events.shape[0]))
+    grader = fit_event_grader(options.grader, events if everything is None else everything)
+    events, everything = (
+        grade_events(grader, events),
+        everything and grade_events(grader, everything),
+    )
     basis = events if everything is None else everything
     if basis.counted and not events.counted and events.signal.max() != 1:
         raise ValueError("The held-out rows have a y, so pass the log as interactions=(X, y).")
@@ -125,7 +142,7 @@ def read_held_out(
         raise ValueError("No held-out row has a positive y, so there is nothing to find.")
     if options.grader is None and not options.debias:
         return HeldOut(log, log.signal, None, whole)
-    grader = fit_grader(options.grader, log if whole is None else whole)
+    grader = fit_grader(grader, log if whole is None else whole)
     theta = log.extras.get("propensity")
     if options.debias and theta is None and whole is not None:
         grading = Grading(Layout({"user": 0, "item": 1}, None, 2), rule, grader, strict=False)
@@ -134,6 +151,14 @@ def read_held_out(
         exposure = snapshot_of(fit_nested(options.propensity, data, _PROPENSITY_SEED)).exposure
         theta = exposure.theta(known.users, known.items)
     return HeldOut(log, grade_later(grader, log), theta, whole)
+
+
+def _id_columns(options: Options, reader: Reader | None, table: Table) -> list[int]:
+    if reader is None:
+        return [
+            table.position(c, "user_col or item_col") for c in (options.user_col, options.item_col)
+        ]
+    return [] if reader.steps else reader.layout.find(table, PAIR, reader.owner)
 
 
 def _read(

@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._data.events import Log
+from .._data.events import TIME, Log
 from .._data.pairs import sums_by
-from .._data.reading import split_argument
+from .._data.reading import PAIR, split_argument
 from .._data.splitting import held_out_pairs
 from .._data.table import Table, read_numbers
+from .._data.times import read_times
 from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip, tie_keys
 from .._serving.mixins import ServingMixin
 from .._serving.snapshot import Snapshot
-from .._serving.wrappers import unwrap
+from .._serving.wrappers import transformed, unwrap
 from .._state import snapshot_of
 from .._threads import Workers
 from ._heldout import HeldOut, Options, Reader, read_held_out
+from ._warnings import warn_of_time_split, warn_of_unmasking
 
 _HIDDEN_SHARE = 0.25
 _PAIRS_PER_CALL = 1 << 18
@@ -47,12 +49,22 @@ def make_lists(options: Options, estimator: Any, X: Any, y: Any, sample_weight: 
     strangers, recent = sparse.issparse(X) and _holds_strangers(snapshot, X.shape), None
     reader = Reader(steps, snapshot.grading.layout, type(model).__name__)
     held = read_held_out(options, reader, X, y, columns, strangers)
+    if options.debias and options.interactions is None and snapshot.grading.clock:
+        _warn_if_later(snapshot, reader, X)
     if strangers:
         hidden = held_out_pairs(held.log.users, _HIDDEN_SHARE, 1)
         recent = held.log.take(~hidden).recoded(held.log.user_map, snapshot.history.item_map)
         recent, held = recent.take(recent.items >= 0).merged("max"), held.take(hidden)
     with Workers(model.n_jobs) as workers:
         return recommender_lists(options, snapshot, held, workers, recent)
+
+
+def _warn_if_later(snapshot: Snapshot, reader: Reader, X: Any) -> None:
+    table = Table(transformed(reader.steps, X))
+    if not reader.layout.lacks(table, TIME):
+        position = reader.layout.find(table, [*PAIR, TIME], reader.owner)[-1]
+        times = read_times(table.column(position), table.label(position))[0]
+        warn_of_time_split(times, snapshot.history.extras[TIME])
 
 
 def _holds_strangers(snapshot: Snapshot, shape: tuple[int, int]) -> bool:
@@ -90,7 +102,11 @@ def recommender_lists(
         hits = _rank_rows(log, scores, options.k)
         found = np.append(items, -1)[hits]
     else:
-        skip = Skip.of_pairs(masked_users[~scored], masked_items[~scored], len(rows))
+        masked = np.full(len(scored), bool(options.exclude_seen))
+        if options.exclude_seen == "auto":
+            masked = ~scored
+            warn_of_unmasking(int(scored.sum()), len(log), int(masked.sum()))
+        skip = Skip.of_pairs(masked_users[masked], masked_items[masked], len(rows))
         seeds = np.arange(1, len(rows) + 1)
         found = audience.having_seen(skip).top_k(options.k, workers, tie_seeds=seeds).found
         hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
@@ -121,7 +137,7 @@ def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: 
         hits = _rank_rows(log, log.extras["prediction"], options.k)
         found = np.append(items, -1)[hits]
     else:
-        own = train & (users >= 0)
+        own = train & (users >= 0) & bool(options.exclude_seen)
         seen = sparse.csr_array((own[own], (users[own], whole.items[own])), (n_users, n_items))
         found = _rank_catalogue(options, estimator, log, seen)
         hits = find_pairs(log.users, items, np.arange(n_users)[:, None], found, n_items)

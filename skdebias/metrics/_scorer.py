@@ -39,6 +39,7 @@ def ranking_scorer(
     k: int = 10,
     *,
     candidates: str = "all",
+    exclude_seen: bool | str = "auto",
     debias: str | None = None,
     max_weight: float | str | None = "auto",
     grader: Any = "auto",
@@ -52,9 +53,8 @@ def ranking_scorer(
 ) -> RankingScorer:
     """Make a scorer that judges each user's top `k` against held-out rows.
 
-    Gains and propensities come from y and these settings, never from the judged model. A user's
-    training items are masked, unless they are being scored. Equal scores fall in random order.
-    Without `debias`, users with no positive held-out row are skipped.
+    Gains and propensities come from y and these settings, never from the judged model. Equal scores
+    fall in random order. Without `debias`, users with no positive held-out row are skipped.
 
     A sparse X of the fitted shape holds the same users. One with another number of rows holds new
     users: a quarter of each row is hidden and the rest is folded in. So avoid ``cv=2`` on a
@@ -70,13 +70,18 @@ def ranking_scorer(
     candidates : {"all", "observed"}, default="all"
         Rank the whole catalogue, or only each user's rows in X. "observed" is right for
         randomised test sets and for nothing else.
+    exclude_seen : bool or "auto", default="auto"
+        True and False judge the lists that ``recommend`` gives with that value. "auto" masks a
+        user's training items unless they are being scored, which is True where no held-out pair is
+        a training pair; where some are, that inflates the score, and it warns.
     debias : {None, "ips", "snips", "dr"}, default=None
         Estimate the metric of true relevance, not of clicks. "ips"
         weights held-out clicks by inverse propensity. "snips" rescales those weights to add up to
         the number of candidate pairs, so the propensities' overall level drops out. "dr" weights
         only each grade's distance from the mean grade, which is less noisy; where all grades are
         equal it is "ips". "map" and "mrr" have no unbiased form: their hits are only reweighted.
-        The paper's own metrics cannot be debiased.
+        The paper's own metrics cannot be debiased, and the weights hold only for random splits:
+        a split by time gets a warning.
     max_weight : float, "auto" or None, default="auto"
         Clip a click's weighted gain at this many times the median. "auto" is 20 for estimated
         propensities and None for known ones.
@@ -124,6 +129,7 @@ def ranking_scorer(
         unknown_users,
         user_col,
         item_col,
+        exclude_seen,
     )
     options.check([metric])
     return RankingScorer(metric, options)

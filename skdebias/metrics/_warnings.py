@@ -1,0 +1,49 @@
+"""Say when a score does not mean what it seems to."""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+from .._data.table import Table
+from .._data.times import read_times
+
+_LEAST_LEAK = 0.01  # of the held-out rows
+_LEAST_EARLIER, _CHANCE = 0.1, 1e-6
+
+
+def warn_of_unmasking(n_leaked: int, n_held: int, n_masked: int) -> None:
+    """Warn if some training items are ranked and others masked, as no served list has them."""
+    if n_masked and n_leaked > _LEAST_LEAK * n_held:
+        warnings.warn(
+            f"{n_leaked / n_held:.0%} of the held-out pairs are training pairs too. They alone are "
+            "unmasked, which inflates the score: recommend never returns such a list. Pass "
+            "exclude_seen=True or False to ranking_scorer, as you will to recommend.",
+            stacklevel=2,
+        )
+
+
+def warn_of_time_split(held: np.ndarray, others: np.ndarray) -> bool:
+    """Warn if more of the `others` precede every held-out time than a random split allows."""
+    earlier = float(np.mean(others < held.min()))
+    if by_time := earlier > _LEAST_EARLIER and (1 - earlier) ** len(held) < _CHANCE:
+        warnings.warn(
+            "These held-out rows come from a split by time, but debias assumes a random split of "
+            "one log: exposure changes with time, so its weights do not hold. Use debias=None "
+            "here, or split with PairKFold.",
+            stacklevel=2,
+        )
+    return by_time
+
+
+def warn_of_any_time_split(held: Table, whole: Table, id_columns: Iterable[int]) -> None:
+    """Do so for the first column, ids aside, by which the whole log seems to have been split."""
+    if (held.n_columns, held.names) != (whole.n_columns, whole.names):
+        return
+    for position in sorted(set(range(held.n_columns)) - set(id_columns)):
+        try:
+            times = [read_times(table.column(position), "")[0] for table in (held, whole)]
+        except ValueError:  # this column holds no times
+            continue
+        if warn_of_time_split(*times):
+            return
