@@ -68,7 +68,7 @@ def test_it_minimises_the_local_objective(log, options):
     log = log.assign(theta=np.random.default_rng(0).uniform(0.1, 1, len(log)))
     options = {"random_state": 0, "max_iter": 14, "tol": None} | options
     remote = DaskGradedIPSMF(32, **options).fit(scattered(log, 2), "plays")
-    local = GradedIPSMF(32, solver="als", **options).fit(log, log["plays"])
+    local = GradedIPSMF(32, solver="als", aim="clicks", **options).fit(log, log["plays"])
     assert remote.alpha_ == pytest.approx(local.alpha_, rel=1e-4)
     assert remote.unobserved_weight_ == pytest.approx(local.unobserved_weight_, rel=1e-4)
     assert remote.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.01)

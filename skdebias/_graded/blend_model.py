@@ -21,7 +21,7 @@ from .repeats import Repeats
 _SCALE_DEPTH, _SCALE_SHARE = 50, 0.2  # of the list, and at most of the catalogue
 _CANDIDATES = 60  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
-_REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 12.0, 30.0, 80.0
+_REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 15.0, 50.0, 150.0, 500.0
 _TEMPERATURE = 0.003  # a mix that loses this share of the best DCG counts 1/e as much
 
 

@@ -158,12 +158,12 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
             clicks = ClickWeights.fit(data, recipe, weigher, workers)
             model = ItemModel.of(clicks, self._relevance(data, weigher, seed, workers))
 
-            snapshot = Snapshot.of(data, model)
+            snapshot: Any = Snapshot.of(data, model)
             if model.automatic_aim is None:
                 warn_if_aimless(aim)
             else:
                 aim = model.automatic_aim if aim is None else aim
-                model = model.aimed(aim, snapshot.history, workers)
+                model = snapshot.model.aimed(aim, snapshot.history, workers)
             publish(self, replace(snapshot, model=model, link=model.link))
         return self
 

@@ -19,6 +19,7 @@ from .._solvers.relevance import RelevanceHead
 from .._solvers.variational import BIAS, TASTE, WIDTH
 from .._threads import Workers
 from .._weights.grading import GradedLog
+from .._weights.trend import relevance_damping
 from .._weights.weighers import InversePropensity
 from .probes import taught_link
 
@@ -88,9 +89,12 @@ class Mix:
     faint: float
     item_mean: np.ndarray
     item_covariance: np.ndarray
+    damping: np.ndarray
 
     @classmethod
-    def of(cls, clicks: ItemWeights, head: RelevanceHead, share: float) -> Self:
+    def of(
+        cls, clicks: ItemWeights, head: RelevanceHead, share: float, damping: np.ndarray
+    ) -> Self:
         """Measure both heads over the items that have clicks."""
         rated = np.flatnonzero(clicks.popularity[:-1])
         random = np.random.default_rng(0).standard_normal((len(rated), _SKETCH_WIDTH), np.float32)
@@ -102,7 +106,7 @@ class Mix:
         sketch = np.vstack([by_item, clicks.popularity[:-1] @ directions])
         items = head.items[rated]
         covariance = np.cov(items.T, bias=True).astype(np.float32)
-        return cls(share, sketch, max(faint, 1e-12), items.mean(axis=0), covariance)
+        return cls(share, sketch, max(faint, 1e-12), items.mean(axis=0), covariance, damping)
 
     def ranker(self, clicks: ItemWeights, grades: Factors) -> WeightedSum:
         """Mix two rankers of the same users, in the units of the predicted grade."""
@@ -116,6 +120,7 @@ class Mix:
             grades.offsets + (1 - self.share) * users @ self.item_mean - scales * sketches[:, 0]
         )
         users *= self.share
+        grades = replace(grades, items=grades.items * self.damping[:-1, None])
         parts = (
             replace(clicks, scales=scales, pulls=scales * clicks.pulls),
             replace(grades, users=users[:-1], average_user=users[-1], offsets=offsets),
@@ -133,6 +138,7 @@ class ItemModel:
     mix: Mix | None
     ranker: Ranker
     link: Link
+    trend: np.ndarray | None = None
 
     @classmethod
     def of(cls, clicks: ClickWeights, relevance: Relevance | None) -> Self:
@@ -149,7 +155,7 @@ class ItemModel:
         relevance = self.relevance
         assert relevance is not None
         model, grades = (
-            self._mixed(self.clicks, relevance, aim),
+            self.mixed(self.clicks, relevance, aim),
             relevance.factors(relevance.head.users),
         )
 
@@ -167,7 +173,12 @@ class ItemModel:
         log = data.log
         items = sums_by(log.items, touched[log.users], log.shape[1]) > 0
         head = self.relevance.head.resolved(log, data.grades, touched, items)
-        return self._mixed(clicks, replace(self.relevance, head=head), self.aim)
+        return self.mixed(clicks, replace(self.relevance, head=head), self.aim)
+
+    def with_trend(self, trend: np.ndarray) -> Self:
+        """Return the same heads, mixed for serving under this trend."""
+        model, relevance = replace(self, trend=trend), self.relevance
+        return model if relevance is None else model.mixed(self.clicks, relevance, self.aim)
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
@@ -195,14 +206,19 @@ class ItemModel:
                 self.mix.share * self.relevance.evidence.taste_weight,
             )
             by_taste = weight * head.pulls(log, grades)[:, TASTE] @ head.items[item, TASTE]
-            shares += by_taste + self.mix.share * head.items[item, BIAS] / n_rows
+            by_appeal = self.mix.share * head.items[item, BIAS] / n_rows
+            shares += self.mix.damping[item] * (by_taste + by_appeal)
         return shares
 
-    def _mixed(self, clicks: ClickWeights, relevance: Relevance, aim: float) -> Self:
+    def mixed(self, clicks: ClickWeights, relevance: Relevance, aim: float) -> Self:
+        """Serve these heads at an aim, under the present link."""
         model = replace(self, clicks=clicks, relevance=relevance, aim=aim)
         if aim == CLICKS:
             return replace(model, mix=None, ranker=clicks.ranker)
-        mix = Mix.of(clicks.ranker, relevance.head, relevance.evidence.relevance_share(aim))
+        damping = relevance_damping(aim, self.trend, len(relevance.head.items))
+        mix = Mix.of(
+            clicks.ranker, relevance.head, relevance.evidence.relevance_share(aim), damping
+        )
         grades = relevance.factors(relevance.head.users)
         return replace(model, mix=mix, ranker=mix.ranker(clicks.ranker, grades))
 

@@ -151,8 +151,8 @@ def fit_heads(
         return Snapshot.of(data, click, None, **report, **setting.attributes(), aim_=CLICKS)
 
     heads = join(data, click, solution, relevance, held)
-    snapshot = Snapshot.of(data, heads, None, **report, **setting.attributes())
-    heads = heads.aimed(
+    snapshot: Any = Snapshot.of(data, heads, None, **report, **setting.attributes())
+    heads = snapshot.model.aimed(
         heads.automatic_aim if setting.aim is None else setting.aim, snapshot.history, workers
     )
     return replace(snapshot, model=heads, link=link_of(heads))

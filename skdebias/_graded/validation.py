@@ -91,7 +91,8 @@ class Validation:
         return {s: np.concatenate(results[s]) for s in settings if s in results}
 
     def _fold(self, data: GradedLog, mask: np.ndarray, sampled: np.ndarray) -> _Fold:
-        train, seed = data.take(~mask), self.seed
+        timeless = replace(data.grading, clock=None)  # a random split cannot judge a trend
+        train, seed = data.take(~mask)._replace(grading=timeless), self.seed
         n_masked = int(np.count_nonzero(train.grades[sampled[train.log.users]]))
         inner, zero_weight = hold_out(self.schedule, train, seed), self.model.zero_weight
         relevance = fit_relevance(train, inner, self.features, zero_weight, seed, self.workers)
@@ -117,7 +118,7 @@ class Validation:
         return join(train, click, solution, fold.relevance, fold.inner)
 
     def _score(self, fold: _Fold, model: Any, aim: float | None) -> np.ndarray:
-        snapshot = replace(Snapshot.of(fold.train, model), trend=None)  # the split is not by time
+        snapshot = Snapshot.of(fold.train, model)
         if isinstance(model, TwoHeads):
             aim = model.automatic_aim if aim is None else aim
             snapshot = replace(snapshot, model=model.aimed(aim, snapshot.history, self.workers))

@@ -10,7 +10,7 @@ from .._data.history import History
 from .._rankers.protocol import Ranked, Ranker, Rules, Skip
 from .._threads import Workers, serial_blas
 from .._weights.grading import GradedLog, Grading
-from .._weights.trend import trend_power
+from .._weights.trend import multipliers_at
 from .link import Link
 
 
@@ -72,12 +72,9 @@ class Snapshot:
     multipliers: np.ndarray | None = field(init=False)
 
     def __post_init__(self) -> None:
-        multipliers = None
-        if self.trend is not None:  # items that were added since, and unknown ones, get 1
-            trend = np.pad(
-                self.trend, (0, len(self.history.item_map) + 1 - len(self.trend)), constant_values=1
-            )
-            multipliers = trend ** np.float32(trend_power(getattr(self.model, "aim", 0)))
+        multipliers, n_items = None, len(self.history.item_map)
+        if self.trend is not None:
+            multipliers = multipliers_at(getattr(self.model, "aim", 0), self.trend, n_items)
         object.__setattr__(self, "multipliers", multipliers)
 
     @property
@@ -89,12 +86,14 @@ class Snapshot:
     def of(cls, data: GradedLog, model: Model, link: Link | None = None, **report: Any) -> Self:
         """Remember the rows that a model was fitted on. The default link is the fixed one."""
         history = History.of(data.log, data.grades)
-        return cls(data.grading, history, model, link or Link(), report, _trend(data))
+        model, trend = _trended(model, data)
+        return cls(data.grading, history, model, link or Link(), report, trend)
 
     def updated(self, data: GradedLog, model: Model) -> Self:
         """Take on a grown log and its model; the link and the report stay those of the fit."""
         history = History.of(data.log, data.grades)
-        return replace(self, grading=data.grading, history=history, model=model, trend=_trend(data))
+        model, trend = _trended(model, data)
+        return replace(self, grading=data.grading, history=history, model=model, trend=trend)
 
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public fitted attributes."""
@@ -119,5 +118,9 @@ class Snapshot:
         return ranker if self.multipliers is None else ranker.times(self.multipliers)
 
 
-def _trend(data: GradedLog) -> np.ndarray | None:
-    return None if data.grading.clock is None else data.grading.clock.trend(data.log)
+def _trended(model: Any, data: GradedLog) -> tuple[Model, np.ndarray | None]:
+    """Return a log's trend, and the model, which is told of it if it mixes two heads."""
+    trend = None if data.grading.clock is None else data.grading.clock.trend(data.log)
+    return model.with_trend(trend) if trend is not None and hasattr(
+        model, "with_trend"
+    ) else model, trend

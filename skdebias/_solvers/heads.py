@@ -12,6 +12,7 @@ from .._data.history import History
 from .._rankers.factors import Factors, with_rows
 from .._threads import SERIAL, Workers, serial_blas
 from .._weights.grading import GradedLog
+from .._weights.trend import relevance_damping
 from .evidence import CLICKS, Evidence
 from .factorization import Factorization
 from .mixing import MOST_SAMPLED, Profiles, Projection, Standards
@@ -53,6 +54,7 @@ class TwoHeads:
     aim: float
     projection: Projection | None
     ranker: Factors
+    trend: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -111,10 +113,17 @@ class TwoHeads:
         serve = partial(self._served_users, projection, share)
         users, offsets = serve(factors.users, relevance.users, workers)
         average_user, offset = serve(factors.average_user[None], np.zeros((1, WIDTH), np.float32))
-        items = _served_items(projection, self.click, relevance, slice(None), workers)
+        items = self._served_items(projection, aim, self.click, relevance, slice(None), workers)
         average_item = projection.items(factors.average_item[None], relevance.average_item[None])
         ranker = Factors(users, items, average_user[0], average_item[0], np.append(offsets, offset))
         return replace(self, aim=aim, projection=projection, ranker=ranker)
+
+    def with_trend(self, trend: np.ndarray) -> Self:
+        """Return the same heads, mixed for serving under this trend."""
+        every_item = np.arange(len(self.ranker.items))
+        return replace(self, trend=trend).with_heads(
+            self.click, self.relevance, every_item[:0], every_item
+        )
 
     def held_scores(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the calibration's clicks as `ranker` would have scored them, and their weights."""
@@ -166,7 +175,7 @@ class TwoHeads:
         """Solve the marked users, then the marked items, on the log that `before` grew into."""
         click = self.click.resolved(before, data, users, items, workers)
         relevance = self.relevance.resolved(data.log, data.grades, users, items)
-        return self._with_heads(click, relevance, np.flatnonzero(users), np.flatnonzero(items))
+        return self.with_heads(click, relevance, np.flatnonzero(users), np.flatnonzero(items))
 
     def with_users(
         self, rows: np.ndarray, n_users: int, log: Log, grades: np.ndarray, workers: Workers
@@ -174,7 +183,7 @@ class TwoHeads:
         """Replace or add these users by a log's, who are solved as unknown ones."""
         click = self.click.with_users(rows, n_users, log, grades, workers)
         means = self.relevance.fold_in(log, grades, np.full(len(rows), -1))
-        return self._with_heads(
+        return self.with_heads(
             click, self.relevance.with_users(rows, means, n_users), rows, rows[:0]
         )
 
@@ -182,7 +191,7 @@ class TwoHeads:
         """Append users or items that have only features."""
         click = self.click.with_new_ids(side, design)
         relevance = self.relevance.with_new_ids(side, design)
-        return self._with_heads(click, relevance, np.arange(0), np.arange(0))
+        return self.with_heads(click, relevance, np.arange(0), np.arange(0))
 
     def _profiles(self, click_users: np.ndarray, means: np.ndarray) -> Profiles:
         return self.standards.profiles(click_users, means, self.evidence)
@@ -204,7 +213,7 @@ class TwoHeads:
         workers.slices(serve, len(vectors), CHUNK)
         return vectors, offsets
 
-    def _with_heads(
+    def with_heads(
         self, click: Factorization, relevance: RelevanceHead, users: np.ndarray, items: np.ndarray
     ) -> Self:
         """Take on heads in which these rows have changed, and any have been appended."""
@@ -218,10 +227,25 @@ class TwoHeads:
             self.projection, self.share, new.users[users], relevance.users[users]
         )
         vectors = with_rows(old.items, len(new.items), 0)
-        vectors[items] = _served_items(self.projection, click, relevance, items)
+        vectors[items] = self._served_items(self.projection, self.aim, click, relevance, items)
         return replace(
             model, ranker=replace(old.with_users(users, len(new.users), *served), items=vectors)
         )
+
+    def _served_items(
+        self,
+        projection: Projection,
+        aim: float,
+        click: Factorization,
+        relevance: RelevanceHead,
+        rows: np.ndarray | slice,
+        workers: Workers = SERIAL,
+    ) -> np.ndarray:
+        """Project some items. One with neither rows nor features keeps its vector of zeros."""
+        clicks = click.ranker.items[rows]
+        known = (click.terms.item_mass[rows] > 0) | clicks.any(axis=1)
+        damping = known * relevance_damping(aim, self.trend, len(relevance.items))[:-1][rows]
+        return projection.items(clicks, relevance.items[rows] * damping[:, None], workers)
 
     def _split(
         self,
@@ -246,19 +270,6 @@ class TwoHeads:
             shares = shares + self.relevance.pulls(log, grades)[:, TASTE] @ by_taste
         common = profile.mixed(share)[0] @ joint - vector @ by_clicks - mean[TASTE] @ by_taste
         return shares + common / max(len(log), 1), hessian
-
-
-def _served_items(
-    projection: Projection,
-    click: Factorization,
-    relevance: RelevanceHead,
-    rows: np.ndarray | slice,
-    workers: Workers = SERIAL,
-) -> np.ndarray:
-    """Project some items. One with neither rows nor features keeps its vector of zeros."""
-    clicks = click.ranker.items[rows]
-    known = (click.terms.item_mass[rows] > 0) | clicks.any(axis=1)
-    return projection.items(clicks, relevance.items[rows] * known[:, None], workers)
 
 
 def _some(active: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from .._data.times import read_half_life
 
 # An item's trend is (decayed clicks + RECENT_PRIOR) / (clicks + CLICKS_PRIOR).
 RECENT_PRIOR, CLICKS_PRIOR = 0.05, 5.0
+_FADE_POWER = 4  # the trend counts in full at the usual aims, and fades only near relevance
 _ROWS_PER_STRAY, _MOST_STRAYS = 1000, 20
 # "auto" predicts each of some last stretches of the log from all that came before it.
 _JUDGED_SHARE, _N_STRETCHES = 0.2, 8
@@ -34,14 +35,14 @@ class Clock:
         return cls(kind, _best_half_life(log) if automatic else read_half_life(half_life, kind))
 
     def trend(self, log: Log) -> np.ndarray | None:
-        """Return each item's multiplier, which is 1 for a typical item of the present."""
+        """Return each item's multiplier, which is 1 on average over all clicks."""
         if self.half_life == np.inf or not (clicked := log.signal > 0).any():
             return None
         items, times = log.items[clicked], log.extras[TIME][clicked]
         decay = np.exp2(np.minimum(times - present(times), 0) / self.half_life)
         recent, clicks = (sums_by(items, values, log.shape[1]) for values in (decay, None))
         trend = (recent + RECENT_PRIOR) / (clicks + CLICKS_PRIOR)
-        trend /= np.average(trend, weights=recent)
+        trend /= np.average(trend, weights=clicks)
         untried = sums_by(log.items, None, log.shape[1]) == 0  # which is new, and not stale
         return np.where(untried, 1, trend).astype(np.float32)
 
@@ -54,7 +55,24 @@ def present(times: np.ndarray) -> float:
 
 def trend_power(aim: float) -> float:
     """Return the power of the trend at an aim: being on show now says nothing of being liked."""
-    return 1 - aim**2
+    return 1 - aim**_FADE_POWER
+
+
+def multipliers_at(aim: float, trend: np.ndarray, n_items: int) -> np.ndarray:
+    """Return each item's multiplier; those added since, and a last unknown one, get 1."""
+    return np.pad(trend, (0, n_items + 1 - len(trend)), constant_values=1) ** np.float32(
+        trend_power(aim)
+    )
+
+
+def relevance_damping(aim: float, trend: np.ndarray | None, n_items: int) -> np.ndarray:
+    """Return what keeps a rising trend from magnifying the relevance head's part of a score.
+
+    A new hit has a small click score and a large multiplier, so its appeal would decide alone.
+    """
+    if trend is None:
+        return np.ones(n_items + 1, dtype=np.float32)
+    return 1 / np.maximum(multipliers_at(aim, trend, n_items), 1)
 
 
 def _best_half_life(log: Log) -> float:
