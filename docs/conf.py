@@ -23,7 +23,7 @@ numpydoc_show_class_members = False
 # Members that scikit-learn supplies, and documents.
 inherited = ["get_params", "set_params", "get_metadata_routing", "set_output", "fit_transform"]
 inherited += [f"set_{method}_request" for method in ("fit", "partial_fit", "score", "split")]
-inherited += ["user_ids_", "item_ids_"]
+inherited += ["user_ids_", "item_ids_", "half_life_"]
 autodoc_default_options = {"exclude-members": ",".join(inherited)}
 
 sphinx_gallery_conf = {

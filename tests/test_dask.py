@@ -10,7 +10,7 @@ import skdebias
 from skdebias import CoClickEmbedding, GradedIPSMF, PropensityEstimator, preprocessing
 from skdebias._fitting import listening
 from skdebias._state import snapshot_of
-from skdebias.datasets import make_coclick_log
+from skdebias.datasets import make_coclick_log, make_graded_log
 from skdebias.model_selection import PairKFold
 
 distributed = pytest.importorskip("distributed")
@@ -68,11 +68,26 @@ def test_it_minimises_the_local_objective(log, options):
     log = log.assign(theta=np.random.default_rng(0).uniform(0.1, 1, len(log)))
     options = {"random_state": 0, "max_iter": 14, "tol": None} | options
     remote = DaskGradedIPSMF(32, **options).fit(scattered(log, 2), "plays")
-    local = GradedIPSMF(32, solver="als", aim="clicks", **options).fit(log, log["plays"])
+    local = GradedIPSMF(32, solver="als", **options).fit(log, log["plays"])
     assert remote.alpha_ == pytest.approx(local.alpha_, rel=1e-4)
     assert remote.unobserved_weight_ == pytest.approx(local.unobserved_weight_, rel=1e-4)
     assert remote.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.01)
     assert np.corrcoef(scores(remote.to_local()).ravel(), scores(local).ravel())[0, 1] > 0.95
+
+
+def test_it_aims_as_the_local_model_does(client):
+    data = make_graded_log(1500, 200, exposure=0.3, grade_noise=0.15, random_state=0)
+    frame = dd.from_pandas(data.X.assign(y=data.y), npartitions=3)
+    remote = DaskGradedIPSMF(16, aim="relevance", max_iter=8, random_state=0).fit(frame, "y")
+    local = GradedIPSMF(16, aim="relevance", random_state=0).fit(data.X, data.y)
+
+    def summary(lists):
+        return data.relevance[lists["user"], lists["item"]].mean(), lists["score"].mean()
+
+    expected = summary(local.recommend(local.user_ids_))
+    assert summary(remote.recommend().compute()) == pytest.approx(expected, abs=0.04)
+    turned = (summary(m.recommend(local.user_ids_, aim=0.2))[0] for m in (local, remote.to_local()))
+    assert next(turned) == pytest.approx(next(turned), abs=0.04)
 
 
 def test_lazy_lists_equal_the_local_models(fitted, log, tmp_path):

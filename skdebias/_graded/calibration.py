@@ -9,7 +9,7 @@ from .._data.events import Log
 from .._serving.link import Link
 from .._solvers.evidence import Evidence
 from .._solvers.heads import Sample
-from .._solvers.relevance import Parts
+from .._solvers.relevance import Parts, RelevanceHead
 from .._solvers.relevance_fit import RelevanceFit
 from .._solvers.training import Solution
 from .._solvers.variational import TASTE
@@ -40,20 +40,40 @@ def held_clicks(grades: np.ndarray, seed: int, most: int = MOST_HELD) -> np.ndar
     return rows if len(rows) >= min(_FEWEST_HELD, most) else rows[:0]
 
 
-class _Judged(NamedTuple):
+class JudgedClicks(NamedTuple):
     """The clicks by which heads are judged, and what the relevance head makes of them."""
 
     clicks: Log
     grades: np.ndarray
     theta: np.ndarray
+    estimated: bool  # known propensities already hold any self-selection
     parts: Parts
     weights: np.ndarray
     unseen: bool
 
     @classmethod
     def of(
+        cls,
+        clicks: Log,
+        grades: np.ndarray,
+        theta: np.ndarray,
+        parts: Parts,
+        head: RelevanceHead,
+        estimated: bool,
+        unseen: bool,
+    ) -> "JudgedClicks":
+        """Weigh the clicks to stand for all pairs."""
+        tastes = head.users[clicks.users, TASTE], head.items[clicks.items, TASTE]
+        selection = min(estimated * self_selection(parts.taste, grades, *tastes), _MOST_SELECTION)
+        expected = head.scale.mean + head.scale.deviation * sum(parts)
+        credible = np.maximum(grades, _LEAST_OF_EXPECTED * expected)
+        weights = calibration_weights(credible, theta, selection)
+        return cls(clicks, grades, theta, estimated, parts, weights, unseen and grades_vary(grades))
+
+    @classmethod
+    def of_fit(
         cls, data: GradedLog, weigher: InversePropensity, held: np.ndarray, fit: RelevanceFit
-    ) -> "_Judged":
+    ) -> "JudgedClicks":
         """Take the `held` clicks, or any clicks if none could be spared."""
         log, rows, head, parts = data.log, held, fit.head, fit.unseen
         if len(held) == 0:
@@ -62,14 +82,14 @@ class _Judged(NamedTuple):
             parts = Parts.of(head.users[log.users[rows]], head.items[log.items[rows]])
         clicks, grades = log.take(rows), data.grades[rows].astype(np.float64)
         theta = weigher.without_own_click(weigher.theta(clicks), log, data.grades, rows)
-        selection = 0.0  # known propensities already hold any
-        if weigher.estimator is not None:
-            tastes = head.users[clicks.users, TASTE], head.items[clicks.items, TASTE]
-            selection = min(self_selection(parts.taste, grades, *tastes), _MOST_SELECTION)
-        expected = head.scale.mean + head.scale.deviation * sum(parts)
-        credible = np.maximum(grades, _LEAST_OF_EXPECTED * expected)
-        weights = calibration_weights(credible, theta, selection)
-        return cls(clicks, grades, theta, parts, weights, len(held) > 0 and grades_vary(grades))
+        estimated = weigher.estimator is not None
+        return cls.of(clicks, grades, theta, parts, head, estimated, len(held) > 0)
+
+    def sample(self, scores: np.ndarray, users: np.ndarray, items: np.ndarray) -> Sample:
+        """Add a factorisation's score and two vectors for each click."""
+        selection = self.estimated * self_selection(scores, self.grades, users, items)
+        weights = calibration_weights(self.grades, self.theta, selection), self.weights
+        return Sample(self.clicks, self.grades, weights, scores, self.parts, self.unseen)
 
 
 def sample_of(
@@ -80,26 +100,18 @@ def sample_of(
     relevance: RelevanceFit,
 ) -> Sample:
     """Describe the `held` clicks as both heads of a factorisation saw them."""
-    judged, scores, selection = (
-        _Judged.of(data, weigher, held, relevance),
-        solution.held_scores,
-        0.0,
-    )
-    clicks, grades = judged.clicks, judged.grades
+    judged, scores = JudgedClicks.of_fit(data, weigher, held, relevance), solution.held_scores
+    users, items = judged.clicks.users, judged.clicks.items
     if len(held) == 0:
-        scores = pair_scores(*solution[:2], clicks.users, clicks.items)
-    if weigher.estimator is not None:
-        vectors = solution.user_vectors[clicks.users], solution.item_vectors[clicks.items]
-        selection = self_selection(scores, grades, *vectors)
-    weights = calibration_weights(grades, judged.theta, selection), judged.weights
-    return Sample(clicks, grades, weights, scores, judged.parts, judged.unseen)
+        scores = pair_scores(*solution[:2], users, items)
+    return judged.sample(scores, solution.user_vectors[users], solution.item_vectors[items])
 
 
 def judge_relevance(
     data: GradedLog, weigher: InversePropensity, held: np.ndarray, relevance: RelevanceFit
 ) -> tuple[Evidence, Link]:
     """Judge a relevance head alone on the `held` clicks, and calibrate its scores."""
-    judged, scale = _Judged.of(data, weigher, held, relevance), relevance.head.scale
+    judged, scale = JudgedClicks.of_fit(data, weigher, held, relevance), relevance.head.scale
     parts, targets = judged.parts, (judged.grades - scale.mean) / scale.deviation
     evidence = Evidence.of(parts, np.zeros(len(targets)), targets, judged.unseen)
     if not grades_vary(judged.grades):

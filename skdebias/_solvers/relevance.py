@@ -96,10 +96,19 @@ class RelevanceHead:
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the means of a log's users, whose fitted `rows` are given."""
-        sums = self.scale.entries(log, grades).sums(len(rows), self.item_moments)
-        return means_of(
-            posterior(sums, _centers(self.priors[USERS], rows), self.spreads[USERS], self.noise)
+        return means_of(self.user_moments(self.scale.entries(log, grades), rows))
+
+    def user_moments(self, entries: Entries, rows: np.ndarray) -> np.ndarray:
+        """Solve the entries' owners, who are users with these fitted `rows`."""
+        sums, centers = (
+            entries.sums(len(rows), self.item_moments),
+            _centers(self.priors[USERS], rows),
         )
+        return posterior(sums, centers, self.spreads[USERS], self.noise)
+
+    def with_item_sums(self, sums: np.ndarray, counts: np.ndarray) -> Self:
+        """Solve every item, given its `Entries.sums` and its number of rows."""
+        return replace(self, item_moments=self._solved(np.arange(len(sums)), sums, counts))
 
     def pulls(self, log: Log, grades: np.ndarray) -> np.ndarray:
         """Return each of one user's rows' share of their mean."""
@@ -138,10 +147,13 @@ class RelevanceHead:
         owners = chosen.searchsorted(entries.others).astype(np.int32)
         entries = entries._replace(owners=owners, others=others.astype(np.int32))
         sums = entries.sums(len(chosen), moments_of(head.users[raters], self.user_doubt))
-        centers = _centers(self.priors[ITEMS], chosen)
-        centers[:, BIAS] += self.appeal_prior(sums_by(owners, None, len(chosen)))
-        head.item_moments[chosen] = posterior(sums, centers, self.spreads[ITEMS], self.noise)
+        head.item_moments[chosen] = self._solved(chosen, sums, sums_by(owners, None, len(chosen)))
         return head
+
+    def _solved(self, items: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        centers = _centers(self.priors[ITEMS], items)
+        centers[:, BIAS] += self.appeal_prior(counts)
+        return posterior(sums, centers, self.spreads[ITEMS], self.noise)
 
     def _item_moments(self, n_items: int, prior: FittedPrior | None) -> np.ndarray:
         """Copy the items' moments, and append further items at their prior."""

@@ -31,7 +31,6 @@ from ._solve import solve
 _ONLY = {
     "time_col": None,
     "half_life": "auto",
-    "aim": "clicks",
     "solver": "als",
     "loss": "squared",
     "fit_intercept": False,
@@ -50,13 +49,15 @@ class DaskGradedIPSMF(BaseEstimator):
     ----------
     n_components, ips_power, max_weight, unobserved_weight, unobserved_power, zero_weight, alpha
         As for :class:`~skdebias.GradedIPSMF`.
-    grade_power, aggregate, propensity_col, user_col, item_col, max_iter, tol, random_state, verbose
+    aim, grade_power, aggregate, propensity_col, user_col, item_col, max_iter, tol, random_state
         As for :class:`~skdebias.GradedIPSMF`.
+    verbose : int, default=0
+        Show a progress bar.
     grader : grader, "auto" or None, default="auto"
         It is fitted on whole users' rows, about 200,000 at most, and then grades every row.
     propensity : PropensityEstimator, default=None
         Any model but "mf".
-    aim, time_col, half_life, solver, loss, fit_intercept, early_stopping, warm_start
+    time_col, half_life, solver, loss, fit_intercept, early_stopping, warm_start
         Only their defaults are supported; `fit` refuses any other value.
     learning_rate, n_jobs
         For the model that `to_local` returns. On the cluster, each task uses one thread.
@@ -65,7 +66,7 @@ class DaskGradedIPSMF(BaseEstimator):
     ----------
     item_ids_, item_factors_ : ndarray
         The items' side.
-    unobserved_weight_, alpha_, grader_, aggregate_, loss_curve_, n_iter_
+    aim_, unobserved_weight_, alpha_, grader_, aggregate_, loss_curve_, n_iter_
         As for :class:`~skdebias.GradedIPSMF`.
     """
 
@@ -73,7 +74,7 @@ class DaskGradedIPSMF(BaseEstimator):
         self,
         n_components: int = 64,
         *,
-        aim: float | str = "clicks",
+        aim: float | str = "auto",
         ips_power: float = 0.25,
         max_weight: float | None = 20.0,
         unobserved_weight: float | str = "auto",
@@ -218,7 +219,7 @@ class DaskGradedIPSMF(BaseEstimator):
         """
         items_only, shards = snapshot_of(self)
         parts = Cluster().gather(_users_part, shards, keep_history)
-        logs, grades, vectors = zip(*parts, strict=True)
+        logs, grades, vectors, means = zip(*parts, strict=True)
         ids = concatenate_ids([log.user_map.ids for log in logs])
         order = np.argsort(ids)
         users = IdMap.of_sorted(ids[order])
@@ -227,11 +228,16 @@ class DaskGradedIPSMF(BaseEstimator):
         data = data.take(np.argsort(log.users, kind="stable"))
         history = History.of(data.log, data.grades)
         snapshot: Any = with_users(
-            copy.deepcopy(items_only), history, np.concatenate(vectors)[order]
+            copy.deepcopy(items_only),
+            history,
+            np.concatenate(vectors)[order],
+            None if means[0] is None else np.concatenate(means)[order],
         )
         if keep_history:  # the propensities can now know the users
-            weigher = snapshot.model.weigher.refitted(data)
-            snapshot = replace(snapshot, model=replace(snapshot.model, weigher=weigher))
+            fitted = snapshot.model
+            click = replace(fitted.click, weigher=fitted.click.weigher.refitted(data))
+            fitted = click if fitted is fitted.click else replace(fitted, click=click)
+            snapshot = replace(snapshot, model=fitted)
         model = GradedIPSMF(**copy.deepcopy(self.get_params(deep=False)))
         publish(model, snapshot)
         return model
@@ -249,6 +255,7 @@ def _knows(snapshot: Snapshot, users: np.ndarray) -> np.ndarray:
     return snapshot.history.user_map.find(users, "users") >= 0
 
 
-def _users_part(snapshot: Any, keep_history: bool) -> tuple[Log, np.ndarray, np.ndarray]:
-    history, rows = snapshot.history, slice(None if keep_history else 0)
-    return history.log().take(rows), history.grades[rows], snapshot.model.ranker.users
+def _users_part(snapshot: Any, keep_history: bool) -> tuple[Log, np.ndarray, np.ndarray, Any]:
+    history, rows, model = snapshot.history, slice(None if keep_history else 0), snapshot.model
+    means = None if model is model.click else model.relevance.users
+    return history.log().take(rows), history.grades[rows], model.click.ranker.users, means

@@ -8,18 +8,15 @@ from distributed import Future
 
 from .._data.checks import check_memory
 from .._data.events import Events, Log
-from .._data.features import NO_FEATURES
 from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, factorize
-from .._graded.calibration import MOST_HELD, held_clicks
+from .._graded.calibration import MOST_HELD
 from .._graded.defaults import LogSize, Setting
 from .._solvers.objective import Objective
-from .._solvers.relevance_fit import fit_relevance, predictability
+from .._solvers.relevance import RelevanceHead
 from .._state import publish
-from .._threads import SERIAL, serial_blas
 from .._weights.exposure import Exposure, ItemCounts
 from .._weights.grading import (
-    GradedLog,
     Grading,
     auto_grader,
     columns_of,
@@ -33,6 +30,7 @@ from .._weights.weighting import Weighting
 from . import _shards
 from ._cluster import Cluster
 from ._frames import by_user
+from ._relevance import sample_head
 
 _SAMPLE_ROWS = 200_000
 
@@ -49,6 +47,7 @@ class Prepared(NamedTuple):
     item_rows: np.ndarray
     n_users: int
     varied: bool  # whether the clicks' grades differ
+    relevance: RelevanceHead | None  # as far as a sample gives it
 
 
 def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed: int) -> Prepared:
@@ -71,7 +70,8 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
 
     # A bounded sample of whole users, kept on a worker, fits the grader and the weights' scale.
     items = cluster.share(item_map)
-    samples = cluster.each(_shards.sample, logs, items, sum(sizes) // _SAMPLE_ROWS + 1)
+    stride = sum(sizes) // _SAMPLE_ROWS + 1
+    samples = cluster.each(_shards.sample, logs, items, stride)
     sample = cluster.run(_stacked, *samples)
     grader = auto_grader(model.grader, max(largest_signals))
     grader = cluster.run(fit_grader, grader, sample).result()
@@ -90,21 +90,23 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
     weigher = InversePropensity(propensity if model.propensity_col is None else None, weighting)
     shared = cluster.share(weigher), cluster.share(grader)
     weighting, size = cluster.run(_weigh_sample, *shared, sample, model.max_weight).result()
-    predictable = cluster.run(_predictability, grading, sample, model.zero_weight, seed).result()
     weigher = replace(weigher, weighting=weighting)
 
     if n_rows >= _SAMPLE_ROWS:
         squares = sum(summary.target_squares for summary in summaries)
         size = LogSize(n_rows, counts.n_users, len(item_map), squares / n_rows, np.inf)
-    setting = setting.sized(size, predictable)
-    mass = item_mass(exposure, item_rows, setting.unobserved_power)
     lowest, highest = np.array([summary.grade_range for summary in summaries]).T
     varied = bool(lowest.min() < highest.max())
     n_held = [varied * -(-MOST_HELD * summary.n_rows // n_rows) for summary in summaries]
+    samples = cluster.each(_shards.sample_but_held, histories, stride, n_held, seed)
+    sample = cluster.run(_stacked, *samples)
+    head, predictable = cluster.run(sample_head, grading, sample, model.zero_weight, seed).result()
+    setting = setting.sized(size, predictable)
+    mass = item_mass(exposure, item_rows, setting.unobserved_power)
     shared = cluster.share(weigher), cluster.share(setting.terms() | {"item_mass": mass})
     shards = cluster.each(_shards.weighted, histories, *shared, n_held, seed)
     return Prepared(
-        shards, grading, no_users, weigher, setting, mass, item_rows, counts.n_users, varied
+        shards, grading, no_users, weigher, setting, mass, item_rows, counts.n_users, varied, head
     )
 
 
@@ -117,13 +119,6 @@ def _without_users(history: History) -> History:
     log = history.log().take(np.arange(0))
     nobody = IdMap.of_sorted(log.user_map.ids[:0].copy())
     return History.of(replace(log, user_map=nobody), np.empty(0, dtype=np.float32))
-
-
-def _predictability(grading: Grading, log: Log, zero_weight: float, seed: int) -> float:
-    data = GradedLog(log, grade(grading.grader, log).astype(np.float32), grading)
-    held = held_clicks(data.grades, seed)
-    with serial_blas():
-        return predictability(fit_relevance(data, held, NO_FEATURES, zero_weight, seed, SERIAL))
 
 
 def _weigh_sample(

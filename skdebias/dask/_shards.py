@@ -19,6 +19,7 @@ from .._kernels.simd import padded_zeros, width_hint
 from .._rankers.protocol import UNKNOWN
 from .._serving.snapshot import Snapshot
 from .._solvers.epochs import user_rows
+from .._solvers.heads import TwoHeads
 from .._solvers.objective import Objective
 from .._solvers.rows import FixedSide
 from .._threads import serial_blas
@@ -81,6 +82,13 @@ def sample(log: Log, item_map: IdMap, stride: int) -> Log:
     """Return all the rows of every `stride`-th user."""
     users = IdMap.of_sorted(log.user_map.ids[::stride])
     return log.take(log.users % stride == 0).recoded(users, item_map)
+
+
+def sample_but_held(history: History, stride: int, n_held: int, seed: int) -> Log:
+    """Return a `sample` without the clicks that `weighted` will hold out."""
+    kept = np.ones(len(history.items), dtype=bool)
+    kept[held_clicks(history.grades, seed, n_held)] = False
+    return sample(history.log().take(kept), history.item_map, stride)
 
 
 def graded(log: Log, item_map: IdMap, grader: Any) -> History:
@@ -180,16 +188,26 @@ def held_out(
     return grades[held], theta, users[log.users[held]], items[log.items[held]]
 
 
-def with_users(items_only: Any, history: History, users: np.ndarray) -> Snapshot:
-    """Complete the snapshot of the items' side with some users' rows and vectors."""
-    factors = items_only.model.ranker
+def with_users(
+    items_only: Any, history: History, users: np.ndarray, means: np.ndarray | None
+) -> Snapshot:
+    """Complete the snapshot of the items' side with some users' rows, and both heads' vectors."""
+    model, factors = items_only.model, items_only.model.click.ranker
     factors = replace(factors, users=np.ascontiguousarray(users[:, : factors.items.shape[1]]))
-    return replace(items_only, history=history, model=replace(items_only.model, ranker=factors))
+    click, nothing = replace(model.click, ranker=factors), np.arange(0)
+    if means is not None:
+        with serial_blas():
+            click = model.with_heads(click, replace(model.relevance, users=means), nothing, nothing)
+    return replace(items_only, history=history, model=click)
 
 
 def snapshot(shard: Shard, users: np.ndarray, items_only: Snapshot) -> Snapshot:
     """Return a snapshot that knows all items and this shard's users."""
-    return with_users(items_only, shard.history, users)
+    model, log, means = items_only.model, shard.history.log(), None
+    if isinstance(model, TwoHeads):
+        with serial_blas():
+            means = model.relevance.fold_in(log, shard.history.grades, unknown_users(log)).copy()
+    return with_users(items_only, shard.history, users, means)
 
 
 def _net_weights(objective: Objective, weights: np.ndarray) -> np.ndarray:

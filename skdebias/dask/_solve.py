@@ -1,5 +1,6 @@
 """Alternating least squares across shards. Only arrays of the item factors' size ever travel."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,17 +8,19 @@ from distributed import Future
 
 from .._algebra import balancing, gramian, project
 from .._fitting import OnEpoch
-from .._graded.calibration import calibration_weights, self_selection
 from .._kernels.simd import padded
 from .._rankers.factors import Factors
+from .._serving.aiming import link_of
 from .._serving.link import Link
 from .._serving.snapshot import Snapshot
+from .._solvers.evidence import CLICKS
 from .._solvers.factorization import Factorization, Terms
 from .._solvers.rows import FixedSide
 from .._solvers.training import HOLD_OUT_EPOCHS, stalled
 from . import _shards
 from ._cluster import Cluster
 from ._prepare import Prepared
+from ._relevance import HeldClicks, two_heads
 
 _START_SPREAD = 0.1
 _ITEM_STEPS = 3
@@ -33,12 +36,14 @@ class ShardedSnapshot(NamedTuple):
         """Return the estimator's public fitted attributes."""
         snapshot, shown = (
             self.items_only,
-            ("unobserved_weight_", "alpha_", "loss_curve_", "n_iter_"),
+            ("aim_", "unobserved_weight_", "alpha_", "loss_curve_", "n_iter_"),
         )
         items = {"item_ids_": snapshot.history.item_map.ids}
         items["item_factors_"] = snapshot.model.ranker.items
         return (
-            snapshot.grading.attributes() | items | {name: snapshot.report[name] for name in shown}
+            snapshot.grading.attributes()
+            | items
+            | {name: snapshot.attributes()[name] for name in shown}
         )
 
 
@@ -94,25 +99,25 @@ def solve(
     factors = Factors(items[:0], items, mean_user.astype(np.float32), items.mean(axis=0))
     terms = Terms(a, data.setting.unobserved_power, ridge, False, mass, item_gram, data.item_rows)
     growth = np.linalg.norm(balancing(user_gram, item_gram)[2]) / held_norm
-    link = _link(held, float(growth), estimated=data.weigher.estimator is not None)
     report = {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
-    report["aim_"] = data.setting.aim
-    fitted = Factorization(factors, data.weigher, terms)
-    snapshot = Snapshot(
-        data.grading, data.no_users, fitted, link, data.setting.attributes() | report
-    )
+    report |= data.setting.attributes()
+    fitted: Any = Factorization(factors, data.weigher, terms)
+    if held is None or len(held[0]) == 0 or data.relevance is None:
+        link, report["aim_"] = Link(), CLICKS
+        if data.setting.aim:
+            warnings.warn(
+                f"aim={model.aim!r} needs more clicks with varied grades: serving aim='clicks'.",
+                stacklevel=3,
+            )
+    else:
+        clicks = HeldClicks(*(array.astype(np.float64) for array in held))
+        clicks = clicks._replace(users=growth * clicks.users)
+        heads = fitted, data.relevance, clicks, data.no_users.item_map, data.setting.aim
+        fitted = two_heads(cluster, shards, users, *heads)
+        link = link_of(fitted)
+    snapshot = Snapshot(data.grading, data.no_users, fitted, link, report)
     parts = cluster.each(_shards.snapshot, shards, users, cluster.share(snapshot))
     return ShardedSnapshot(snapshot, parts)
-
-
-def _link(held: Any, growth: float, estimated: bool) -> Link:
-    if held is None or len(held[0]) == 0:
-        return Link()
-    grades, theta, users, items = (array.astype(np.float64) for array in held)
-    users *= growth
-    scores = _row_dots(users, items)[:, 0]
-    selection = estimated * self_selection(scores, grades, users, items)
-    return Link.fit(scores, grades, calibration_weights(grades, theta, selection))
 
 
 def _row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
