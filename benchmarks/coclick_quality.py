@@ -169,6 +169,7 @@ def catalog():
         peer = max(recall(*item2vec(lists, *setting), truth, "cosine") for setting in settings)
         figures = {"item2vec, best of four settings": peer}
         variants = {"defaults": {}, "uncorrected": {"examination": None}, "IPS": {"loss": "ips"}}
+        variants["item_bias=True"] = {"item_bias": True}
         for name, options in variants.items():
             model = fit(X, y, **options)
             figures[name] = recall(model.embedding_, model.item_ids_, truth)
@@ -225,10 +226,17 @@ def off_model():
             test = groups % 5 == 0
             rates = pd.Series(y[~test]).groupby(X["position"].to_numpy()[~test]).mean()
             baseline = log_loss(y[test], X["position"][test].map(rates))
-            for column, stop in [("defaults", "auto"), ("early_stopping=False", False)]:
+            expected = X["position"].map(rates)
+            sums = pd.DataFrame({"y": y, "expected": expected})[~test].groupby(X["item"]).sum()
+            losses = []
+            for prior in 1, 2, 5, 10, 20, 50:
+                factors = X["item"].map((sums["y"] + prior) / (sums["expected"] + prior)).fillna(1)
+                losses.append(log_loss(y[test], (expected * factors).clip(upper=0.999)[test]))
+            records.append((name, "click rate per item, tuned", 100 * (1 - min(losses) / baseline)))
+            for column, item_bias in [("defaults", False), ("item_bias=True", True)]:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "The log cannot identify")
-                    model = fit(X[~test], y[~test], early_stopping=stop)
+                    model = fit(X[~test], y[~test], item_bias=item_bias)
                 records.append((name, column, 100 * (1 + model.score(X[test], y[test]) / baseline)))
     show("Held-out log loss: gain over click rate by position, in percent", records, 2)
 

@@ -95,6 +95,11 @@ def defaults(task):
         rows[name] = {"seconds": seconds, "epochs": epochs, "per epoch": seconds / epochs}
         rows[name]["NDCG@10"] = task.ndcg(model)
     show("Default fits", pd.DataFrame(rows).T, 4)
+    # Equal grades take the same steps as informative ones, but for the relevance head and the mix.
+    pairs = [
+        [timed(ours().fit, task.X, y)[0] for y in (grades, 0 * grades + 0.5)] for _ in range(4)
+    ]
+    print(f"The second head adds {np.divide(*np.min(pairs, axis=0)) - 1:.0%}")
 
 
 def serving(task, peer):

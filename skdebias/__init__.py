@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from ._coclick import CoClickEmbedding, PositionBiasEstimator
+from ._coclick import ClickModel, CoClickEmbedding, PositionBiasEstimator
 from ._graded.blend import BlendedRecommender
 from ._graded.cv import GradedIPSMFCV
 from ._graded.ease import GradedIPSEASE
@@ -15,6 +15,7 @@ __version__ = version("skdebias")
 
 __all__ = [
     "BlendedRecommender",
+    "ClickModel",
     "CoClickEmbedding",
     "GradedIPSEASE",
     "GradedIPSMF",

@@ -14,7 +14,8 @@ import skdebias
 ROOT = Path(skdebias.__file__).parent
 # A part may import only from the parts before it.
 LAYERS = [
-    *("_kernels", "_threads", "_state", "_fitting", "_algebra", "_data", "preprocessing"),
+    *("_kernels", "_threads", "_state", "_fitting", "_algebra", "_data", "_position"),
+    "preprocessing",
     *("_weights", "_rankers", "_solvers", "_serving", "_coclick", "model_selection", "metrics"),
     *("_graded", "baselines", "datasets", "_storage", "inspection", "compat", "dask", "__init__"),
 ]

@@ -1,6 +1,7 @@
-"""Item embeddings and position bias, learned from co-clicks."""
+"""Click models, position bias and item embeddings, learned from impression logs."""
 
+from .click_model import ClickModel
 from .embedding import CoClickEmbedding
 from .position import PositionBiasEstimator
 
-__all__ = ["CoClickEmbedding", "PositionBiasEstimator"]
+__all__ = ["ClickModel", "CoClickEmbedding", "PositionBiasEstimator"]

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data.ids import Coded, IdMap, read_ids
+from .._data.ids import Coded, read_ids
 from .._data.table import Table
+from .._position.estimate import Impressions, estimate_curves
+from .._position.lookup import examination_at, read_examination
 from .._threads import Workers
 from .calibration import Probe
-from .position import PositionBiasEstimator, estimate_curves
-from .rows import CoClicks, look_up, read_examination, read_propensities
+from .position import PositionBiasEstimator
+from .rows import CoClicks, look_up, read_propensities
 
 _MAX_CURVE_ROWS = 1_500_000
 
@@ -115,7 +117,12 @@ def read_bias(
         ends = rows.anchors[which], rows.items[which]
         # The embedding gives a-b and b-a one relevance, so its curve must too.
         keys = np.minimum(*ends), np.maximum(*ends)
-        curve, click_rate = estimate_curves(rows, position, which, keys, workers)
+        compared = Impressions(
+            keys, position.codes[which], rows.impressions(which), rows.clicks[which]
+        )
+        curve, click_rate, _ = estimate_curves(
+            position, rows.counts, rows.clicks, compared, workers, intervals=False
+        )
         rank_effect = np.log(click_rate / curve)
     elif hasattr(examination, "items"):
         curve = read_examination(examination, position.ids)
@@ -129,14 +136,3 @@ def read_bias(
         curve /= curve.max()
     free_level = not hasattr(examination, "items")
     return Bias(look_up(curve, position.codes, workers), position, curve, free_level, rank_effect)
-
-
-def examination_at(examination: dict[Any, float], positions: np.ndarray) -> np.ndarray:
-    """Look positions up; an unseen one gets the nearest number's value, or for text the mean."""
-    labels = sorted(examination)
-    known, values = read_ids(labels, "positions"), np.array([examination[p] for p in labels])
-    found = IdMap.of_sorted(known).find(positions, "the position column")
-    if known.dtype == object:
-        return np.where(found >= 0, values[found], values.mean())
-    midpoints = known[:-1] / 2 + known[1:] / 2
-    return values[np.where(found >= 0, found, midpoints.searchsorted(positions))]

@@ -1,6 +1,7 @@
 """The co-click embedding estimator."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +9,16 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._data.checks import check_choice, check_count, check_memory, check_number
+from .._data.checks import check_choice, check_count, check_flag, check_memory, check_number
 from .._data.table import Column, Table, read_signal
 from .._fitting import draw_seed, progress
+from .._position.lookup import examination_at
 from .._serving.lists import neighbors
 from .._state import publish, snapshot_of, writing
 from .._threads import Workers
-from .bias import Bias, examination_at, read_bias
+from .bias import Bias, read_bias
 from .formulas import log_likelihood
+from .item_bias import fit_item_biases, recalibrated
 from .pooling import MAX_PROBED_ROWS, PairBlocks, hold_out, pool, presentation_weights
 from .position import coclick_tags
 from .rows import CoClicks, find_columns, read_clicks, read_propensities, read_rows
@@ -49,6 +52,9 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         - A :class:`PositionBiasEstimator` is cloned and fitted on this estimator's columns
           (wrap a fitted one in :class:`~sklearn.frozen.FrozenEstimator`). Its ratios are kept,
           and only the level is estimated.
+    item_bias : bool, default=False
+        Multiply the probability by a shrunk factor for the item and one for the anchor, so that
+        distances need not account for an item's appeal. It predicts clicks better on most logs.
     loss : {"likelihood", "ips"}, default="likelihood"
         The likelihood of the clicks, or the inverse propensity loss of Singh and Joachims,
         "Learning item embeddings using biased feedback", which is noisier.
@@ -95,6 +101,8 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         The float32 vectors, centred on zero. Compare them by Euclidean distance.
     item_ids_ : ndarray of shape (n_items,)
         The sorted ids of the rows of `embedding_`.
+    item_bias_, anchor_bias_ : ndarray of shape (n_items,) or None
+        Under `item_bias`, each item's factor as the one shown and as the anchor.
     examination_ : dict
         The examination probability of each position; empty if `X` has no positions.
     loss_curve_ : list of float
@@ -126,6 +134,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         n_components: int = 32,
         *,
         examination: Any = "auto",
+        item_bias: bool = False,
         loss: str = "likelihood",
         presentation_power: float = 0.0,
         anchor_col: Column = "anchor",
@@ -145,6 +154,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     ) -> None:
         self.n_components = n_components
         self.examination = examination
+        self.item_bias = item_bias
         self.loss = loss
         self.presentation_power = presentation_power
         self.anchor_col = anchor_col
@@ -190,25 +200,39 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             _check_level(bias, rows)
             shown = read_propensities(table, at["presentation"]) if "presentation" in at else None
             weights = presentation_weights(rows, shown, self.presentation_power, workers)
-            held = None
-            if self._stops_early(rows):
-                session = table.ids(at["session"], workers) if "session" in at else None
-                held = hold_out(rows, session, seed + 1, workers)
+            early, session, biases = self._stops_early(rows), None, None
+            if "session" in at and (early or self.item_bias):
+                session = table.ids(at["session"], workers)
+            held = hold_out(rows, session, seed + 1, workers) if early else None
+            training = bias
+            if self.item_bias:
+                biases = fit_item_biases(rows, bias, session, seed + 2)
+                training = biases.training
+                bias = replace(bias, log_rank_effect=training.log_rank_effect)
 
             if self.loss == "ips" and bias.free_level:  # only a likelihood can tell the level
-                first = self._train(rows, bias, weights, held, "likelihood", seed, workers)
-                bias = bias.settled(first.level, 0.0, workers)
-            result = self._train(rows, bias, weights, held, self.loss, seed, workers)
+                first = self._train(rows, training, weights, held, "likelihood", seed, workers)
+                factors, bias = (
+                    training.per_row / bias.per_row,
+                    bias.settled(first.level, 0.0, workers),
+                )
+                training = replace(bias, per_row=bias.per_row * factors)
+            result = self._train(rows, training, weights, held, self.loss, seed, workers)
             bias = bias.settled(result.level, result.blend, workers)
+            if biases is not None and biases.training.free_level:
+                biases, bias = recalibrated(biases, bias, rows, result.vectors, workers)
+            mean_factor = 1.0 if biases is None else biases.items.mean() * biases.anchors.mean()
 
             snapshot = EmbeddingSnapshot(
                 layout,
                 rows.item_map,
                 result.vectors,
-                base_rate=min(bias.click_rate(rows), 1.0),
+                base_rate=min(bias.click_rate(rows) / mean_factor, 1.0),
                 examination=bias.by_position(rows, self.examination),
                 corrects=bias.position is not None and self.examination is not None,
                 losses=result.losses,
+                item_bias=None if biases is None else biases.items,
+                anchor_bias=None if biases is None else biases.anchors,
             )
             publish(self, snapshot)
         return self
@@ -224,8 +248,8 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         Returns
         -------
         relevance : ndarray of shape (n_rows,)
-            In (0, 1], and free of position. A pair with an unknown id gets the base rate: the
-            training log's clicks per examined impression.
+            In (0, 1], and free of position; under `item_bias`, times both factors. A pair with an
+            unknown id gets the base rate: the training log's clicks per examined impression.
         """
         fitted, table = snapshot_of(self), Table(X)
         columns = fitted.layout.find(table, ["anchor", "item"], type(self).__name__)
@@ -310,7 +334,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         -------
         neighbors : pandas.DataFrame
             The columns ``item``, ``neighbor``, ``rank`` (from 1) and ``score``, which is what
-            `predict` gives the pair.
+            `predict` gives the pair, but for any `item_bias`.
         """
         fitted = snapshot_of(self)
         with Workers(self.n_jobs) as workers:
@@ -327,6 +351,7 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _check_parameters(self) -> None:
         check_count(self.n_components, "n_components")
+        check_flag(self.item_bias, "item_bias")
         check_choice(self.loss, "loss", ("likelihood", "ips"))
         check_number(self.presentation_power, "presentation_power", high=1)
         check_count(self.max_iter, "max_iter")

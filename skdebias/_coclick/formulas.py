@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 _PAIRS_PER_PASS = 1 << 13
+_KNEE = 0.9
 
 
 def relevance_at(squared_distance: Any) -> Any:
@@ -25,6 +26,12 @@ def pair_relevance(vectors: np.ndarray, left: np.ndarray, right: np.ndarray) -> 
         gaps = vectors.take(left[part], axis=0) - vectors.take(right[part], axis=0)
         squares[part] = np.einsum("ij,ij->i", gaps, gaps, dtype=np.float64)
     return relevance_at(squares)
+
+
+def saturated(products: np.ndarray) -> np.ndarray:
+    """Turn products of factors into chances: above a knee, they approach 1 ever more slowly."""
+    excess = np.maximum(products - _KNEE, 0)
+    return products - excess + (1 - _KNEE) * excess / (excess + 1 - _KNEE)
 
 
 def log_likelihood(chance: np.ndarray, clicks: np.ndarray, impressions: Any) -> np.ndarray:

@@ -1,50 +1,52 @@
 """The estimator of position bias."""
 
 import warnings
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._data.ids import Coded
-from .._data.pairs import sums_by
+from .._data.pairs import group_pairs
 from .._data.table import Column, Table
+from .._position.estimate import Impressions, estimate_curves
+from .._position.lookup import read_positions
 from .._state import publish, writing
 from .._threads import Workers
-from .curve import Strata, click_rate_curve, examination_curve
-from .rows import CoClicks, find_columns, read_rows
+from .rows import check_any_click, find_columns, read_clicks
 from .snapshots import PositionBiasSnapshot
 
-_MAX_POSITIONS = 1_000
-_MAX_ERROR = 1.0
-_MAX_UNIDENTIFIED = 0.01  # the share of impressions that may lie beyond that error in silence
-
-
-class Curves(NamedTuple):
-    """Examination and plain click rate by position, each relative to its largest value."""
-
-    examination: np.ndarray
-    click_rate: np.ndarray
+_ROLES = ["anchor", "item", "position", "session", "context", "count", "swap"]
 
 
 class PositionBiasEstimator(BaseEstimator):
     """Estimate how often each position is examined, relative to the most examined one.
 
     Click rate by position overstates the bias, because rankers put the better items first. This
-    estimator compares only like with like: the same anchor and item at different positions, or,
+    estimator compares only like with like: the same item and context at different positions, or,
     with `swap_col`, items that the ranker meant for the same position. The curve is smoothed
     across positions as far as the data allow, and falls back on the click rate where the log has
     no such comparisons. `fit` then warns that the bias is not identified.
 
+    For a page's own bias, fit on the raw log with ``anchor_col=None``. Paired rows come from pages
+    with a click, which were read further, so they give a weaker bias: right for the embedding only.
+
     Parameters
     ----------
-    anchor_col : str or int, default="anchor"
-        The column of clicked items that anchor the rows; failing that name, the first.
+    anchor_col : str, int or None, default="anchor"
+        The column of clicked items that anchor the rows; failing that name, the first. None is for
+        a raw log, with one row per impression.
     item_col : str or int, default="item"
         The column of shown items; failing that name, the second.
     position_col : str or int, default="position"
         The column of the shown items' positions, as integers or strings; in an array, the third.
+    session_col : str, int or None, default="session"
+        The optional column of pages, whose rows the intervals allow to depend on each other; in an
+        array, the fourth.
+    context_col : str, int or None, default=None
+        The column of the query, page or user. Name it if rankings follow an item's appeal there.
     count_col : str, int or None, default=None
         The column of impressions, where rows are pooled; `y` then counts the clicks.
     swap_col : str, int or None, default=None
@@ -59,6 +61,8 @@ class PositionBiasEstimator(BaseEstimator):
     examination_ : dict
         Relative examination by position; the largest value is 1. No log gives the absolute
         level without a model of relevance, such as :class:`CoClickEmbedding`.
+    examination_interval_ : dict
+        The 95% interval of each, as (low, high).
     n_features_in_ : int
         The number of columns of `X`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -79,9 +83,11 @@ class PositionBiasEstimator(BaseEstimator):
     def __init__(
         self,
         *,
-        anchor_col: Column = "anchor",
+        anchor_col: Column | None = "anchor",
         item_col: Column = "item",
         position_col: Column = "position",
+        session_col: Column | None = "session",
+        context_col: Column | None = None,
         count_col: Column | None = None,
         swap_col: Column | None = None,
         n_jobs: int | None = None,
@@ -89,6 +95,8 @@ class PositionBiasEstimator(BaseEstimator):
         self.anchor_col = anchor_col
         self.item_col = item_col
         self.position_col = position_col
+        self.session_col = session_col
+        self.context_col = context_col
         self.count_col = count_col
         self.swap_col = swap_col
         self.n_jobs = n_jobs
@@ -99,7 +107,8 @@ class PositionBiasEstimator(BaseEstimator):
         Parameters
         ----------
         X : dataframe or array of shape (n_rows, n_columns)
-            Anchor, item and position, as from :func:`~skdebias.preprocessing.coclick_pairs`.
+            A raw log, or anchor, item and position as from
+            :func:`~skdebias.preprocessing.coclick_pairs`.
         y : array-like of shape (n_rows,)
             The clicks on each row's item.
 
@@ -110,22 +119,27 @@ class PositionBiasEstimator(BaseEstimator):
         """
         with writing(self) as workers:
             table = Table(X)
-            layout = find_columns(table, self, ["anchor", "item", "position", "count", "swap"])
-            rows = read_rows(table, layout, y, type(self).__name__, workers)
-            at = layout.positions
+            layout = find_columns(table, self, _ROLES)
+            at, keys = layout.positions, _strata_keys(table, layout.positions, workers)
+            clicks, counts = read_clicks(table, at.get("count"), y, type(self).__name__)
+            check_any_click(clicks, type(self).__name__)
             if "position" not in at and table.names is not None:
                 table.position(self.position_col, "position_col")  # raises, listing the columns
             if "position" not in at:
                 warnings.warn("X has no position column to identify a bias from.", stacklevel=2)
-                publish(self, PositionBiasSnapshot(layout, {}))
+                publish(self, PositionBiasSnapshot(layout, {}, {}))
                 return self
-            position = table.ids(at["position"], workers)
-            which, keys = np.arange(len(rows)), (rows.anchors, rows.items)
+            read = Table.ids if "anchor" in at else read_positions
+            position, which = read(table, at["position"], workers), np.arange(len(table))
             if "swap" in at:
                 which, keys = _swap_strata(table, at["swap"], position, workers)
-            curve = estimate_curves(rows, position, which, keys, workers).examination
-            examination = dict(zip(position.ids.tolist(), curve.tolist(), strict=True))
-            publish(self, PositionBiasSnapshot(layout, examination))
+            shown, pages = np.ones(len(which)) if counts is None else counts[which], None
+            if "session" in at and counts is None:  # pooled rows keep only buckets of sessions
+                sessions = np.asarray(table.column(at["session"]))[which]
+                pages = pd.factorize(sessions, use_na_sentinel=False)[0]
+            compared = Impressions(keys, position.codes[which], shown, clicks[which], pages)
+            curves = estimate_curves(position, counts, clicks, compared, workers)
+            publish(self, PositionBiasSnapshot(layout, *curves.by_label(position.ids)))
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -139,37 +153,17 @@ def coclick_tags(tags: Tags) -> Tags:
     return tags
 
 
-def estimate_curves(
-    rows: CoClicks,
-    position: Coded,
-    which: np.ndarray,
-    keys: tuple[np.ndarray, np.ndarray],
-    workers: Workers,
-) -> Curves:
-    """Compare positions among those of the rows `which` that have the same two `keys`."""
-    n_positions = len(position.ids)
-    if n_positions > _MAX_POSITIONS:
-        raise ValueError(
-            f"position_col has {n_positions:,} distinct values, and at most {_MAX_POSITIONS:,} can "
-            "be estimated. Check that it is the right column, or merge the deep positions."
-        )
-    shown, clicks = (
-        sums_by(position.codes, values, n_positions) for values in (rows.counts, rows.clicks)
+def _strata_keys(
+    table: Table, at: dict[str, int], workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return two codes for each row, which are equal where item, anchor and context are."""
+    *others, item = (
+        table.ids(at[role], workers) for role in ("anchor", "context", "item") if role in at
     )
-    click_rate = click_rate_curve(shown, clicks)
-    values = position.codes[which], n_positions, rows.impressions(which), rows.clicks[which]
-    strata = Strata.of(keys, *values, workers)
-    unknown = strata.errors(click_rate) > _MAX_ERROR
-    if shown[unknown].sum() > _MAX_UNIDENTIFIED * shown.sum():
-        warnings.warn(
-            f"The log cannot identify the position bias of {unknown.sum()} of {n_positions} "
-            f"positions, such as {position.ids[unknown][:5].tolist()}: too few clicked pairs or "
-            "swaps connect them with the others. Their estimates lean on the click rate by "
-            "position, which mixes bias with relevance. Randomise some rankings, or supply "
-            "known examination probabilities.",
-            stacklevel=3,
-        )
-    return Curves(np.exp(examination_curve(strata, click_rate)), np.exp(click_rate))
+    if len(others) < 2:
+        return others[0].codes if others else np.zeros_like(item.codes), item.codes
+    shape = len(others[0].ids), len(others[1].ids)
+    return group_pairs(others[0].codes, others[1].codes, shape, workers).inverse(), item.codes
 
 
 def _swap_strata(

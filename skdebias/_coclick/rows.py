@@ -88,14 +88,19 @@ def read_rows(table: Table, layout: Layout, y: Any, owner: str, workers: Workers
     at = layout.positions
     anchor, item = (table.ids(at[role], workers) for role in ("anchor", "item"))
     clicks, counts = read_clicks(table, at.get("count"), y, owner)
-    if not clicks.any():
-        raise ValueError(
-            f"y has no click in its {len(clicks)} sample(s); {owner} cannot learn from one class."
-        )
+    check_any_click(clicks, owner)
     joined = IdMap.of_sorted(item.ids).extended(anchor.ids, table.label(at["anchor"]))
     item_map = IdMap.of_sorted(joined.ids[joined.sorter])
     anchors, items = (_recode(column, item_map, workers) for column in (anchor, item))
     return CoClicks(item_map, anchors, items, clicks, counts)
+
+
+def check_any_click(clicks: np.ndarray, owner: str) -> None:
+    """Refuse training rows without a click."""
+    if not clicks.any():
+        raise ValueError(
+            f"y has no click in its {len(clicks)} sample(s); {owner} cannot learn from one class."
+        )
 
 
 def read_clicks(
@@ -123,23 +128,6 @@ def read_clicks(
 def read_propensities(table: Table, position: int) -> np.ndarray:
     """Read a column of logged probabilities."""
     return check_probabilities(table.numbers(position), table.label(position))
-
-
-def read_examination(examination: Any, positions: np.ndarray) -> np.ndarray:
-    """Look these positions up in a user's mapping from position to probability."""
-    known = dict(examination.items())
-    for position, value in known.items():
-        if not isinstance(value, int | float | np.number) or not 0 < value <= 1:
-            raise ValueError(
-                f"examination gives position {position!r} the value {value!r}, "
-                "but a probability in (0, 1] is needed."
-            )
-    if missing := [position for position in positions.tolist() if position not in known]:
-        raise ValueError(
-            f"examination lacks {len(missing)} of the positions in X, such as {missing[0]!r}; "
-            f"its first keys are {list(known)[:5]}."
-        )
-    return np.array([known[position] for position in positions.tolist()], dtype=np.float64)
 
 
 def _recode(column: Coded, item_map: IdMap, workers: Workers) -> np.ndarray:

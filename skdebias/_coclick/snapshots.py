@@ -10,7 +10,7 @@ from .._data.table import Layout, Table
 from .._rankers.neighbors import by_distance
 from .._rankers.protocol import Ranked, Rules
 from .._threads import Workers
-from .formulas import pair_relevance
+from .formulas import pair_relevance, saturated
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,14 @@ class PositionBiasSnapshot:
 
     layout: Layout
     examination: dict[Any, float]
+    intervals: dict[Any, tuple]
 
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public fitted attributes."""
-        return self.layout.attributes() | {"examination_": self.examination}
+        return self.layout.attributes() | {
+            "examination_": self.examination,
+            "examination_interval_": self.intervals,
+        }
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class EmbeddingSnapshot:
     examination: dict[Any, float]
     corrects: bool
     losses: list[float]
+    item_bias: np.ndarray | None = None
+    anchor_bias: np.ndarray | None = None
 
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public fitted attributes."""
@@ -49,6 +55,8 @@ class EmbeddingSnapshot:
             "examination_": self.examination,
             "loss_curve_": self.losses,
             "n_iter_": len(self.losses),
+            "item_bias_": self.item_bias,
+            "anchor_bias_": self.anchor_bias,
         }
 
     def locate(self, table: Table, column: int) -> np.ndarray:
@@ -59,7 +67,12 @@ class EmbeddingSnapshot:
         """Return the relevance of the pairs in two columns."""
         anchors, items = self.locate(table, anchor_at), self.locate(table, item_at)
         known = (anchors >= 0) & (items >= 0)
-        return np.where(known, pair_relevance(self.vectors, anchors, items), self.base_rate)
+        relevance = np.where(known, pair_relevance(self.vectors, anchors, items), self.base_rate)
+        if self.item_bias is None or self.anchor_bias is None:
+            return relevance
+        for factors, rows in (self.item_bias, items), (self.anchor_bias, anchors):
+            relevance *= np.where(rows >= 0, factors[rows], factors.mean())
+        return saturated(relevance)
 
     def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each item's nearest neighbours, scored by their relevance beside it."""

@@ -12,6 +12,7 @@ from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets
 
 # The extras of a log with times: when each pair last and first occurred, and how often.
 TIME, FIRST_TIME, N_EVENTS = "time", "first_time", "n_events"
+EXAMINATIONS = "examinations"  # in an impression log, how often each pair is expected to be seen
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,12 @@ class Log(Events):
         own = replace(self.take(entries), users=users, user_map=IdMap.of_strangers(len(rows)))
         return rows, own, entries
 
+    def confidences(self) -> np.ndarray | None:
+        """Return how much each pair of an impression log counts; None if all count alike."""
+        if EXAMINATIONS not in self.extras:
+            return None
+        return np.sqrt(np.maximum(self.extras[EXAMINATIONS], self.signal), dtype=np.float32)
+
     def compact(self) -> Self:
         """Halve the signal's memory if that loses nothing, as with counts and stars."""
         with np.errstate(over="ignore"):
@@ -125,7 +132,7 @@ class Log(Events):
 def _merged(role: str, values: np.ndarray, groups: PairGroups, workers: Workers) -> np.ndarray:
     if role == FIRST_TIME:
         return -groups.reduce(-values, "max", workers)
-    if role in (TIME, N_EVENTS):
+    if role in (TIME, N_EVENTS, EXAMINATIONS):
         return groups.reduce(values, "max" if role == TIME else "sum", workers)
     if values.dtype.kind == "f" and len(groups.rows) < len(values):
         return groups.reduce(values, "mean", workers)

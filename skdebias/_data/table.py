@@ -117,8 +117,8 @@ class Layout:
             for role, column in columns.items()
             if column is not None
         }
-        first, second = list(positions)[:2]
-        if positions[first] == positions[second]:
+        first, second = [*positions, ""][:2]
+        if positions[first] == positions.get(second):
             raise ValueError(f"{first}_col and {second}_col point at the same column.")
         named = table.names is not None and all(isinstance(name, str) for name in table.names)
         return cls(positions, table.names if named else None, table.n_columns)

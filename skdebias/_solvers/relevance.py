@@ -8,6 +8,7 @@ import numpy as np
 from .._data.events import Log
 from .._data.pairs import sums_by
 from .._rankers.factors import with_rows
+from .._weights.weighers import confident
 from .objective import ITEMS, USERS
 from .prior import FittedPrior
 from .variational import BIAS, TASTE, WIDTH, Entries, means_of, moments_of, posterior
@@ -35,7 +36,7 @@ class GradeScale:
         """Return a merged log's entries, owned by its users."""
         weights = np.where(grades > 0, np.float32(1), np.float32(self.zero_weight))
         targets = ((grades - self.mean) / self.deviation).astype(np.float32, copy=False)
-        return Entries(log.users, log.items, weights, targets)
+        return Entries(log.users, log.items, confident(weights, log), targets)
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,7 @@ class _Fit:
         self._learn_appeal_prior(item_shifts[:, BIAS], bias_variances(moments)[rated], rated)
         if learn and rated.any():
             error += sum(part.square for part in totals)
-            self.noise = max(error / float(weights.sum(dtype=np.float64)), _LEAST_NOISE)
+            self.noise = max(float(error) / np.count_nonzero(blocks.entries.weights), _LEAST_NOISE)
             self.spreads = [
                 _spread((self.users - user_centers)[active], self.user_doubt),
                 _spread(item_shifts, total_covariance(moments, rated) / len(item_shifts)),

@@ -20,6 +20,7 @@ _NOT_STORED = SNAPSHOT, "_metadata_request"
 _PUBLISHERS = {
     "BlendedRecommender": "._graded.blend",
     "GradedIPSEASE": "._graded.ease",
+    "ClickModel": "._coclick",
     "CoClickEmbedding": "._coclick",
     "PositionBiasEstimator": "._coclick",
     "GradedIPSMF": "._graded.estimator",
@@ -35,6 +36,7 @@ _PUBLISHERS = {
 _WITH_ATTRIBUTES = {
     "EventGrader": (".preprocessing", "grades_"),
     "ImplicitAdapter": (".compat", "estimator_"),
+    "ImpressionGrader": (".preprocessing", "examination_ rate_"),
     "PairKFold": (".model_selection", ""),
     "QuantileGrader": (".preprocessing", "_users _percentiles"),
     "RatingGrader": (".preprocessing", "max_rating_"),
@@ -51,11 +53,16 @@ VALUES = {
         "grades weights click_scores standardised_clicks predicted_grades",
     ),
     "ClickOverPopularity": ("._weights.weighers", "power floor theta"),
+    "ClickSnapshot": (
+        "._coclick.clicks",
+        "layout item_map context_map positions cells appeal ranks shown item_appeal "
+        "context_factors examination intervals rank_effects",
+    ),
     "ClickWeights": ("._graded.item_model", "recipe weigher ranker"),
     "Clock": ("._weights.trend", "kind half_life"),
     "EmbeddingSnapshot": (
         "._coclick.snapshots",
-        "layout item_map vectors base_rate examination corrects losses",
+        "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias",
     ),
     "Encoding": ("._data.features", "numeric means scales categories"),
     "EqualWeights": ("._weights.weighers", ""),
@@ -81,7 +88,7 @@ VALUES = {
     "Mix": ("._graded.item_model", "share sketch faint item_mean item_covariance damping"),
     "Percentiles": (".preprocessing._percentiles", "indptr table"),
     "Popularity": (".baselines._popularity", "ranker"),
-    "PositionBiasSnapshot": ("._coclick.snapshots", "layout examination"),
+    "PositionBiasSnapshot": ("._coclick.snapshots", "layout examination intervals"),
     "Projection": ("._solvers.mixing", "user_map item_map"),
     "PropensitySnapshot": ("._weights.propensity", "grading user_map item_map exposure"),
     "Recipe": (

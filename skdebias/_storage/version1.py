@@ -182,6 +182,8 @@ def _embedding_snapshot(state: State) -> Record:
         examination=state["examination_"],
         corrects=state["_corrects"],
         losses=state["loss_curve_"],
+        item_bias=None,
+        anchor_bias=None,
     )
 
 
@@ -191,4 +193,6 @@ def _position_snapshot(state: State) -> Record:
     layout = _record(
         "Layout", positions={}, names=names, n_columns=state["n_features_in_"], n_matrix_rows=None
     )
-    return _record("PositionBiasSnapshot", layout=layout, examination=state["examination_"])
+    return _record(
+        "PositionBiasSnapshot", layout=layout, examination=state["examination_"], intervals={}
+    )

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._data.checks import check_choice, refuse_rows
-from .._data.events import TIME, Events, Log
+from .._data.events import EXAMINATIONS, TIME, Events, Log
 from .._data.history import History
 from .._data.pairs import RULES
 from .._data.reading import read_events, read_like
@@ -19,6 +19,7 @@ from .._data.times import warn_of_gap
 from .._threads import SERIAL, Workers
 from ..preprocessing._events import EventGrader
 from ..preprocessing._graders import SMALLEST_GRADE, Grader, QuantileGrader
+from ..preprocessing._impressions import ImpressionGrader
 from .trend import Clock
 
 
@@ -184,6 +185,8 @@ def merge_rule(
     check_choice(aggregate, "aggregate", ["auto", *RULES, "last"])
     if aggregate == "last" and not timed:
         raise ValueError("aggregate='last' needs times, from a recommender's time_col.")
+    if aggregate not in ("auto", "sum") and isinstance(grader, ImpressionGrader):
+        raise ValueError(f"ImpressionGrader adds up clicks, so aggregate cannot be {aggregate!r}.")
     if aggregate != "auto":
         return aggregate
     graded = largest <= 1 and not (counted and grader is not None)
@@ -217,6 +220,9 @@ def grade_events(grader: Any, events: Events) -> Events:
     if not is_per_event(grader):
         return events
     extras = {k: values for k, values in events.extras.items() if k not in grader_columns(grader)}
+    if isinstance(grader, ImpressionGrader):  # its grades come from sums, which later rows add to
+        extras[EXAMINATIONS] = grader.examinations(_frame(grader, events))
+        return replace(events, signal=np.sign(events.signal), extras=extras)
     return replace(events, signal=_checked_grades(grader, events), extras=extras)
 
 
@@ -240,6 +246,8 @@ def grade(grader: Any, log: Log) -> np.ndarray:
                 f"{log.signal.max():g}. Pass a grader, such as QuantileGrader(), and refit."
             )
         grades = log.signal
+    elif isinstance(grader, ImpressionGrader):
+        grades = grader.grade_totals(log.signal, log.extras[EXAMINATIONS])
     else:
         grades = np.minimum(log.signal, 1) if is_per_event(grader) else _checked_grades(grader, log)
     if grades.min(initial=1) >= SMALLEST_GRADE and log.signal.all():
@@ -269,7 +277,7 @@ def _frame(grader: Any, log: Events) -> pd.DataFrame:
     for name, codes, known in ("user", log.users, log.user_map), ("item", log.items, log.item_map):
         data[name] = (
             pd.Categorical.from_codes(codes, known.ids, validate=False)
-            if isinstance(grader, Grader | EventGrader)
+            if isinstance(grader, Grader | EventGrader | ImpressionGrader)
             else known.ids[codes]
         )
     data |= {column: log.extras[role] for role, column in grader_columns(grader).items()}

@@ -62,7 +62,7 @@ class InversePropensity:
             weighting = weighting.fitted(weights, grades, max_weight)
         if weighting.power or not grades.all():
             fill(lambda part: weighting(weights[part], grades[part]))
-        return replace(self, weighting=weighting), weights
+        return replace(self, weighting=weighting), confident(weights, log)
 
     def theta(self, log: Log) -> np.ndarray:
         """Return θ for any of the fitted rows."""
@@ -88,7 +88,7 @@ class InversePropensity:
         """Return inverse propensity weights, and the targets."""
         grades = grades.astype(np.float32, copy=False)
         theta = self.theta_of_log(log, grades, rows).astype(np.float32)
-        return self.weighting(theta, grades), self.weighting.targets(grades)
+        return confident(self.weighting(theta, grades), log), self.weighting.targets(grades)
 
     def refitted(self, data: GradedLog) -> Self:
         """Estimate the propensities afresh; the cap and the scale stay."""
@@ -142,6 +142,11 @@ class ClickOverPopularity:
     def attributes(self) -> dict[str, Any]:
         """Return ``item_propensity_``."""
         return {"item_propensity_": self.theta}
+
+
+def confident(weights: np.ndarray, log: Log) -> np.ndarray:
+    """Multiply a log's weights by its confidences, if it has any."""
+    return weights if (confidences := log.confidences()) is None else weights * confidences
 
 
 def item_exposure(items: np.ndarray, grades: np.ndarray, n_items: int) -> np.ndarray:

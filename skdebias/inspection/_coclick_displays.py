@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from .._coclick import CoClickEmbedding, PositionBiasEstimator
+from .._coclick import ClickModel, CoClickEmbedding, PositionBiasEstimator
 from .._serving.mixins import FactorsMixin
 from .._state import snapshot_of
 from ._display import Display, plain
@@ -23,28 +23,42 @@ class PositionBiasDisplay(Display):
     ----------
     examination : dict
         From position to probability.
+    intervals : dict, default=None
+        From position to (low, high), drawn as a band.
     name : str, default=None
         The curve's label.
     """
 
-    def __init__(self, examination: Mapping[Any, float], *, name: str | None = None) -> None:
-        self.examination, self.name = examination, name
+    def __init__(
+        self,
+        examination: Mapping[Any, float],
+        *,
+        intervals: Mapping[Any, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.examination, self.intervals, self.name = examination, intervals, name
 
     @classmethod
     def from_estimator(
         cls, estimator: Any, *, name: str | None = None, ax: Any = None, **kwargs: Any
     ) -> Self:
-        """Plot the ``examination_`` of a `CoClickEmbedding` or a `PositionBiasEstimator`."""
-        kinds = CoClickEmbedding | PositionBiasEstimator
-        model = fitted_model(estimator, kinds, "CoClickEmbedding or PositionBiasEstimator")
+        """Plot the ``examination_`` of any model that has one, with its intervals."""
+        kinds = ClickModel | CoClickEmbedding | PositionBiasEstimator
+        model = fitted_model(
+            estimator, kinds, "ClickModel, CoClickEmbedding or PositionBiasEstimator"
+        )
         if not model.examination_:
             raise ValueError("This model has no examination by position to plot.")
-        return cls(model.examination_, name=name).plot(ax, **kwargs)
+        intervals = getattr(model, "examination_interval_", None)
+        return cls(model.examination_, intervals=intervals, name=name).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
         positions = [plain(p) if isinstance(p, str) else p for p in self.examination]
         style = {"marker": "o", "label": self.name and plain(self.name)} | style
-        ax.plot(positions, list(self.examination.values()), **style)
+        (line,) = ax.plot(positions, list(self.examination.values()), **style)
+        if self.intervals:
+            low, high = zip(*(self.intervals[p] for p in self.examination), strict=True)
+            ax.fill_between(positions, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         ax.set(xlabel="Position", ylabel="Examination")
         ax.autoscale(axis="y")
         ax.set_ylim(bottom=0)

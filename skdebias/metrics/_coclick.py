@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._coclick.formulas import log_likelihood
-from .._coclick.rows import read_clicks, read_examination, read_propensities
+from .._coclick.rows import read_clicks, read_propensities
 from .._data.checks import check_number
 from .._data.table import Column, Table, read_signal
+from .._position.lookup import read_examination
 
 _MARGIN = 1e-3
 

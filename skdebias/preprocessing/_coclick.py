@@ -10,6 +10,7 @@ from .._data.checks import check_choice, refuse_rows
 from .._data.ids import Coded
 from .._data.pairs import expand_ranges, group_pairs, offsets
 from .._data.table import Column, Table
+from .._position.lookup import number_rows, read_positions
 from .._threads import Workers
 
 _OUTPUT = ("anchor", "item", "position", "session")
@@ -91,9 +92,9 @@ def coclick_pairs(
         session = table.ids(table.position(session_col, "session_col"), workers)
         item = table.ids(table.position(item_col, "item_col"), workers)
         position = (
-            _number_rows(session)
+            number_rows(session)
             if position_col is None
-            else _read_positions(table, table.position(position_col, "position_col"), workers)
+            else read_positions(table, table.position(position_col, "position_col"), workers)
         )
         clicked = _read_clicked(table, table.position(click_col, "click_col"))
         anchors, rows = _pair_rows(session, position, item.codes, clicked, pairing, workers)
@@ -120,20 +121,6 @@ def _read_clicked(table: Table, column: int) -> np.ndarray:
         clicks = table.numbers(column)
     refuse_rows(clicks < 0, table.label(column), "a negative value", clicks)
     return clicks > 0
-
-
-def _read_positions(table: Table, column: int, workers: Workers) -> Coded:
-    """Read positions; digits that were loaded as text must not sort "10" above "2"."""
-    codes, ids = table.ids(column, workers)
-    if ids.dtype == object and all(label.strip().isdecimal() for label in ids):
-        numbers, places = np.unique([int(label) for label in ids], return_inverse=True)
-        return Coded(places.astype(np.int32)[codes], numbers)
-    return Coded(codes, ids)
-
-
-def _number_rows(session: Coded) -> Coded:
-    codes = pd.Series(session.codes).groupby(session.codes).cumcount().to_numpy(np.int32)
-    return Coded(codes, np.arange(1, codes.max() + 2))
 
 
 def _pair_rows(

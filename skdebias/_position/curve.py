@@ -1,6 +1,6 @@
 """Estimate examination by position from rows that are alike but for their position.
 
-CoClicks of one stratum (a pair, say) share a relevance, so clicks ~ impressions × examination ×
+Rows of one stratum (a pair, say) share a relevance, so clicks ~ impressions × examination ×
 relevance. Given a stratum's clicks, the positions they fall on no longer depend on its relevance.
 That conditional likelihood is maximised under a Gaussian prior on the log examination, whose
 variances are chosen by marginal likelihood, so that it smooths only as far as the data allow.
@@ -20,11 +20,16 @@ _MAX_STEPS = 40
 
 
 class Strata(NamedTuple):
-    """Impressions by stratum and position, and the clicks' sums by stratum and by position."""
+    """Impressions by stratum and position, and the clicks' sums by stratum and by position.
+
+    `rows` lists the rows of each stratum in turn, and `sizes` how many they are.
+    """
 
     impressions: sparse.csr_array
     by_stratum: np.ndarray
     by_position: np.ndarray
+    rows: np.ndarray = np.arange(0)
+    sizes: np.ndarray = np.arange(0)
 
     @classmethod
     def of(
@@ -48,7 +53,7 @@ class Strata(NamedTuple):
             (impressions[rows], positions[rows], edges), shape=(len(edges) - 1, n_positions)
         )
         matrix.sum_duplicates()
-        return cls(matrix, totals[useful], by_position)
+        return cls(matrix, totals[useful], by_position, rows, sizes[useful])
 
     def slopes(self, curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradient and the information matrix at a log examination curve."""

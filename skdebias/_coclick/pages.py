@@ -1,0 +1,60 @@
+"""Read a raw impression log: one row for each item that a page showed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.ids import Coded
+from .._data.pairs import group_pairs
+from .._data.table import Column, Layout, Table
+from .._position.lookup import number_rows, read_positions
+from .._threads import Workers
+
+_ARRAY_SLOTS = {"session": 0, "item": 1, "position": 2}
+
+
+class Pages(NamedTuple):
+    """Each row's page and position."""
+
+    session: Coded
+    position: Coded
+
+    @classmethod
+    def read(cls, table: Table, at: dict[str, int], workers: Workers) -> "Pages":
+        """Without a position column, each page's rows count from 1 in the order given."""
+        session = table.ids(at["session"], workers)
+        if "position" in at:
+            return cls(session, read_positions(table, at["position"], workers))
+        return cls(session, number_rows(session))
+
+    def last_click_above(self, clicked: np.ndarray, workers: Workers) -> np.ndarray:
+        """Return, for each row, the position code of its page's nearest click above it, or -1."""
+        pages, positions = self.session.codes, self.position.codes
+        same_page = pages[1:] == pages[:-1]
+        if ((pages[1:] > pages[:-1]) | (same_page & (positions[1:] > positions[:-1]))).all():
+            return _last_clicked(pages, positions, clicked > 0)
+        shape = len(self.session.ids), len(self.position.ids)
+        slots = group_pairs(self.session.codes, self.position.codes, shape, workers)
+        has_click = slots.reduce(clicked, "max", workers) > 0
+        return _last_clicked(slots.rows, slots.columns, has_click)[slots.inverse()]
+
+
+def _last_clicked(pages: np.ndarray, positions: np.ndarray, has_click: np.ndarray) -> np.ndarray:
+    """Do as `Pages.last_click_above`, for distinct slots in order."""
+    starts = pages.astype(np.int64) << 32
+    latest = np.full(len(pages), -1)
+    np.add(starts[:-1], positions[:-1], out=latest[1:], where=has_click[:-1])
+    np.maximum.accumulate(latest, out=latest)
+    latest -= starts  # which is negative for a click on an earlier page
+    return np.maximum(latest, -1, out=latest).astype(np.int32)
+
+
+def page_layout(table: Table, estimator: Any) -> Layout:
+    """Resolve the columns; in a table without names, the default ones are the first three."""
+    roles = [*_ARRAY_SLOTS, "context"]
+    columns: dict[str, Column | None] = {role: getattr(estimator, f"{role}_col") for role in roles}
+    if not any(isinstance(name, str) for name in table.names or []):
+        for role, slot in _ARRAY_SLOTS.items():
+            if columns[role] == role:
+                columns[role] = None if role == "position" and table.n_columns <= slot else slot
+    return Layout.of(table, columns)

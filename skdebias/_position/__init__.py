@@ -1,0 +1,1 @@
+"""Position bias: how often each slot of a page is examined."""

@@ -1,0 +1,53 @@
+"""Read positions, and look them up in a curve."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.ids import Coded, IdMap, read_ids
+from .._data.table import Table
+from .._threads import SERIAL, Workers
+
+
+def read_positions(table: Table, column: int, workers: Workers = SERIAL) -> Coded:
+    """Read positions; digits that were loaded as text must not sort "10" above "2"."""
+    codes, ids = table.ids(column, workers)
+    if ids.dtype == object and all(label.strip().isdecimal() for label in ids):
+        numbers, places = np.unique([int(label) for label in ids], return_inverse=True)
+        return Coded(places.astype(np.int32)[codes], numbers)
+    return Coded(codes, ids)
+
+
+def number_rows(session: Coded) -> Coded:
+    """Give each page's rows positions from 1, in the order of the log."""
+    codes = pd.Series(session.codes).groupby(session.codes).cumcount().to_numpy(np.int32)
+    return Coded(codes, np.arange(1, codes.max() + 2))
+
+
+def read_examination(examination: Any, positions: np.ndarray) -> np.ndarray:
+    """Look these positions up in a user's mapping from position to probability."""
+    known = dict(examination.items())
+    for position, value in known.items():
+        if not isinstance(value, int | float | np.number) or not 0 < value <= 1:
+            raise ValueError(
+                f"examination gives position {position!r} the value {value!r}, "
+                "but a probability in (0, 1] is needed."
+            )
+    if missing := [position for position in positions.tolist() if position not in known]:
+        raise ValueError(
+            f"examination lacks {len(missing)} of the positions in X, such as {missing[0]!r}; "
+            f"its first keys are {list(known)[:5]}."
+        )
+    return np.array([known[position] for position in positions.tolist()], dtype=np.float64)
+
+
+def examination_at(examination: dict[Any, float], positions: np.ndarray) -> np.ndarray:
+    """Look positions up; an unseen one gets the nearest number's value, or for text the mean."""
+    labels = sorted(examination)
+    known, values = read_ids(labels, "positions"), np.array([examination[p] for p in labels])
+    found = IdMap.of_sorted(known).find(positions, "the position column")
+    if known.dtype == object:
+        return np.where(found >= 0, values[found], values.mean())
+    midpoints = known[:-1] / 2 + known[1:] / 2
+    return values[np.where(found >= 0, found, midpoints.searchsorted(positions))]
