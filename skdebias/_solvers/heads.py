@@ -101,11 +101,8 @@ class TwoHeads:
         """Return the same heads, served at another point of the dial."""
         if aim == CLICKS:
             return replace(self, aim=aim, projection=None, ranker=self.click.ranker)
-        factors, relevance, some = (
-            self.click.ranker,
-            self.relevance,
-            _some(np.diff(history.indptr) > 0),
-        )
+        factors, relevance = self.click.ranker, self.relevance
+        some = _some(np.diff(history.indptr) > 0)
         share = self.evidence.relevance_share(aim)
         mixed = self._profiles(factors.users[some], relevance.users[some]).mixed(share)
         projection = Projection.of(mixed, self.standards, factors.items.shape[1])

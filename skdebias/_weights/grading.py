@@ -153,10 +153,8 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
         raise ValueError(f"half_life={half_life!r} needs times: name their column in time_col.")
     if kind is not None:
         warn_of_gap(log.extras[TIME], kind)
-    clock, grader = (
-        None if kind is None else Clock.of(half_life, kind, log),
-        fit_grader(grader, log),
-    )
+    clock = None if kind is None else Clock.of(half_life, kind, log)
+    grader = fit_grader(grader, log)
     grading = Grading(layout, rule, grader, estimator.grader is None, clock)
     return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
 
