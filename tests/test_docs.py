@@ -81,3 +81,10 @@ def test_the_example_by_time_shows_time_helping(real_data, capsys, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / "retail_next_month.py"))
     *others, timed = map(float, re.findall(r"0\.\d{3}", capsys.readouterr().out))
     assert timed > 1.2 * max(others)
+
+
+def test_the_comparison_with_implicit_finds_a_gain(real_data, monkeypatch):
+    pytest.importorskip("implicit")
+    monkeypatch.setattr(sys, "argv", ["example", str(real_data / "lastfm")])
+    table = runpy.run_path(str(ROOT / "examples" / "lastfm_against_implicit.py"))["table"]
+    assert table.set_index("model").loc["ours", "difference_low"] > 0

@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.pairs import sums_by
 from .._graded.cv import GradedIPSMFCV
 from .._graded.estimator import GradedIPSMF
 from .._serving.wrappers import unwrap
 from .._state import snapshot_of
+from .._threads import SERIAL
 from .._weights.weighting import inverse_propensity
+
+_MOST_USERS = 1000
+# The recommended items' clicks, and their share of the clicked items', that are worth a word.
+_FEW_CLICKS, _COLLAPSE, _SHIFT = 10, 0.25, 0.5
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +31,9 @@ class PropensityReport:
     weight_spread: float
     propensity_range: tuple[float, float]
     advice: tuple[str, ...]
+    aim: float
+    listed_clicks: float
+    logged_clicks: float
 
     def __repr__(self) -> str:
         low, high = self.propensity_range
@@ -36,6 +45,8 @@ class PropensityReport:
             f"); fully corrected and unclipped: {self.full_effective_sample_size:,.0f} "
             f"({self.full_effective_sample_size / self.n_clicks:.1%}).",
             f"Weight spread: {self.weight_spread:.1f}-fold. Clipped: {self.clipped_share:.1%}.",
+            f"At aim={self.aim:g}, the median recommended item has {self.listed_clicks:,.0f} "
+            f"click(s); the median click is on an item with {self.logged_clicks:,.0f}.",
         ]
         return "\n".join([*lines, *(f"- {sentence}" for sentence in self.advice)])
 
@@ -55,7 +66,9 @@ def propensity_report(estimator: Any) -> PropensityReport:
         clicks that would be as informative as the ``n_clicks`` weighted ones, and
         ``full_effective_sample_size`` the same at full correction. ``clipped_share`` is the share
         of clicks capped by `max_weight`. ``weight_spread`` is the weights' 99th percentile over
-        their 1st, and ``propensity_range`` those percentiles of θ. ``advice`` holds sentences.
+        their 1st, and ``propensity_range`` those percentiles of θ. ``listed_clicks`` is
+        the number of clicks of the median item in the model's top-10 lists at its ``aim``, and
+        ``logged_clicks`` that of the item of the median click. ``advice`` holds sentences.
 
     Examples
     --------
@@ -76,18 +89,31 @@ def propensity_report(estimator: Any) -> PropensityReport:
     clipped = float(np.mean(raw > weighting.cap * (1 + 1e-6)))
     low, high = (float(value) for value in np.quantile(theta, [0.01, 0.99]))
 
-    advice = []
+    listed, logged = _median_popularities(snapshot)
+    aim, advice = snapshot.attributes()["aim_"], []
     if high < 3 * low:
         advice.append("Exposure is nearly even, so the correction will change little.")
-    if size < 0.3 * len(theta):
+    if listed < min(_FEW_CLICKS, _COLLAPSE * logged):
+        advice.append(
+            "The lists are full of items that hardly anybody has clicked, so they rest on next to "
+            "no evidence and will find few clicks. Go back to a lower ips_power and to "
+            "unobserved_weight='auto', and move toward relevance with aim instead."
+        )
+    elif size < 0.3 * len(theta):
         advice.append(
             "A few rarely shown clicks dominate the fit, which makes it noisy: lower ips_power "
             "or max_weight."
         )
-    elif full_size > 0.3 * len(theta) and weighting.power < 1:
-        advice.append("The log can afford a stronger correction: try a higher ips_power.")
+    elif listed < _SHIFT * logged:
+        advice.append(
+            "The lists lean far toward rarely clicked items, which costs held-out clicks. If that "
+            "is not what you want, lower ips_power or aim; TradeOffDisplay shows what aim costs."
+        )
     else:
-        advice.append("The weights are safe. Let GradedIPSMFCV judge any stronger correction.")
+        advice.append(
+            "The weights are safe. For a stronger correction, raise aim and not ips_power: "
+            "TradeOffDisplay shows what it costs in clicks."
+        )
     if clipped > 0.05:
         advice.append(
             "So many weights are clipped that rare items stay under-corrected: raise max_weight, "
@@ -105,7 +131,17 @@ def propensity_report(estimator: Any) -> PropensityReport:
         )
     spread = float(np.quantile(weights, 0.99) / np.quantile(weights, 0.01))
     return PropensityReport(
-        len(theta), weighting.power, size, full_size, clipped, spread, (low, high), tuple(advice)
+        len(theta),
+        weighting.power,
+        size,
+        full_size,
+        clipped,
+        spread,
+        (low, high),
+        tuple(advice),
+        aim,
+        listed,
+        logged,
     )
 
 
@@ -133,6 +169,16 @@ def click_propensities(snapshot: Any) -> tuple[np.ndarray, np.ndarray]:
         fitted = snapshot_of(weigher.estimator)
         log = log.recoded(fitted.user_map, fitted.item_map)
     return weigher.theta(log).astype(np.float64), grades.astype(np.float64)
+
+
+def _median_popularities(snapshot: Any) -> tuple[float, float]:
+    """Return the median number of clicks among the recommended items, and among the clicked."""
+    history = snapshot.history
+    clicks = sums_by(history.items, history.grades > 0, len(history.item_map))
+    users = np.flatnonzero(np.diff(history.indptr))
+    found = snapshot.audience(users[:: len(users) // _MOST_USERS + 1]).top_k(10, SERIAL).found
+    logged = float(np.median(clicks[history.items[history.grades > 0]]))
+    return float(np.median(clicks[found[found >= 0]])) if (found >= 0).any() else logged, logged
 
 
 def _effective(weights: np.ndarray) -> float:

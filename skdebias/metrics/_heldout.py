@@ -82,11 +82,21 @@ class HeldOut(NamedTuple):
     gains: np.ndarray
     theta: np.ndarray | None = None
     whole: Log | None = None
+    grading: Grading | None = None  # how the gains were made, if they are grades
+
+    def training(self) -> Log | None:
+        """Return the whole log's pairs that are not held out, if it was given and has any."""
+        if (whole := self.whole) is None:
+            return None
+        held = self.log.recoded(whole.user_map, whole.item_map)
+        held = held.take((held.users >= 0) & (held.items >= 0))
+        train = whole.take(~np.isin(whole.keys(), held.keys()))
+        return train if len(train) else None
 
     def take(self, rows: np.ndarray) -> "HeldOut":
         """Keep some rows."""
         theta = None if self.theta is None else self.theta[rows]
-        return HeldOut(self.log.take(rows), self.gains[rows], theta, self.whole)
+        return HeldOut(self.log.take(rows), self.gains[rows], theta, self.whole, self.grading)
 
 
 class Reader(NamedTuple):
@@ -144,13 +154,13 @@ def read_held_out(
         return HeldOut(log, log.signal, None, whole)
     grader = fit_grader(grader, log if whole is None else whole)
     theta = log.extras.get("propensity")
+    grading = Grading(Layout({"user": 0, "item": 1}, None, 2), rule, grader, strict=False)
     if options.debias and theta is None and whole is not None:
-        grading = Grading(Layout({"user": 0, "item": 1}, None, 2), rule, grader, strict=False)
         data = GradedLog(whole, grade_later(grader, whole).astype(np.float32), grading)
         known = log.recoded(whole.user_map, whole.item_map)
         exposure = snapshot_of(fit_nested(options.propensity, data, _PROPENSITY_SEED)).exposure
         theta = exposure.theta(known.users, known.items)
-    return HeldOut(log, grade_later(grader, log), theta, whole)
+    return HeldOut(log, grade_later(grader, log), theta, whole, grading)
 
 
 def _id_columns(options: Options, reader: Reader | None, table: Table) -> list[int]:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._data.events import TIME, Log
+from .._data.history import History
 from .._data.pairs import sums_by
 from .._data.reading import PAIR, split_argument
 from .._data.splitting import held_out_pairs
@@ -37,9 +38,13 @@ class Lists(NamedTuple):
     n_idle_users: int = 0  # known users without held-out rows
     n_masked: int = 0  # training clicks that are not among the held-out rows
     n_leaked: int = 0  # held-out rows that the model was trained on
+    history: History | None = None  # the training rows, by which the catalogue is numbered
+    served: np.ndarray | None = None  # `items` as `recommend` lists them, if that was asked for
 
 
-def make_lists(options: Options, estimator: Any, X: Any, y: Any, sample_weight: Any) -> Lists:
+def make_lists(
+    options: Options, estimator: Any, X: Any, y: Any, sample_weight: Any, served: bool = False
+) -> Lists:
     """Rank with a recommender or any regressor, perhaps inside searches and Pipelines."""
     model, steps = unwrap(estimator)
     columns = {} if sample_weight is None else {"sample_weight": sample_weight}
@@ -56,7 +61,7 @@ def make_lists(options: Options, estimator: Any, X: Any, y: Any, sample_weight: 
         recent = held.log.take(~hidden).recoded(held.log.user_map, snapshot.history.item_map)
         recent, held = recent.take(recent.items >= 0).merged("max"), held.take(hidden)
     with Workers(model.n_jobs) as workers:
-        return recommender_lists(options, snapshot, held, workers, recent)
+        return recommender_lists(options, snapshot, held, workers, recent, served)
 
 
 def _warn_if_later(snapshot: Snapshot, reader: Reader, X: Any) -> None:
@@ -81,14 +86,19 @@ def _holds_strangers(snapshot: Snapshot, shape: tuple[int, int]) -> bool:
 
 
 def recommender_lists(
-    options: Options, snapshot: Snapshot, held: HeldOut, workers: Workers, recent: Log | None = None
+    options: Options,
+    snapshot: Snapshot,
+    held: HeldOut,
+    workers: Workers,
+    recent: Log | None = None,
+    served: bool = False,
 ) -> Lists:
     """Rank for the model's own users, or, given their `recent` rows, for strangers."""
     known, log = snapshot.history, held.log
     rows = known.user_map.find(log.user_map.ids, "the user column")
     items = known.item_map.find(log.item_map.ids, "the item column")[log.items]
     if recent is None:
-        judged = _judged(options, rows >= 0, log)
+        judged = judged_users(options, rows >= 0, log)
         audience = snapshot.audience(rows)
         n_idle = len(known.user_map) - int(np.count_nonzero(rows >= 0))
     else:
@@ -97,6 +107,7 @@ def recommender_lists(
     n_items = len(known.item_map)
     masked_users, masked_items = audience.seen.pairs()
     scored = find_pairs(log.users, items, masked_users, masked_items, n_items) >= 0
+    listed = None
     if options.candidates == "observed":
         scores = audience.ranker.scores(audience.users[log.users], items, workers)
         hits = _rank_rows(log, scores, options.k)
@@ -110,10 +121,23 @@ def recommender_lists(
         seeds = np.arange(1, len(rows) + 1)
         found = audience.having_seen(skip).top_k(options.k, workers, tie_seeds=seeds).found
         hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
+        if served:
+            audience = audience if options.exclude_seen else audience.having_seen(None)
+            listed = audience.top_k(options.k, workers).found
     n_masked = int(np.count_nonzero(known.grades) - np.count_nonzero(scored))
     popularity = sums_by(known.items, None, n_items)
     return Lists(
-        held, hits, found, judged, popularity, items, n_idle, max(n_masked, 0), int(scored.sum())
+        held,
+        hits,
+        found,
+        judged,
+        popularity,
+        items,
+        n_idle,
+        max(n_masked, 0),
+        int(scored.sum()),
+        known,
+        listed,
     )
 
 
@@ -175,7 +199,8 @@ def _predict(estimator: Any, X: Any) -> np.ndarray:
     return read_numbers(estimator.predict(X), f"The output of {type(estimator).__name__}.predict")
 
 
-def _judged(options: Options, known: np.ndarray, log: Log) -> np.ndarray:
+def judged_users(options: Options, known: np.ndarray, log: Log) -> np.ndarray:
+    """Mark the held-out users who count, given which of them are known."""
     if options.unknown_users == "score":
         return np.ones(len(known), dtype=bool)
     if options.unknown_users == "raise" and (share := 1 - known[log.users].mean()) > 0.5:

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.table import Column
 from ._heldout import Options
 from ._lists import make_lists
-from ._values import user_values
+from ._values import Truth, user_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +20,8 @@ class RankingScorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         lists = make_lists(self.options, estimator, X, y, sample_weight)
-        score = user_values(self.options, lists, [self.metric])[self.metric].mean()
+        truth = Truth.of(self.options, lists, [self.metric])
+        score = user_values(self.options, lists, [self.metric], truth=truth)[self.metric].mean()
         if np.isnan(score):
             raise ValueError("No user can be scored: none is known and has a held-out click.")
         return score
@@ -75,11 +76,12 @@ def ranking_scorer(
         user's training items unless they are being scored, which is True where no held-out pair is
         a training pair; where some are, that inflates the score, and it warns.
     debias : {None, "ips", "snips", "dr"}, default=None
-        Estimate the metric of true relevance, not of clicks. "ips"
-        weights held-out clicks by inverse propensity. "snips" rescales those weights to add up to
-        the number of candidate pairs, so the propensities' overall level drops out. "dr" weights
-        only each grade's distance from the mean grade, which is less noisy; where all grades are
-        equal it is "ips". "map" and "mrr" have no unbiased form: their hits are only reweighted.
+        Estimate the metric of true relevance, on its own scale. "ips" weights held-out clicks by
+        inverse propensity, which is unbiased and unbounded. "snips" rescales those weights to add
+        up to the number of candidate pairs, so the propensities' overall level drops out. "dr"
+        weights only each grade's distance from the scorer's own prediction of it, which is far
+        less noisy; where all grades are equal it is "ips". Under those two, NDCG, precision and
+        recall stay in [0, 1]. "map" and "mrr" have no unbiased form: their hits are reweighted.
         The paper's own metrics cannot be debiased, and the weights hold only for random splits:
         a split by time gets a warning.
     max_weight : float, "auto" or None, default="auto"

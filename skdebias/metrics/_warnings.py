@@ -9,6 +9,7 @@ from .._data.table import Table
 from .._data.times import read_times
 
 _LEAST_LEAK = 0.01  # of the held-out rows
+_OVERSHOOT = 0.2
 _LEAST_EARLIER, _CHANCE = 0.1, 1e-6
 
 
@@ -19,6 +20,17 @@ def warn_of_unmasking(n_leaked: int, n_held: int, n_masked: int) -> None:
             f"{n_leaked / n_held:.0%} of the held-out pairs are training pairs too. They alone are "
             "unmasked, which inflates the score: recommend never returns such a list. Pass "
             "exclude_seen=True or False to ranking_scorer, as you will to recommend.",
+            stacklevel=2,
+        )
+
+
+def warn_of_overshoot(metric: str, estimate: float) -> None:
+    """Warn if the estimate of a share, before it is bounded, is further out than noise explains."""
+    if estimate < -_OVERSHOOT or estimate > 1 + _OVERSHOOT:
+        warnings.warn(
+            f"The debiased {metric} came out far outside [0, 1] and was bent back, so it keeps its "
+            "order but estimates nothing: the propensities do not fit this log, as where exposure "
+            "is personal. Log them, or judge by debias=None.",
             stacklevel=2,
         )
 

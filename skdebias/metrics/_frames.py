@@ -1,0 +1,88 @@
+"""Judge ready-made lists, from any library, as if a model had ranked them."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .._data.checks import refuse_rows
+from .._data.history import History
+from .._data.ids import Coded, IdMap
+from .._data.pairs import sums_by
+from .._data.table import Table
+from .._rankers.protocol import UNKNOWN
+from ._heldout import HeldOut, Options
+from ._lists import Lists, find_pairs, judged_users
+
+
+def frame_lists(
+    options: Options, frame: Any, name: Any, held: HeldOut, beside: History | None
+) -> Lists:
+    """Read lists. Their history is `interactions` less the held-out rows, or a model's `beside`."""
+    table, log = Table(frame, f"the lists of {name!r}"), held.log
+    if options.candidates == "observed":
+        raise ValueError(
+            f"candidates='observed' needs scores for given pairs, but {name!r} is lists."
+        )
+    if not {"user", "item", "rank"} <= set(table.names or []):
+        raise ValueError(f"The lists of {name!r} need the columns user, item and rank.")
+    at = {role: table.position(role, "column") for role in ("user", "item", "rank")}
+    user, item, ranks = table.ids(at["user"]), table.ids(at["item"]), table.numbers(at["rank"])
+    bad = (ranks < 1) | (ranks != np.floor(ranks))
+    refuse_rows(bad, table.label(at["rank"]), "no whole rank that counts from 1", ranks)
+    for role, codes in ("item", item.codes), ("rank", np.unique(ranks, return_inverse=True)[1]):
+        repeated = np.ones(len(table), dtype=bool)
+        repeated[np.unique(user.codes.astype(np.int64) << 32 | codes, return_index=True)[1]] = False
+        refuse_rows(repeated, table.label(at[role]), f"a repeated {role} in one user's list")
+
+    history = _history(options, held, beside, item)
+    users = log.user_map.locate(user, table.label(at["user"]))
+    kept = (users != UNKNOWN) & (ranks <= options.k)
+    places, shape = (
+        (users[kept], ranks[kept].astype(int) - 1),
+        (log.shape[0], int(ranks[kept].max(initial=1))),
+    )
+    hits, found = np.full(shape, -1), np.full(shape, -1)
+    among_held, in_catalogue = (
+        known.locate(item, table.label(at["item"]))[kept]
+        for known in (log.item_map, history.item_map)
+    )
+    hits[places] = find_pairs(log.users, log.items, users[kept], among_held, log.shape[1])
+    found[places] = in_catalogue
+
+    known = history.user_map.find(log.user_map.ids, "the user column") != UNKNOWN
+    judged = judged_users(options, known, log)
+    if n_missing := np.count_nonzero(
+        judged & (np.bincount(users[kept], minlength=len(known)) == 0)
+    ):
+        warnings.warn(
+            f"{name!r} has no list for {n_missing} of {judged.sum()} held-out users, who score 0.",
+            stacklevel=3,
+        )
+    seen, _ = history.of_users(log.user_map)
+    items = history.item_map.find(log.item_map.ids, "the item column")[log.items]
+    n_leaked = int(
+        np.count_nonzero(find_pairs(log.users, items, seen.users, seen.items, seen.shape[1]) >= 0)
+    )
+    popularity, n_idle = (
+        sums_by(history.items, None, seen.shape[1]),
+        len(history.user_map) - int(known.sum()),
+    )
+    n_masked = max(int(np.count_nonzero(history.grades)) - n_leaked, 0)
+    return Lists(held, hits, found, judged, popularity, items, n_idle, n_masked, n_leaked, history)
+
+
+def _history(options: Options, held: HeldOut, beside: History | None, listed: Coded) -> History:
+    if (train := held.training()) is not None:
+        users, items = (
+            IdMap.of_sorted(known.ids[np.unique(codes)])
+            for known, codes in ((train.user_map, train.users), (train.item_map, train.items))
+        )
+        return History.of(train.recoded(users, items), train.signal)
+    if beside is not None:
+        return beside
+    if options.debias:
+        raise ValueError("Debiasing lists alone needs the whole log: pass interactions=(X, y).")
+    nothing = held.log.take(np.arange(0))
+    catalogue = nothing.item_map.extended(listed.ids, "the lists' item column")
+    return History.of(nothing.extended(nothing.user_map, catalogue), nothing.signal)
