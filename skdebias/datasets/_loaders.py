@@ -72,11 +72,9 @@ def load_jester(path: str | PathLike[str]) -> Bunch:
         holds their relevance.
     """
     file = Path(path) / "ratings.csv" if Path(path).is_dir() else Path(path)
+    if (width := _text(file, ",").shape[1]) != _N_JOKES:
+        raise ValueError(f"{file} has {width} columns; it needs {_N_JOKES}, separated by commas.")
     ratings = _matrix(file, separator=",")
-    if ratings.shape[1] != _N_JOKES:
-        raise ValueError(
-            f"{file} has {ratings.shape[1]} columns; it needs one for each of {_N_JOKES} jokes."
-        )
     refuse_rows(abs(ratings).max(axis=1) > 10, str(file), "a rating outside -10 to 10")
     relevance = 0.05 + 0.95 * (ratings + 10) / 20
     X, y = pairs_from_matrix(relevance)

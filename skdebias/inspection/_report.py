@@ -14,7 +14,7 @@ from .._state import snapshot_of
 from .._threads import SERIAL
 from .._weights.weighting import inverse_propensity
 
-_MOST_USERS = 1000
+_MOST_USERS, _STRONG_POWER = 1000, 0.5
 # The recommended items' clicks, and their share of the clicked items', that are worth a word.
 _FEW_CLICKS, _COLLAPSE, _SHIFT = 10, 0.25, 0.5
 
@@ -104,9 +104,9 @@ def propensity_report(estimator: Any) -> PropensityReport:
             "A few rarely shown clicks dominate the fit, which makes it noisy: lower ips_power "
             "or max_weight."
         )
-    elif listed < _SHIFT * logged:
+    elif listed < (1 if weighting.power >= _STRONG_POWER else _SHIFT) * logged:
         advice.append(
-            "The lists lean far toward rarely clicked items, which costs held-out clicks. If that "
+            "The lists lean toward rarely clicked items, which costs held-out clicks. If that "
             "is not what you want, lower ips_power or aim; TradeOffDisplay shows what aim costs."
         )
     else:
