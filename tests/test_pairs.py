@@ -31,7 +31,8 @@ def test_events_keep_their_time_type_and_position_until_they_are_merged():
     X = pd.DataFrame({"u": 1, "i": [7, 7, 8], "when": when, "type": list("abc"), "at": [1, 4, 2]})
     roles = {"user": "u", "item": "i", "time": "when", "event": "type", "position": "at"}
     events, _ = read_events(X, None, roles)
-    for role in "time", "event", "position":
+    assert pd.to_datetime(events.extras["time"], unit="s").tolist() == when.tolist()
+    for role in "event", "position":
         np.testing.assert_array_equal(events.extras[role], X[roles[role]])
     log = events.merged("sum")
     assert log.signal.tolist() == [2, 1] and log.extras["position"].tolist() == [2.5, 2]
