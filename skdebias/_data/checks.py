@@ -29,6 +29,12 @@ def check_probabilities(values: np.ndarray, name: str) -> np.ndarray:
     return values
 
 
+def check_one_propensity(owner: Any) -> None:
+    """Refuse both a model of propensities and a column of known ones."""
+    if owner.propensity is not None and owner.propensity_col is not None:
+        raise ValueError("Give propensity or propensity_col, not both.")
+
+
 def check_choice(value: Any, name: str, choices: Collection[str | None]) -> None:
     """Refuse a parameter that is none of the listed options."""
     if not isinstance(value, str | None) or value not in choices:

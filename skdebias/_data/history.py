@@ -45,6 +45,11 @@ class History:
         log = Log(users, self.items[entries], self.signal[entries], user_map, self.item_map, extras)
         return log, self.grades[entries]
 
+    def some_users(self, most: int) -> np.ndarray:
+        """Return at most this many evenly spaced users among those who have rows."""
+        users = np.flatnonzero(np.diff(self.indptr))
+        return users[:: len(users) // most + 1]
+
     def extended(self, user_map: IdMap, item_map: IdMap) -> Self:
         """Take on maps that extend the present ones; the new users have no rows."""
         indptr = np.pad(self.indptr, (0, len(user_map) - len(self.user_map)), mode="edge")

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.checks import check_choice, check_count, check_number
+from .._data.checks import check_choice, check_count, check_number, check_one_propensity
 from .._data.features import NO_FEATURES
 from .._data.pairs import sums_by
 from .._data.table import Column
@@ -177,8 +177,7 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
             check_number(getattr(self, name), name, 0, 1)
         for name in "popularity_ridge", "zero_weight":
             check_number(getattr(self, name), name)
-        if self.propensity is not None and self.propensity_col is not None:
-            raise ValueError("Give propensity or propensity_col, not both.")
+        check_one_propensity(self)
         numbers = self.popularity_ridge, self.activity_power, self.grade_power, self.ips_power
         alpha = _LEAST_GUESS if self.alpha == "auto" else self.alpha
         return Recipe(float(alpha), self.n_neighbors, *map(float, numbers))

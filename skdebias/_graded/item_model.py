@@ -16,7 +16,7 @@ from .._serving.link import Link
 from .._solvers.ease import Recipe, solve_ease
 from .._solvers.evidence import CLICKS, Evidence
 from .._solvers.relevance import RelevanceHead
-from .._solvers.variational import BIAS, TASTE, WIDTH
+from .._solvers.variational import BIAS, TASTE
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.trend import relevance_damping
@@ -73,11 +73,7 @@ class Relevance:
 
     def factors(self, means: np.ndarray) -> Factors:
         """Return the ranker of predicted grades, for users with these means."""
-        means = np.vstack([means, np.zeros((1, WIDTH), dtype=np.float32)])
-        users = np.ones_like(means)
-        users[:, TASTE] = self.evidence.taste_weight * means[:, TASTE]
-        items = np.ascontiguousarray(self.head.items)
-        return Factors(users[:-1], items, users[-1], self.head.average_item, means[:, BIAS].copy())
+        return self.head.factors(means, self.evidence.taste_weight)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from .._rankers.protocol import UNKNOWN, Ranker, Rules, Skip
 from .._serving.link import Link
 from .._threads import Workers
 from .._weights.grading import GradedLog
+from ..metrics._formulas import discounted
 
 _PROBED_USERS, _LINK_DEPTH = 400, 10
 _HELD_SHARE, _MOST_JUDGED_USERS, _FEWEST_HELD = 0.15, 4000, 50
@@ -22,8 +23,7 @@ def probe(
     ranker: Ranker, history: History, depth: int, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return users, and for each an item from the top of their list and one at random."""
-    users = np.flatnonzero(np.diff(history.indptr))
-    users = users[:: len(users) // _PROBED_USERS + 1]
+    users = history.some_users(_PROBED_USERS)
     found = ranker.top_k(users, depth, Rules(), workers).found
     anything = np.random.default_rng(0).integers(len(history.item_map), size=found.size)
     return users.repeat(found.shape[1]), found.ravel(), anything
@@ -94,4 +94,4 @@ class Trial:
 
 def mean_dcg(ranked_gains: np.ndarray) -> float:
     """Return the users' mean DCG."""
-    return float(np.mean(ranked_gains @ (1 / np.log2(np.arange(ranked_gains.shape[1]) + 2))))
+    return float(np.mean(discounted(ranked_gains)))

@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import check_choice, check_count, check_flag, check_memory, check_number
+from .._data.checks import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_memory,
+    check_number,
+    check_one_propensity,
+)
 from .._data.features import Sides, join_features
 from .._fitting import OnEpoch, reporting
 from .._serving.aiming import link_of, warn_if_aimless
@@ -37,8 +44,7 @@ def check_shared_parameters(estimator: Any) -> None:
     check_flag(estimator.fit_intercept, "fit_intercept")
     check_choice(estimator.loss, "loss", ["squared", "log"])
     check_choice(estimator.solver, "solver", ["sgd", "als"])
-    if estimator.propensity is not None and estimator.propensity_col is not None:
-        raise ValueError("Give propensity or propensity_col, not both.")
+    check_one_propensity(estimator)
 
 
 def schedule_of(estimator: Any) -> Schedule:

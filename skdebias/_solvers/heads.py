@@ -102,7 +102,7 @@ class TwoHeads:
         if aim == CLICKS:
             return replace(self, aim=aim, projection=None, ranker=self.click.ranker)
         factors, relevance = self.click.ranker, self.relevance
-        some = _some(np.diff(history.indptr) > 0)
+        some = history.some_users(MOST_SAMPLED)
         share = self.evidence.relevance_share(aim)
         mixed = self._profiles(factors.users[some], relevance.users[some]).mixed(share)
         projection = Projection.of(mixed, self.standards, factors.items.shape[1])

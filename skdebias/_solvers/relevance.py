@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.events import Log
 from .._data.pairs import sums_by
-from .._rankers.factors import with_rows
+from .._rankers.factors import Factors, with_rows
 from .._weights.weighers import confident
 from .objective import ITEMS, USERS
 from .prior import FittedPrior
@@ -94,6 +94,14 @@ class RelevanceHead:
     def average_item(self) -> np.ndarray:
         """The mean of an item about which nothing is known."""
         return np.eye(WIDTH, dtype=np.float32)[BIAS] * np.float32(self.appeal_prior.intercept)
+
+    def factors(self, means: np.ndarray, taste_weight: float = 1.0) -> Factors:
+        """Return the ranker of predicted grades, for users with these means."""
+        means = np.vstack([means, np.zeros((1, WIDTH), dtype=np.float32)])
+        users = np.ones_like(means)
+        users[:, TASTE] = taste_weight * means[:, TASTE]
+        items = np.ascontiguousarray(self.items)
+        return Factors(users[:-1], items, users[-1], self.average_item, means[:, BIAS].copy())
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the means of a log's users, whose fitted `rows` are given."""

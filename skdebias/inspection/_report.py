@@ -175,8 +175,7 @@ def _median_popularities(snapshot: Any) -> tuple[float, float]:
     """Return the median number of clicks among the recommended items, and among the clicked."""
     history = snapshot.history
     clicks = sums_by(history.items, history.grades > 0, len(history.item_map))
-    users = np.flatnonzero(np.diff(history.indptr))
-    found = snapshot.audience(users[:: len(users) // _MOST_USERS + 1]).top_k(10, SERIAL).found
+    found = snapshot.audience(history.some_users(_MOST_USERS)).top_k(10, SERIAL).found
     logged = float(np.median(clicks[history.items[history.grades > 0]]))
     return float(np.median(clicks[found[found >= 0]])) if (found >= 0).any() else logged, logged
 

@@ -58,8 +58,7 @@ class TradeOffDisplay(Display):
         aims = [read_aim(aim) for aim in aims]
         if not aims or None in aims:
             raise ValueError("aims must list numbers, 'clicks' or 'relevance'.")
-        users = np.flatnonzero(np.diff(snapshot.history.indptr))
-        users = users[:: len(users) // _MOST_USERS + 1]
+        users = snapshot.history.some_users(_MOST_USERS)
         stand_in, clicks, relevance = copy.copy(model), [], []
         with Workers(model.n_jobs) as workers:
             judge = aimed(snapshot, "relevance", workers)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.checks import check_choice, check_count, check_number
+from .._data.checks import check_choice, check_count, check_number, check_one_propensity
 from .._data.events import Events, Log
 from .._data.ids import IdMap
 from .._data.reading import PAIR, read_events, read_extras, read_like, split_argument
@@ -64,8 +64,7 @@ class Options:
             check_choice(metric, "metric", PLAIN)
             if self.debias:
                 check_choice(metric, "With debias, metric", DEBIASED | REWEIGHTED)
-        if self.propensity is not None and self.propensity_col is not None:
-            raise ValueError("Give propensity or propensity_col, not both.")
+        check_one_propensity(self)
         if self.debias and self.candidates == "observed":
             raise ValueError("candidates='observed' is for randomised tests, which need no debias.")
         if self.debias and self.propensity_col is None and self.interactions is None:

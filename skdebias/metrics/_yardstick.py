@@ -5,10 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._data.features import NO_FEATURES
-from .._rankers.factors import Factors, with_rows
+from .._rankers.factors import Factors
 from .._serving.link import Link
 from .._solvers.relevance_fit import fit_relevance
-from .._solvers.variational import BIAS, WIDTH
 from .._threads import SERIAL, serial_blas
 from .._weights.grading import GradedLog
 from ._formulas import discounted
@@ -38,10 +37,7 @@ class Yardstick(NamedTuple):
                 return None
             grades = data.grades[held].astype(np.float64)
             link = Link.fit(np.sum(fit.unseen, axis=0), grades, 1 / np.maximum(grades, _LOW_GRADE))
-        users = with_rows(fit.head.users, len(fit.head.users) + 1, np.zeros(WIDTH))
-        offsets, users[:, BIAS] = users[:, BIAS].copy(), 1
-        items = np.ascontiguousarray(fit.head.items)
-        return cls(Factors(users[:-1], items, users[-1], fit.head.average_item, offsets), link)
+        return cls(fit.head.factors(fit.head.users), link)
 
     def relevance(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Predict pairs, given by their rows in the training log."""
