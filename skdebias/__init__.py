@@ -9,6 +9,7 @@ from ._graded.ease import GradedIPSEASE
 from ._graded.estimator import GradedIPSMF
 from ._serving.wrappers import recommend
 from ._storage import load, save
+from ._warm_up import warm_up
 from ._weights.propensity import PropensityEstimator
 
 __version__ = version("skdebias")
@@ -25,4 +26,5 @@ __all__ = [
     "load",
     "recommend",
     "save",
+    "warm_up",
 ]

@@ -33,7 +33,7 @@ def gramian(vectors: np.ndarray, mass: np.ndarray, workers: Workers = SERIAL) ->
             chunk = chunk * np.sqrt(mass[rows, None])
         return chunk.T @ chunk
 
-    return np.array(workers.slices(part, len(vectors), CHUNK)).sum(axis=0, dtype=np.float64)
+    return sum(workers.slices(part, len(vectors), CHUNK), np.zeros((vectors.shape[1],) * 2))
 
 
 def project(

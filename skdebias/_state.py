@@ -4,6 +4,7 @@ A reader takes the snapshot once, and so sees one whole model whatever other thr
 builds a new snapshot during its turn and publishes it last, so a failure changes nothing.
 """
 
+import copy
 import os
 import threading
 from collections.abc import Iterator
@@ -47,6 +48,12 @@ def publish(estimator: Any, snapshot: Publishable) -> None:
     state.update(attributes | {SNAPSHOT: snapshot})
     for name in outdated:
         state.pop(name, None)
+
+
+def copy_with(estimator: Any, snapshot: Publishable) -> Any:
+    """Return a copy of the estimator that has this snapshot."""
+    publish(result := copy.copy(estimator), snapshot)
+    return result
 
 
 class _Turns:

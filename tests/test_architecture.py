@@ -17,7 +17,8 @@ LAYERS = [
     *("_kernels", "_threads", "_state", "_fitting", "_algebra", "_data", "_position"),
     "preprocessing",
     *("_weights", "_rankers", "_solvers", "_serving", "_coclick", "model_selection", "metrics"),
-    *("_graded", "baselines", "datasets", "_storage", "inspection", "compat", "dask", "__init__"),
+    *("_graded", "baselines", "datasets", "_storage", "inspection", "compat", "dask"),
+    *("_warm_up", "__init__"),
 ]
 # The public members of named tuples, and of Dask's frames, that only look private.
 NOT_PRIVATE = {"_asdict", "_fields", "_replace", "_meta"}

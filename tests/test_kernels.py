@@ -11,6 +11,7 @@ from scipy.special import expit
 from skdebias._algebra import balancing
 from skdebias._data.pairs import sums_by
 from skdebias._kernels import sgd
+from skdebias._kernels.grouping import mark_rows
 from skdebias._kernels.simd import padded, padded_zeros, width_hint
 from skdebias._solvers.grid import BlockGrid
 from skdebias._solvers.objective import Objective
@@ -137,3 +138,11 @@ def test_balancing_keeps_scores_and_diagonalises_even_when_rank_is_lost(rank):
     np.testing.assert_allclose(new_P @ new_Q.T, P @ Q.T, atol=1e-8)
     for side in new_P, new_Q:
         np.testing.assert_allclose(side.T @ side, np.diag(spectrum), atol=2e-3 * spectrum[0])
+
+
+def test_mark_rows():
+    rng = np.random.default_rng(0)
+    cells, chosen = rng.random((50, 30)) < 0.05, rng.random(30) < 0.2
+    pattern, marks = sparse.csr_array(cells), np.zeros(50, dtype=bool)
+    mark_rows(pattern.indptr.astype("i8"), pattern.indices.astype("i4"), chosen, marks)
+    np.testing.assert_array_equal(marks, cells[:, chosen].any(axis=1))

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from skdebias._algebra import pair_scores
-from skdebias._rankers.neighbors import by_cosine, by_distance
+from skdebias._rankers.neighbors import Directions, by_distance
 from skdebias._rankers.protocol import Ranked, Rules, Skip, tie_keys
 from skdebias._rankers.topk import top_dot_products
 from skdebias._threads import SERIAL, Workers
@@ -57,6 +57,10 @@ def test_neighbours_equal_numpy(n_queries):
     rows = np.arange(n_queries, dtype="i4")
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     distances = ((vectors[rows, None] - vectors) ** 2).sum(axis=2)
+
+    def by_cosine(queries, vectors, *request):
+        return Directions.of(vectors).nearest(queries, *request)
+
     for search, scores in [(by_cosine, unit[rows] @ unit.T), (by_distance, -distances)]:
         scores[rows, rows] = -np.inf
         found, values = search(vectors[rows], vectors, 5, Rules(skip=Skip.themselves(rows)), SERIAL)

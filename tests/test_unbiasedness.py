@@ -6,8 +6,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from skdebias import GradedIPSMF, PropensityEstimator
+from skdebias._data.history import inverse_grades
 from skdebias._state import snapshot_of
-from skdebias._weights.exposure import inverse_grades
 from skdebias._weights.weighting import inverse_propensity
 from skdebias.baselines import ItemPop
 from skdebias.metrics import ranking_scorer

@@ -320,7 +320,9 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         vectors[rows < 0] = 0
         return vectors
 
-    def similar_items(self, items: Any, k: int = 10) -> pd.DataFrame:
+    def similar_items(
+        self, items: Any, k: int = 10, *, among: Any = None, exclude: Any = None
+    ) -> pd.DataFrame:
         """Find each item's nearest neighbours, leaving the item itself out.
 
         Parameters
@@ -329,6 +331,8 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             Items that `fit` saw.
         k : int, default=10
             The most neighbours to return for each.
+        among, exclude : collection of ids, default=None
+            Choose among these only, and never these. Unknown ids are ignored.
 
         Returns
         -------
@@ -338,7 +342,8 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """
         fitted = snapshot_of(self)
         with Workers(self.n_jobs) as workers:
-            return neighbors(fitted.similar_items, items, k, fitted.item_map, "item", workers)
+            search, known = fitted.similar_items, fitted.item_map
+            return neighbors(search, items, k, known, "item", workers, among, exclude)
 
     @property
     def _n_features_out(self) -> int:

@@ -78,6 +78,11 @@ class IdMap:
         slots = joined[: len(self)].searchsorted(joined[len(self) :], sorter=self.sorter)
         return type(self)(joined, np.insert(self.sorter, slots, np.arange(len(self), len(joined))))
 
+    def only(self, kept: np.ndarray) -> Self:
+        """Keep the marked ids, in their order."""
+        rows = np.cumsum(kept) - 1
+        return type(self)(self.ids[kept], rows[self.sorter[kept[self.sorter]]])
+
 
 class IdTypeError(TypeError, ValueError):
     """Integer ids were given where strings are known, or the reverse."""

@@ -1,27 +1,20 @@
 """The estimator that every recommender derives from."""
 
 from abc import ABCMeta, abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._data.events import Events
+from .._data.history import History
 from .._fitting import pair_tags
 from .._serving.mixins import ServingMixin
 from .._serving.snapshot import Snapshot
 from .._state import is_fitted, publish, snapshot_of, writing
 from .._threads import Workers
-from .._weights.grading import GradedLog
+from .._weights.growth import Growth, grown
+from .._weights.remainder import Kept, Remainder
 from ..metrics import ranking_scorer
-
-
-class Growth(NamedTuple):
-    """A log that has grown, and who has new rows. A blend passes it to its members as X."""
-
-    data: GradedLog
-    touched: np.ndarray
 
 
 class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
@@ -47,10 +40,8 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         """
 
     @abstractmethod
-    def _update(
-        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
-    ) -> Snapshot:
-        """Follow a snapshot's log as it has grown into `data`; `touched` marks who has new rows."""
+    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
+        """Follow a snapshot's log as it has grown."""
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take new events, users and items. If this fails, the previous model stays as it was.
@@ -72,23 +63,37 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
             if not is_fitted(self):
                 return self.fit(X, y)
             snapshot = snapshot_of(self)
-            growth = X if isinstance(X, Growth) else self._growth(snapshot, X, y, workers)
-            publish(self, self._update(snapshot, *growth, workers))
+            if not isinstance(X, Growth):
+                grading, history = snapshot.grading, _with_rows(snapshot, "partial_fit")
+                events = grading.read(X, y, history, type(self).__name__, workers)
+                X = grown(grading, history, events, workers)
+            publish(self, self._update(snapshot, X, workers))
         return self
 
-    def _growth(self, snapshot: Snapshot, X: Any, y: Any, workers: Workers) -> Growth:
-        grading, history = snapshot.grading, snapshot.history
-        if len(history.items) == 0:
-            raise ValueError(
-                "partial_fit needs the rows that to_local(keep_history=False) left out."
-            )
-        new = grading.read(X, y, history, type(self).__name__, workers)
-        user_map = history.user_map.extended(new.user_map.ids, "the user column")
-        item_map = history.item_map.extended(new.item_map.ids, "the item column")
-        new = new.recoded(user_map, item_map)
-        log = Events.stacked([history.log(), new]).merged(grading.aggregate, workers)
-        touched = np.bincount(new.users, minlength=len(user_map)) > 0
-        return Growth(grading.regraded(log, history), touched)
+    def forget(self, users: Any = None, items: Any = None) -> Self:
+        """Remove users or items: their rows, vectors and ids leave the model and its later files.
+
+        They are unknown from then on. What they taught the other vectors and weights stays until
+        the next `fit`. This reads the whole model, so forget many ids in one call.
+
+        Parameters
+        ----------
+        users, items : id or collection of ids, default=None
+            Unknown ones are ignored.
+
+        Returns
+        -------
+        self
+        """
+        with writing(self):
+            snapshot = snapshot_of(self)
+            history = _with_rows(snapshot, "forget")
+            users = Kept.without(history.user_map, users, "users")
+            items = Kept.without(history.item_map, items, "items")
+            if not (users.mask.all() and items.mask.all()):
+                left = Remainder.of(snapshot.grading, history, users, items)
+                publish(self, snapshot.restricted(left))
+        return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return NDCG@10 over the whole catalogue, as ``ranking_scorer("ndcg")`` does.
@@ -108,3 +113,9 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         float
         """
         return ranking_scorer("ndcg")(self, X, y, sample_weight=sample_weight)
+
+
+def _with_rows(snapshot: Snapshot, method: str) -> History:
+    if snapshot.history.n_rows == 0:
+        raise ValueError(f"{method} needs the rows that to_local(keep_history=False) left out.")
+    return snapshot.history

@@ -1,6 +1,5 @@
 """A weighted sum of recommenders."""
 
-import copy
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, Self
@@ -19,7 +18,8 @@ from .._solvers.evidence import CLICKS
 from .._state import publish, snapshot_of, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
-from .base import Growth, Recommender
+from .._weights.growth import Growth
+from .base import Recommender
 from .blend_model import Blend, aimed_members, best_repeats, best_weights
 from .ease import GradedIPSEASE
 from .estimator import GradedIPSMF
@@ -134,7 +134,7 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
         with writing(self) as workers:
             data = read_graded(SimpleNamespace(**reading), X, y, workers)
             weights, repeats = _learn_mix(members, weights, data, seed, workers)
-            snapshots = [snapshot_of(member.fit(data)) for member in members]
+            snapshots = [snapshot_of(clone(member).fit(data)) for member in members]
             if aim is not None:
                 snapshots = aimed_members(snapshots, aim, workers)
             aims = [s.model.aim for s in snapshots if automatic_aim(s.model) is not None]
@@ -142,10 +142,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
                 warn_if_aimless(aim)
             elif not aims and aim:
                 raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
-            for member, snapshot in zip(members, snapshots, strict=True):
-                publish(member, snapshot)
             model = Blend.of(snapshots, weights, repeats, max(aims, default=CLICKS), workers)
-            publish(self, Snapshot.of(data, model, model.link, estimators_=members))
+            publish(self, Snapshot.of(data, replace(model, estimators=tuple(members)), model.link))
         return self
 
     def _members(self, seed: int) -> tuple[dict[str, Any], list[Any]]:
@@ -167,16 +165,10 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
             member.set_params(**{k: value for k, value in (reading | shared).items() if k in own})
         return reading, members
 
-    def _update(
-        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
-    ) -> Snapshot:
+    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
         assert isinstance(snapshot.model, Blend)
-        members = [copy.copy(member) for member in snapshot.report["estimators_"]]
-        for member, fitted in zip(members, snapshot.model.members, strict=True):
-            publish(member, fitted)  # whatever has been done to ``estimators_`` since
-            member.partial_fit(Growth(data, touched))
-        model = snapshot.model.with_members([snapshot_of(member) for member in members])
-        return replace(snapshot.updated(data, model), report={"estimators_": members})
+        members = [member.partial_fit(growth) for member in snapshot.model.fitted_estimators()]
+        return snapshot.updated(growth, snapshot.model.with_members([*map(snapshot_of, members)]))
 
 
 def _agreed(name: str, estimators: list[Any]) -> Any:

@@ -14,7 +14,9 @@ from .._serving.aiming import aimed, automatic_aim
 from .._serving.link import Link
 from .._serving.snapshot import Snapshot
 from .._solvers.evidence import CLICKS
+from .._state import copy_with
 from .._threads import Workers
+from .._weights.remainder import Remainder
 from .probes import JUDGED_DEPTH, Trial, mean_dcg, probe, taught_link
 from .repeats import Repeats
 
@@ -29,7 +31,8 @@ _TEMPERATURE = 0.003  # a mix that loses this share of the best DCG counts 1/e a
 class Blend:
     """Each member's scores count by its weight, over how far its top items lie above others.
 
-    `repeats`, if users come back to their own items, adds a last part to the ranker.
+    `repeats`, if users come back to their own items, adds a last part to the ranker. The unfitted
+    `estimators` are those that the members came from.
     """
 
     members: tuple[Snapshot, ...]
@@ -38,6 +41,7 @@ class Blend:
     aim: float
     ranker: WeightedSum
     link: Link
+    estimators: tuple[Any, ...] = ()
 
     @classmethod
     def of(
@@ -70,13 +74,17 @@ class Blend:
 
     def aimed(self, aim: float, history: History, workers: Workers) -> Self:
         """Serve with every member that has a relevance head at another point of the dial."""
-        return self.of(
-            aimed_members(list(self.members), aim, workers),
-            self.weights,
-            self.repeats,
-            aim,
-            workers,
-        )
+        members = aimed_members(list(self.members), aim, workers)
+        blend = self.of(members, self.weights, self.repeats, aim, workers)
+        return replace(blend, estimators=self.estimators)
+
+    def fitted_estimators(self) -> list[Any]:
+        """Return a new estimator around each member."""
+        return [copy_with(*pair) for pair in zip(self.estimators, self.members, strict=True)]
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids from every member."""
+        return self.with_members([member.restricted(left) for member in self.members])
 
     def with_members(self, members: list[Snapshot]) -> Self:
         """Take on updated members; their scales and the link stay."""
@@ -89,7 +97,8 @@ class Blend:
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
-        return {"weights_": np.array(self.weights), "aim_": self.aim}
+        own = {"weights_": np.array(self.weights), "aim_": self.aim}
+        return own | {"estimators_": self.fitted_estimators()}
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
         """Fold a log's users into every member."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._data.checks import check_choice, check_count, check_number, check_one_propensity
 from .._data.features import NO_FEATURES
-from .._data.pairs import sums_by
 from .._data.table import Column
 from .._fitting import draw_seed
 from .._serving.aiming import read_aim, warn_if_aimless
@@ -18,6 +17,7 @@ from .._solvers.relevance_fit import fit_relevance
 from .._state import publish, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
+from .._weights.growth import Growth
 from .._weights.propensity import PropensityEstimator, fit_nested
 from .._weights.weighers import InversePropensity
 from .._weights.weighting import Weighting
@@ -148,7 +148,7 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
         recipe, aim = self._checked_recipe(), read_aim(self.aim)
         with writing(self) as workers:
             data, seed = read_graded(self, X, y, workers), draw_seed(self.random_state)
-            counts = sums_by(data.log.items, data.grades > 0, data.log.shape[1])
+            counts = data.item_clicks()
             recipe.check_memory(int(np.count_nonzero(counts)))
             propensity = fit_nested(self.propensity, data, seed)
             weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))
@@ -191,11 +191,9 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
             None if fit is None else Relevance(fit.head, *judge_relevance(data, weigher, held, fit))
         )
 
-    def _update(
-        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
-    ) -> Snapshot:
+    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
         assert isinstance(snapshot.model, ItemModel)
-        return snapshot.updated(data, snapshot.model.refitted(data, touched, workers))
+        return snapshot.updated(growth, snapshot.model.refitted(growth, workers))
 
 
 def _with_best_alpha(

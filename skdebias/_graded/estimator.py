@@ -245,7 +245,7 @@ class GradedIPSMF(TimeMixin, FeaturesMixin, FactorizationMixin, Recommender):
             return None
         snapshot = snapshot_of(self)
         history, factors = snapshot.history, snapshot.model.click.ranker
-        if (previous := factors.items.shape[1]) != self.n_components:
+        if (previous := factors.n_components) != self.n_components:
             raise ValueError(
                 f"warm_start cannot change n_components, from {previous} to {self.n_components}."
             )

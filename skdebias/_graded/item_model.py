@@ -8,6 +8,7 @@ import numpy as np
 from .._data.events import Log
 from .._data.history import History
 from .._data.pairs import sums_by
+from .._data.patched import Vectors, whole
 from .._rankers.factors import Factors
 from .._rankers.item_weights import ItemWeights, SparseMatrix
 from .._rankers.protocol import Ranker
@@ -16,9 +17,12 @@ from .._serving.link import Link
 from .._solvers.ease import Recipe, solve_ease
 from .._solvers.evidence import CLICKS, Evidence
 from .._solvers.relevance import RelevanceHead
+from .._solvers.updates import ItemRows
 from .._solvers.variational import BIAS, TASTE
 from .._threads import Workers
 from .._weights.grading import GradedLog
+from .._weights.growth import Growth
+from .._weights.remainder import Remainder
 from .._weights.trend import relevance_damping
 from .._weights.weighers import InversePropensity
 from .probes import taught_link
@@ -71,7 +75,7 @@ class Relevance:
     evidence: Evidence
     link: Link
 
-    def factors(self, means: np.ndarray) -> Factors:
+    def factors(self, means: Vectors) -> Factors:
         """Return the ranker of predicted grades, for users with these means."""
         return self.head.factors(means, self.evidence.taste_weight)
 
@@ -108,7 +112,7 @@ class Mix:
         """Mix two rankers of the same users, in the units of the predicted grade."""
         sketches = np.outer(clicks.pulls, self.sketch[-1])
         sketches[:-1] += clicks.inputs.scipy(len(clicks.norms)) @ self.sketch[:-1]
-        users = np.vstack([grades.users, grades.average_user])
+        users = np.vstack([whole(grades.users), grades.average_user])
         spreads = np.sqrt(np.einsum("ij,ij->i", users @ self.item_covariance, users).clip(0))
         deviations = np.hypot(np.linalg.norm(sketches[:, 1:], axis=1), np.float32(self.faint))
         scales = (1 - self.share) * spreads / (_FOR_OWN_ITEMS * deviations)
@@ -116,7 +120,7 @@ class Mix:
             grades.offsets + (1 - self.share) * users @ self.item_mean - scales * sketches[:, 0]
         )
         users *= self.share
-        grades = replace(grades, items=grades.items * self.damping[:-1, None])
+        grades = replace(grades, items=whole(grades.items) * self.damping[:-1, None])
         parts = (
             replace(clicks, scales=scales, pulls=scales * clicks.pulls),
             replace(grades, users=users[:-1], average_user=users[-1], offsets=offsets),
@@ -150,26 +154,36 @@ class ItemModel:
         """Serve at another point of the dial, with a link that the relevance head teaches."""
         relevance = self.relevance
         assert relevance is not None
-        model, grades = (
-            self.mixed(self.clicks, relevance, aim),
-            relevance.factors(relevance.head.users),
-        )
+        model = self.mixed(self.clicks, relevance, aim)
+        grades = relevance.factors(relevance.head.users)
 
         def teacher(users: np.ndarray, items: np.ndarray) -> np.ndarray:
             return relevance.link(grades.scores(users, items, workers))
 
         return replace(model, link=taught_link(model.ranker, history, teacher, workers))
 
-    def refitted(self, data: GradedLog, touched: np.ndarray, workers: Workers) -> Self:
+    def refitted(self, growth: Growth, workers: Workers) -> Self:
         """Solve all the weights again, and in the relevance head, what the touched users reach."""
-        weigher = self.clicks.weigher.refitted(data)
-        clicks = ClickWeights.fit(data, self.clicks.recipe, weigher, workers)
+        weigher = self.clicks.weigher.updated(growth)
+        clicks = ClickWeights.fit(growth.data(), self.clicks.recipe, weigher, workers)
         if self.relevance is None:
             return replace(self, clicks=clicks, ranker=clicks.ranker)
-        log = data.log
-        items = sums_by(log.items, touched[log.users], log.shape[1]) > 0
-        head = self.relevance.head.resolved(log, data.grades, touched, items)
+        items = ItemRows.of(growth.history, np.unique(growth.touched.log.items))
+        head = self.relevance.head.resolved(growth, items)
         return self.mixed(clicks, replace(self.relevance, head=head), self.aim)
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids; all other weights stay."""
+        clicks, relevance, mix = self.clicks, self.relevance, self.mix
+        ranker: Ranker = (weights := clicks.ranker.restricted(left))
+        clicks = ClickWeights(clicks.recipe, clicks.weigher.restricted(left), weights)
+        relevance = relevance and replace(relevance, head=relevance.head.restricted(left))
+        if mix is not None and relevance is not None:
+            sketch, damping = map(left.items.rows_and_last, (mix.sketch, mix.damping))
+            mix = replace(mix, sketch=sketch, damping=damping)
+            ranker = mix.ranker(weights, relevance.factors(relevance.head.users))
+        trend = None if self.trend is None else left.items.rows(self.trend)
+        return type(self)(clicks, relevance, self.aim, mix, ranker, self.link, trend)
 
     def with_trend(self, trend: np.ndarray) -> Self:
         """Return the same heads, mixed for serving under this trend."""
@@ -197,10 +211,8 @@ class ItemModel:
         shares = clicks.scales[user] * self.clicks.recipe.inputs(grades) * weights.astype(float)
         shares += clicks.pulls[user] * clicks.popularity[item] / n_rows
         if self.mix is not None and self.relevance is not None:
-            head, weight = (
-                self.relevance.head,
-                self.mix.share * self.relevance.evidence.taste_weight,
-            )
+            head = self.relevance.head
+            weight = self.mix.share * self.relevance.evidence.taste_weight
             by_taste = weight * head.pulls(log, grades)[:, TASTE] @ head.items[item, TASTE]
             by_appeal = self.mix.share * head.items[item, BIAS] / n_rows
             shares += self.mix.damping[item] * (by_taste + by_appeal)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from .._data.features import read_features
 from .._serving.mixins import ExplainMixin, FactorsMixin
 from .._serving.snapshot import Snapshot
@@ -12,21 +10,17 @@ from .._solvers.objective import ITEMS, USERS
 from .._solvers.updates import stale_items
 from .._state import publish, snapshot_of, writing
 from .._threads import Workers
-from .._weights.grading import GradedLog
+from .._weights.growth import Growth
 
 
 class FactorizationMixin(FactorsMixin, ExplainMixin):
     """For estimators whose model is a `Factorization`, or `TwoHeads` around one."""
 
-    def _update(
-        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
-    ) -> Snapshot:
+    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
         """Solve the touched users, then the items that are new or have grown."""
         model: Any = snapshot.model
-        stale = stale_items(model.click, data.log)
-        return snapshot.updated(
-            data, model.resolved(snapshot.history, data, touched, stale, workers)
-        )
+        stale = stale_items(model.click, growth.history)
+        return snapshot.updated(growth, model.resolved(growth, stale, workers))
 
 
 class FeaturesMixin:

@@ -7,7 +7,7 @@ examination e). At squared distance s its loss is ``n log(1 + s) - (n - k) log(s
 import numpy as np
 
 from .jit import helper, kernel, scramble
-from .simd import LANES, fma, load, splat, store, sub, total
+from .simd import LANES, fma, load, row_width, splat, store, sub, total, width_hint
 
 MIN_GAP = 1e-3
 """The floor under ``1 - e``, which keeps the loss finite where two items coincide."""
@@ -21,26 +21,21 @@ def descend(
     vectors: np.ndarray, steps: np.ndarray, ends: np.ndarray, sums: np.ndarray, level: float
 ) -> None:
     """Move both items of each pair in turn, with every examination multiplied by `level`."""
-    _descend(vectors, _width(vectors), steps, ends.ravel(), sums.ravel(), level)
+    _descend(vectors, width_hint(vectors), steps, ends.ravel(), sums.ravel(), level)
 
 
 def squared_distances(vectors: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Return the squared distance between the two items of each pair."""
     out = np.empty(len(ends), dtype=np.float32)
-    _measure(vectors, _width(vectors), ends.ravel(), out)
+    _measure(vectors, width_hint(vectors), ends.ravel(), out)
     return out
 
 
-def _width(vectors: np.ndarray) -> tuple[int, ...]:
-    """Give the row width as a tuple's length, a constant to Numba, which unrolls short loops."""
-    return (0,) * (vectors.shape[1] // LANES)
-
-
 @helper
-def _squared_distance(vectors: np.ndarray, width: tuple[int, ...], i: int, j: int) -> np.float32:
+def _squared_distance(vectors: np.ndarray, hint: tuple[int, ...], i: int, j: int) -> np.float32:
     squares = splat(0)
-    for part in range(len(width)):
-        difference = sub(load(vectors, i, part * LANES), load(vectors, j, part * LANES))
+    for d in range(0, row_width(vectors, hint), LANES):
+        difference = sub(load(vectors, i, d), load(vectors, j, d))
         squares = fma(difference, difference, squares)
     return total(squares)
 
@@ -48,7 +43,7 @@ def _squared_distance(vectors: np.ndarray, width: tuple[int, ...], i: int, j: in
 @kernel
 def _descend(
     vectors: np.ndarray,
-    width: tuple[int, ...],
+    hint: tuple[int, ...],
     steps: np.ndarray,
     ends: np.ndarray,
     sums: np.ndarray,
@@ -60,7 +55,7 @@ def _descend(
         size = min(BATCH, ends.size // 2 - first)
         items, values = ends[2 * first :], sums[3 * first :]
         for n in range(size):
-            pulls[n] = _squared_distance(vectors, width, items[2 * n], items[2 * n + 1])
+            pulls[n] = _squared_distance(vectors, hint, items[2 * n], items[2 * n + 1])
         for n in range(size):
             near, seen = one + pulls[n], min(scale * values[3 * n + 2], ceiling)
             # The derivative n / (1 + s) - (n - k) / (s + 1 - e), without the cancellation.
@@ -69,19 +64,17 @@ def _descend(
             i, j = np.uint32(items[2 * n]), np.uint32(items[2 * n + 1])
             move_i = splat(max(min(-pulls[n] * steps[i], limit), -limit))
             move_j = splat(max(min(pulls[n] * steps[j], limit), -limit))
-            for part in range(len(width)):
-                left, right = load(vectors, i, part * LANES), load(vectors, j, part * LANES)
+            for d in range(0, row_width(vectors, hint), LANES):
+                left, right = load(vectors, i, d), load(vectors, j, d)
                 difference = sub(left, right)
-                store(vectors, i, part * LANES, fma(move_i, difference, left))
-                store(vectors, j, part * LANES, fma(move_j, difference, right))
+                store(vectors, i, d, fma(move_i, difference, left))
+                store(vectors, j, d, fma(move_j, difference, right))
 
 
 @kernel
-def _measure(
-    vectors: np.ndarray, width: tuple[int, ...], ends: np.ndarray, out: np.ndarray
-) -> None:
+def _measure(vectors: np.ndarray, hint: tuple[int, ...], ends: np.ndarray, out: np.ndarray) -> None:
     for n in range(out.size):
-        out[n] = _squared_distance(vectors, width, ends[2 * n], ends[2 * n + 1])
+        out[n] = _squared_distance(vectors, hint, ends[2 * n], ends[2 * n + 1])
 
 
 @kernel

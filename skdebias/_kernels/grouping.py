@@ -126,3 +126,14 @@ def add_by_code(codes: np.ndarray, values: np.ndarray | None, out: np.ndarray) -
     """Add each value, or 1 if there are none, to ``out[code]``."""
     for n in range(codes.size):
         out[np.uint32(codes[n])] += 1.0 if values is None else values[n]
+
+
+@kernel
+def mark_rows(indptr: np.ndarray, columns: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
+    """Mark the rows of a CSR pattern that hold any `chosen` column."""
+    row = 0
+    for n in range(columns.size):
+        if chosen[np.uint32(columns[n])]:
+            while indptr[row + 1] <= n:
+                row += 1
+            out[row] = True

@@ -20,7 +20,7 @@ from .jit import helper
 intrinsic: Any = extending.intrinsic  # its stubs keep the typing context as an argument
 
 LANES = 16
-_WIDEST_UNROLLED = 144
+WIDEST_UNROLLED = 80  # each width up to here gets kernels of its own
 _INT = ir.IntType(32)
 _PACKED = ir.VectorType(ir.FloatType(), LANES)
 
@@ -42,7 +42,7 @@ def padded(matrix: np.ndarray) -> np.ndarray:
 
 def width_hint(matrix: np.ndarray) -> tuple[int, ...]:
     """Put a padded matrix's width into a type, so that a kernel is compiled and unrolled for it."""
-    return (0,) * (matrix.shape[1] // LANES) if matrix.shape[1] <= _WIDEST_UNROLLED else ()
+    return (0,) * (matrix.shape[1] // LANES) if matrix.shape[1] <= WIDEST_UNROLLED else ()
 
 
 @helper

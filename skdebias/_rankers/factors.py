@@ -6,13 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from .._algebra import pair_scores
+from .._data.derived import derived
+from .._data.patched import Vectors, gathered, whole, with_vectors
 from .._threads import Workers
-from .neighbors import by_cosine
+from .._weights.remainder import Remainder
+from .neighbors import Directions
 from .protocol import UNKNOWN, Ranked, Rules
-from .topk import top_dot_products
+from .topk import NO_AFFINE, top_dot_products
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Factors:
     """A float32 vector per user and per item, and the two that stand for unknown ids.
 
@@ -20,8 +23,8 @@ class Factors:
     dot products, and so change no cosine. The last of each is for an unknown id.
     """
 
-    users: np.ndarray
-    items: np.ndarray
+    users: Vectors
+    items: Vectors
     average_user: np.ndarray
     average_item: np.ndarray
     offsets: np.ndarray | None = None
@@ -36,6 +39,11 @@ class Factors:
         users, items = (np.ascontiguousarray(side, dtype=np.float32) for side in (users, items))
         users[~has_rows] = average_user
         return cls(users, items, average_user, average_item)
+
+    @property
+    def n_components(self) -> int:
+        """The length of each vector."""
+        return len(self.average_item)
 
     def user_vectors(self, users: np.ndarray) -> np.ndarray:
         """Return a new array with these users' vectors."""
@@ -59,13 +67,22 @@ class Factors:
         self, rows: np.ndarray, n_users: int, vectors: np.ndarray, offsets: Any = None
     ) -> Self:
         """Replace or add users; any others that make up `n_users` are the average user."""
-        users = with_rows(self.users, n_users, self.average_user)
-        users[rows] = vectors
+        users = with_vectors(self.users, rows, vectors, n_users, self.average_user)
         if self.offsets is None:
             return replace(self, users=users)
         all_offsets = np.pad(self.offsets, (0, n_users - len(self.users)), mode="edge")
         all_offsets[rows] = offsets
         return replace(self, users=users, offsets=all_offsets)
+
+    def with_items(self, rows: np.ndarray, n_items: int, vectors: np.ndarray) -> Self:
+        """Replace or add items; any others that make up `n_items` are zero."""
+        return replace(self, items=with_vectors(self.items, rows, vectors, n_items))
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids. There must be no multipliers."""
+        users, items = left.users.rows(self.users), left.items.rows(self.items)
+        offsets = None if self.offsets is None else left.users.rows_and_last(self.offsets)
+        return replace(self, users=users, items=items, offsets=offsets)
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the dot product of each pair, plus the user's offset."""
@@ -78,15 +95,13 @@ class Factors:
 
     def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
         """Add a multiple of each user's dot products with all items."""
-        products = (weight * self.user_vectors(users)) @ self.items.T
+        products = (weight * self.user_vectors(users)) @ whole(self.items).T
         out += products if self.multipliers is None else products * self.multipliers[:-1]
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's largest dot products, plus their offset."""
-        affine = None
-        if self.multipliers is not None:
-            affine = np.column_stack([self.multipliers[:-1], np.zeros(len(self.items))])
-        ranked = top_dot_products(self.user_vectors(users), self.items, k, rules, workers, affine)
+        queries, items = self.user_vectors(users), whole(self.items)
+        ranked = top_dot_products(queries, items, k, rules, workers, self._affine())
         if self.offsets is None:
             return ranked
         return Ranked(ranked.found, ranked.scores + self.offsets[users, None])
@@ -97,41 +112,51 @@ class Factors:
 
     def scaled_items(self) -> np.ndarray:
         """Return the items' vectors, with the multipliers in them."""
-        return self.items if self.multipliers is None else self.items * self.multipliers[:-1, None]
+        items = whole(self.items)
+        return items if self.multipliers is None else items * self.multipliers[:-1, None]
 
-    def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
-        """Return each item's largest cosines with other items."""
-        return by_cosine(self.items[items], self.items, k, rules, workers)
+    @derived
+    def item_directions(self) -> Directions:
+        """Return the items, ready for a search by cosine."""
+        return Directions.of(whole(self.items))
+
+    @derived
+    def user_directions(self) -> Directions:
+        """Return the users, ready for a search by cosine."""
+        return Directions.of(whole(self.users))
+
+    def similar_items(
+        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
+    ) -> Ranked:
+        """Return each item's nearest by cosine."""
+        return self.item_directions().nearest(self.items[items], k, rules, workers, trust)
 
     def similar_users(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
-        """Return each user's largest cosines with other users."""
-        return by_cosine(self.users[users], self.users, k, rules, workers)
+        """Return each user's nearest by cosine."""
+        return self.user_directions().nearest(self.users[users], k, rules, workers)
 
-
-def with_rows(vectors: np.ndarray, n_rows: int, fill: np.ndarray | float) -> np.ndarray:
-    """Return a copy that is filled up to this many rows."""
-    result = np.empty((n_rows, vectors.shape[1]), dtype=np.float32)
-    result[: len(vectors)], result[len(vectors) :] = vectors, fill
-    return result
+    @derived
+    def _affine(self) -> np.ndarray:
+        if self.multipliers is None:
+            return NO_AFFINE
+        return np.column_stack([self.multipliers[:-1], np.zeros(len(self.items))])
 
 
 def _mean(vectors: np.ndarray, chosen: Any) -> np.ndarray:
     return (chosen.astype(np.float32) @ vectors / max(chosen.sum(), 1)).astype(np.float32)
 
 
-def _look_up(vectors: np.ndarray, rows: np.ndarray, fallback: np.ndarray) -> np.ndarray:
-    if (known := rows != UNKNOWN).all():
-        return vectors[rows]
-    result = np.tile(fallback, (len(rows), 1))
-    result[known] = vectors[rows[known]]
+def _look_up(vectors: Vectors, rows: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    result = vectors[rows] if len(vectors) else np.empty((len(rows), len(fallback)), np.float32)
+    result[rows == UNKNOWN] = fallback
     return result
 
 
 def _with_fallback(
-    vectors: np.ndarray, rows: np.ndarray, fallback: np.ndarray
+    vectors: Vectors, rows: np.ndarray, fallback: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return vectors and rows into them, of which none is unknown."""
     if (rows != UNKNOWN).all():
-        return vectors, rows
+        return gathered(vectors, rows)
     needed, rows = np.unique(rows, return_inverse=True)
     return _look_up(vectors, needed, fallback), rows

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._kernels import ease
 from .._threads import Workers
+from .._weights.remainder import Remainder
 from .dense import top_of_blocks
 from .protocol import UNKNOWN, Ranked, Rules, Skip
 
@@ -79,6 +80,18 @@ class ItemWeights:
         """Scale each item's scores."""
         return replace(self, multipliers=multipliers)
 
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids. There must be no multipliers."""
+        users, items, n_items = left.users, left.items, len(self.norms)
+        return type(self)(
+            SparseMatrix.of(self.weights.scipy(n_items)[items.mask][:, items.mask]),
+            items.rows(self.norms),
+            items.rows_and_last(self.popularity),
+            SparseMatrix.of(self.inputs.scipy(n_items)[users.mask][:, items.mask]),
+            users.rows_and_last(self.scales),
+            users.rows_and_last(self.pulls),
+        )
+
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items."""
 
@@ -87,14 +100,16 @@ class ItemWeights:
 
         return top_of_blocks(users, len(self.norms), fill, self.scores, k, rules, workers)
 
-    def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
+    def similar_items(
+        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
+    ) -> Ranked:
         """Return each item's largest standardised coefficients."""
         n_items = len(self.norms)
         alone = SparseMatrix(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), self.norms)
 
         def fill(some: np.ndarray, out: np.ndarray) -> None:
             self._add_rows(alone, some, np.ones(len(some), dtype=np.float32), out)
-            out /= self.norms
+            out *= trust / self.norms
 
         def exact(sources: np.ndarray, targets: np.ndarray, workers: Workers) -> np.ndarray:
             return self._sums(alone, sources, targets, workers) / self.norms[targets]

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._data.pairs import expand_ranges, row_offsets
+from .._data.pairs import expand_ranges, group_pairs, row_offsets
 from .._kernels import topk
 from .._threads import Workers
 
@@ -40,6 +40,32 @@ class Skip(NamedTuple):
     def of_pairs(cls, queries: np.ndarray, candidates: np.ndarray, n_queries: int) -> "Skip":
         """Skip these sorted pairs."""
         return cls.of_rows(row_offsets(queries, n_queries), candidates, np.arange(n_queries))
+
+    @classmethod
+    def for_all(cls, candidates: np.ndarray, n_queries: int) -> "Skip":
+        """Skip the same sorted candidates for every query."""
+        return cls(np.tile([0, len(candidates)], (n_queries, 1)), candidates)
+
+    def is_shared(self) -> bool:
+        """Tell whether every query skips all the candidates."""
+        return bool((self.ranges == [0, len(self.candidates)]).all())
+
+    def take(self, queries: np.ndarray) -> "Skip":
+        """Keep, or repeat, some queries."""
+        return Skip(self.ranges[queries], self.candidates)
+
+    def holds(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Tell for each pair whether it is skipped."""
+        if self.is_shared():
+            return np.isin(candidates, self.candidates)
+        keys, wanted = _keys(*self.pairs()), _keys(queries, candidates)
+        return np.append(keys, -1)[keys.searchsorted(wanted)] == wanted
+
+    def union(self, other: "Skip", n_candidates: int) -> "Skip":
+        """Skip what either does."""
+        queries, candidates = map(np.concatenate, zip(self.pairs(), other.pairs(), strict=True))
+        pairs = group_pairs(queries, candidates, (len(self.ranges), n_candidates))
+        return Skip.of_pairs(pairs.rows, pairs.columns, len(self.ranges))
 
     @classmethod
     def themselves(cls, rows: np.ndarray) -> "Skip":
@@ -90,6 +116,10 @@ class Ranked(NamedTuple):
         order = np.argsort(-self.scores, axis=1, kind="stable")[:, :k]
         return Ranked(*(np.take_along_axis(values, order, axis=1) for values in self))
 
+    def divided_by(self, factors: np.ndarray) -> "Ranked":
+        """Take each candidate's positive factor out of its scores, and sort again."""
+        return Ranked(self.found, self.scores / factors[self.found]).best(self.found.shape[1])
+
 
 class Ranker(Protocol):
     """Scores of users for items, both given by row. An `UNKNOWN` row gets a fallback."""
@@ -106,8 +136,10 @@ class Ranker(Protocol):
     def times(self, multipliers: np.ndarray) -> "Ranker":
         """Scale each item's scores, but for any constant per user; the last is an unknown's."""
 
-    def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
-        """Return the items most like each of these known ones."""
+    def similar_items(
+        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
+    ) -> Ranked:
+        """Choose known items' neighbours by similarity times `trust`, and list by similarity."""
 
 
 def tie_keys(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
@@ -115,3 +147,7 @@ def tie_keys(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     keys = np.empty(len(candidates), dtype=np.int64)
     topk.tie_keys(seeds.astype(np.int64), candidates.astype(np.int32), keys)
     return keys
+
+
+def _keys(queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    return queries.astype(np.int64) << 32 | candidates

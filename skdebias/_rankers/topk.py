@@ -7,7 +7,7 @@ from .._kernels.simd import LANES, padded_zeros
 from .._threads import SERIAL, Workers
 from .protocol import NO_RULES, Ranked, Rules, Skip
 
-_NO_AFFINE = np.empty((0, 2))
+NO_AFFINE = np.empty((0, 2))
 _EVERY = np.empty(0, dtype=np.int32)
 _FEW_QUERIES = 3
 _BATCH_FLOPS = 1 << 29
@@ -19,7 +19,7 @@ def top_dot_products(
     k: int,
     rules: Rules = NO_RULES,
     workers: Workers = SERIAL,
-    affine: np.ndarray | None = None,
+    affine: np.ndarray = NO_AFFINE,
 ) -> Ranked:
     """Rank the rows of `vectors` for each query; `affine` gives each row a scale and an offset."""
     allowed, skip, tie_seeds = rules
@@ -28,7 +28,6 @@ def top_dot_products(
     n_queries, n_allowed = len(queries), len(vectors if allowed is None else allowed)
     ranges, skipped = Skip.nothing(n_queries) if skip is None else skip
     seeds = np.zeros(n_queries, np.int64) if tie_seeds is None else tie_seeds.astype(np.int64)
-    terms = _NO_AFFINE if affine is None else affine
     shape = n_queries, min(int(k), n_allowed)
     found, scores = np.empty(shape, np.int32), np.empty(shape)
     if found.size == 0:
@@ -39,14 +38,14 @@ def top_dot_products(
         for n in range(n_queries):
             np.dot(vectors, queries[n], out=dots[n])
         only, filters = _EVERY if allowed is None else allowed, (ranges, skipped, seeds)
-        topk.select_scored(queries, vectors, terms, only, filters, (scores, found), dots)
+        topk.select_scored(queries, vectors, affine, only, filters, (scores, found), dots)
         return Ranked(found, scores)
     rows = np.arange(len(vectors), dtype=np.int32) if allowed is None else allowed
 
     def rank(part: slice) -> None:
         scratch = padded_zeros(vectors.shape[1], LANES), padded_zeros(topk.TILE + 1, LANES)
         filters, heaps = (ranges[part], skipped, seeds[part]), (scores[part], found[part])
-        topk.select(queries[part], vectors, terms, rows, filters, heaps, *scratch)
+        topk.select(queries[part], vectors, affine, rows, filters, heaps, *scratch)
 
     batch = _BATCH_FLOPS // (n_allowed * vectors.shape[1])
     workers.slices(rank, n_queries, LANES * min(max(batch // LANES, 1), 256))

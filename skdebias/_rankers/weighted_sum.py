@@ -43,9 +43,11 @@ class WeightedSum:
         """Scale each item's scores in every part."""
         return replace(self, parts=tuple(part.times(multipliers) for part in self.parts))
 
-    def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
+    def similar_items(
+        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
+    ) -> Ranked:
         """Return one part's neighbours: similarities of different kinds do not add up."""
-        return self.parts[self.neighbors_from].similar_items(items, k, rules, workers)
+        return self.parts[self.neighbors_from].similar_items(items, k, rules, workers, trust)
 
     def _terms(self) -> list[tuple[Ranker, float]]:
         return [

@@ -1,6 +1,7 @@
 """The methods that read a fitted recommender, written once. Each takes the snapshot once."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from .._data.checks import check_count
 from .._data.ids import IdMap, known_rows
+from .._data.patched import whole
 from .._data.reading import locate_pairs
 from .._data.times import shown_span
 from .._state import is_fitted, publish, snapshot_of, turn
@@ -63,10 +65,12 @@ class ServingMixin:
         exclude_seen: bool = True,
         items: Any = None,
         exclude: Any = None,
+        item_groups: Any = None,
+        max_per_group: int | None = None,
         history: Any = None,
         aim: float | str | None = None,
     ) -> pd.DataFrame:
-        """List each user's best items. Filters apply before the cut to `k`.
+        """List each user's best items. Every rule applies before the cut to `k`.
 
         An unknown user without `history` gets the average user's list.
 
@@ -78,10 +82,15 @@ class ServingMixin:
             The length of each list; it is shorter if fewer items are eligible.
         exclude_seen : bool, default=True
             Leave out the items in the user's own rows, those with a signal of 0 included.
-        items : collection of ids, default=None
-            Choose among these only. An unknown one counts as the average item, as in `predict`.
-        exclude : collection of ids, default=None
+        items : collection of ids, or table of (user, item), default=None
+            Choose among these only. A table gives each user their own, and one whom it does not
+            list gets no rows. An unknown item counts as the average item, as in `predict`.
+        exclude : collection of ids, or table of (user, item), default=None
             Never choose these.
+        item_groups : Series or mapping, default=None
+            Each item's group, such as its brand. An item that it lacks is not capped.
+        max_per_group : int, default=None
+            The most items of one group in a list.
         history : tuple (X, y), default=None
             Rows in the form of `fit`'s input, from which these users' vectors are solved on the
             spot; the model does not change. A known user keeps their fitted rows, except for the
@@ -96,14 +105,20 @@ class ServingMixin:
             Columns ``user``, ``item``, ``rank`` (from 1) and ``score``.
         """
         snapshot = snapshot_of(self)
-        filters = {"exclude_seen": exclude_seen, "items": items, "exclude": exclude}
+        rules = {"exclude_seen": exclude_seen, "items": items, "exclude": exclude}
+        rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
         with Workers(self.n_jobs) as workers:
             snapshot = aimed(snapshot, aim, workers)
             recent = read_history(snapshot, history, type(self).__name__, workers)
-            return recommendations(snapshot, users, k, workers, recent=recent, **filters)
+            return recommendations(snapshot, users, k, workers, recent=recent, **rules)
 
-    def similar_items(self, items: Any, k: int = 10) -> pd.DataFrame:
+    def similar_items(
+        self, items: Any, k: int = 10, *, among: Any = None, exclude: Any = None
+    ) -> pd.DataFrame:
         """List the items most like each given one: for factors, by the cosine of their vectors.
+
+        An item that fewer than five users have clicked must be that much more similar to be
+        chosen. Its ``score`` is still the plain similarity, by which the list is sorted.
 
         Parameters
         ----------
@@ -111,6 +126,8 @@ class ServingMixin:
             Known items.
         k : int, default=10
             The number of neighbours, the item itself left out.
+        among, exclude : collection of ids, default=None
+            Choose among these only, and never these. Unknown ids are ignored.
 
         Returns
         -------
@@ -118,9 +135,10 @@ class ServingMixin:
             Columns ``item``, ``neighbor``, ``rank`` (from 1) and ``score`` (the similarity).
         """
         snapshot = snapshot_of(self)
-        search, known = snapshot.model.ranker.similar_items, snapshot.history.item_map
+        search = partial(snapshot.model.ranker.similar_items, trust=snapshot.trust())
+        known = snapshot.history.item_map
         with Workers(self.n_jobs) as workers:
-            return neighbors(search, items, k, known, "item", workers)
+            return neighbors(search, items, k, known, "item", workers, among, exclude)
 
 
 class TimeMixin:
@@ -141,7 +159,7 @@ class FactorsMixin:
     @property
     def user_factors_(self) -> np.ndarray:
         """A vector for each of ``user_ids_``."""
-        return snapshot_of(self).model.ranker.users
+        return whole(snapshot_of(self).model.ranker.users)
 
     @user_factors_.setter
     def user_factors_(self, vectors: np.ndarray) -> None:
@@ -214,8 +232,8 @@ class ExplainMixin:
             raise ValueError("explain takes one user and one item.")
         log, grades = history.of_users(IdMap.of_sorted(history.user_map.ids[users]))
         shares = snapshot.model.contributions(log, grades, users[0], items[0])
-        if snapshot.multipliers is not None:
-            shares = shares * snapshot.multipliers[items[0]]
+        if (multipliers := snapshot.multipliers) is not None:
+            shares = shares * multipliers[items[0]]
         order = np.argsort(-shares, kind="stable")[:k]
         ranks = np.arange(1, len(order) + 1)
         past = history.item_map.ids[log.items[order]]

@@ -5,13 +5,18 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from .._data.derived import derived
 from .._data.events import Log
 from .._data.history import History
 from .._rankers.protocol import Ranked, Ranker, Rules, Skip
 from .._threads import Workers, serial_blas
 from .._weights.grading import GradedLog, Grading
-from .._weights.trend import multipliers_at
+from .._weights.growth import Growth
+from .._weights.remainder import Remainder
+from .._weights.trend import Recency, multipliers_at
 from .link import Link
+
+_AMPLE_CLICKS = 5  # an item with fewer is chosen as a neighbour that much less readily
 
 
 class Model(Protocol):
@@ -23,6 +28,9 @@ class Model(Protocol):
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
         """Return a ranker for a log's users, whose fitted `rows` are given."""
+
+    def restricted(self, left: Remainder) -> "Model":
+        """Drop the forgotten ids, and solve nothing again."""
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
@@ -37,8 +45,7 @@ class Audience(NamedTuple):
 
     def take(self, places: np.ndarray) -> "Audience":
         """Keep, or repeat, some users."""
-        seen = Skip(self.seen.ranges[places], self.seen.candidates)
-        return Audience(self.ranker, self.users[places], seen)
+        return Audience(self.ranker, self.users[places], self.seen.take(places))
 
     def top_k(
         self,
@@ -55,7 +62,7 @@ class Audience(NamedTuple):
         return self._replace(seen=Skip.nothing(len(self.users)) if seen is None else seen)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     """How rows are read, the rows so far, the model, and the link from its scores to relevance.
 
@@ -69,31 +76,43 @@ class Snapshot:
     link: Link = field(default_factory=Link)
     report: dict[str, Any] = field(default_factory=dict)
     trend: np.ndarray | None = None
-    multipliers: np.ndarray | None = field(init=False)
-
-    def __post_init__(self) -> None:
-        multipliers, n_items = None, len(self.history.item_map)
-        if self.trend is not None:
-            multipliers = multipliers_at(getattr(self.model, "aim", 0), self.trend, n_items)
-        object.__setattr__(self, "multipliers", multipliers)
-
-    @property
-    def ranker(self) -> Ranker:
-        """The ranker that is served."""
-        return self._with_trend(self.model.ranker)
+    recency: Recency | None = None  # what the next trend starts from; None until it is needed
 
     @classmethod
     def of(cls, data: GradedLog, model: Model, link: Link | None = None, **report: Any) -> Self:
         """Remember the rows that a model was fitted on. The default link is the fixed one."""
         history = History.of(data.log, data.grades)
-        model, trend = _trended(model, data)
-        return cls(data.grading, history, model, link or Link(), report, trend)
+        return cls(data.grading, history, model, link or Link(), report).trended(None)
 
-    def updated(self, data: GradedLog, model: Model) -> Self:
+    @property
+    def ranker(self) -> Ranker:
+        """The ranker that is served."""
+        return self.model.ranker if self.trend is None else self._trended_ranker()
+
+    @property
+    def multipliers(self) -> np.ndarray | None:
+        """What each item's scores are multiplied by; the last is for an unknown one."""
+        if self.trend is None:
+            return None
+        return multipliers_at(getattr(self.model, "aim", 0), self.trend, len(self.history.item_map))
+
+    @derived
+    def trust(self) -> np.ndarray:
+        """Return how far each item's similarities count. One without clicks has only features."""
+        clicks = self.history.totals.clicks
+        return np.where(clicks > 0, np.minimum(clicks / _AMPLE_CLICKS, 1), 1)
+
+    def updated(self, growth: Growth, model: Model) -> Self:
         """Take on a grown log and its model; the link and the report stay those of the fit."""
-        history = History.of(data.log, data.grades)
-        model, trend = _trended(model, data)
-        return replace(self, grading=data.grading, history=history, model=model, trend=trend)
+        history, recency = growth.history, None if growth.regraded else self.recency
+        recency = recency and recency.updated(growth.before, growth.touched, history.totals)
+        return replace(self, grading=growth.grading, history=history, model=model).trended(recency)
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids."""
+        trend = None if self.trend is None else left.items.rows(self.trend)
+        model = self.model.restricted(left)
+        return type(self)(left.grading, left.history, model, self.link, self.report, trend)
 
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public fitted attributes."""
@@ -101,7 +120,7 @@ class Snapshot:
 
     def audience(self, rows: np.ndarray) -> Audience:
         """Serve fitted users, and unknown ones by the ranker's fallback."""
-        seen = Skip.of_rows(self.history.indptr, self.history.items, rows)
+        seen = Skip.of_rows(*self.history.pattern(rows))
         return Audience(self.ranker, rows, seen)
 
     def folded_in(self, log: Log, rows: np.ndarray, workers: Workers) -> Audience:
@@ -111,16 +130,23 @@ class Snapshot:
         if len(log) == 0:
             return Audience(ranker, rows, seen)
         with serial_blas():
-            ranker = self.model.fold_in(log, self.grading.grade(log, self.history), rows, workers)
+            ranker = self.model.fold_in(log, self.grading.grade(log), rows, workers)
         return Audience(self._with_trend(ranker), users, seen)
 
     def _with_trend(self, ranker: Ranker) -> Ranker:
-        return ranker if self.multipliers is None else ranker.times(self.multipliers)
+        return ranker if (multipliers := self.multipliers) is None else ranker.times(multipliers)
 
+    @derived
+    def _trended_ranker(self) -> Ranker:
+        return self._with_trend(self.model.ranker)
 
-def _trended(model: Any, data: GradedLog) -> tuple[Model, np.ndarray | None]:
-    """Return a log's trend, and the model, which is told of it if it mixes two heads."""
-    trend = None if data.grading.clock is None else data.grading.clock.trend(data.log)
-    return model.with_trend(trend) if trend is not None and hasattr(
-        model, "with_trend"
-    ) else model, trend
+    def trended(self, recency: Recency | None) -> Self:
+        """Find the history's trend, and tell the model of it if it mixes two heads."""
+        clock, history = self.grading.clock, self.history
+        if clock is None or clock.half_life == np.inf or not history.totals.clicks.any():
+            return self
+        recency = recency or Recency.of(clock.half_life, history)
+        trend, model = recency.trend(history.totals), self.model
+        if hasattr(model, "with_trend"):
+            model = model.with_trend(trend)
+        return replace(self, model=model, trend=trend, recency=recency)

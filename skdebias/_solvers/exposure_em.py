@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from .._data.events import Log
+from .._data.patched import whole
 from .._fitting import OnEpoch
 from .._rankers.factors import Factors
 from .._threads import Workers
 from .._weights.grading import GradedLog
+from .._weights.remainder import Remainder
 
 TILE = 512
 _SHOWN, _CLICKED = 1, 2
@@ -119,8 +121,14 @@ class ExposureFactorization:
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
         """Solve each user of a log against the fixed items."""
-        solved = self.em.solve_users(log, grades, self.ranker.items, self.mu, workers)
+        solved = self.em.solve_users(log, grades, whole(self.ranker.items), self.mu, workers)
         return self.ranker.for_users(rows, solved, np.diff(log.indptr()) > 0)
+
+    def restricted(self, left: Remainder) -> "ExposureFactorization":
+        """Drop the forgotten ids."""
+        return ExposureFactorization(
+            self.ranker.restricted(left), self.em, left.items.rows(self.mu)
+        )
 
     def attributes(self) -> dict[str, Any]:
         """Return ``item_propensity_``."""

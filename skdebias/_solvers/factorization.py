@@ -7,24 +7,26 @@ import numpy as np
 
 from .._algebra import gramian
 from .._data.events import Log
-from .._data.history import History
+from .._data.history import UserRows
+from .._data.patched import Vectors, whole
 from .._rankers.factors import Factors
 from .._rankers.protocol import UNKNOWN
 from .._threads import Workers, serial_blas
-from .._weights.grading import GradedLog
+from .._weights.growth import Growth
+from .._weights.remainder import Remainder
 from .._weights.weighers import Weigher
 from .objective import ITEMS, USERS, Objective, working_targets
-from .prior import FittedPrior, Priors
+from .prior import FittedPrior, FittedPriors, Priors, restricted_priors
 from .rows import FixedSide, SparseRows
 from .training import Solution
-from .updates import resolved
+from .updates import ItemRows, resolved
 
 _LEAST_RIDGE = 1e-9
 
 
 @dataclass(frozen=True)
 class Terms:
-    """The objective's fitted settings, with what solving a user needs to know of the items."""
+    """The objective's fitted settings, with what solving one side needs to know of the other."""
 
     unobserved: float
     unobserved_power: float
@@ -33,8 +35,9 @@ class Terms:
     item_mass: np.ndarray
     item_gram: np.ndarray
     solved_counts: np.ndarray  # each item's number of rows when its vector was last solved
+    user_gram: np.ndarray | None = None  # of the users who have rows; None until it is needed
 
-    def fixed(self, vectors: np.ndarray, mass: np.ndarray, gram: np.ndarray) -> FixedSide:
+    def fixed(self, vectors: Vectors, mass: np.ndarray, gram: np.ndarray) -> FixedSide:
         """Hold one side fixed under these settings."""
         return FixedSide(vectors, mass, gram, self.unobserved, self.ridge, self.log_loss)
 
@@ -52,7 +55,7 @@ class Factorization:
     ranker: Factors
     weigher: Weigher
     terms: Terms
-    priors: tuple[FittedPrior | None, FittedPrior | None] = (None, None)
+    priors: FittedPriors = (None, None)
 
     @classmethod
     def of(
@@ -67,7 +70,8 @@ class Factorization:
         users, items, mass = solution.user_vectors, solution.item_vectors, objective.item_mass
         settings = objective.unobserved, objective.unobserved_power, objective.ridge
         gram = gramian(items, mass, workers)
-        terms = Terms(*settings, objective.log_loss, mass, gram, objective.item_counts)
+        user_gram = gramian(users, objective.user_mass, workers)
+        terms = Terms(*settings, objective.log_loss, mass, gram, objective.item_counts, user_gram)
         ranker = Factors.of(users, items, objective.user_counts > 0)
         fitted: list[FittedPrior | None] = [None, None]
         for side, (prior, vectors) in enumerate(zip(priors, (users, items), strict=True)):
@@ -100,7 +104,7 @@ class Factorization:
         entries = SparseRows(log.indptr(), log.items, *self.weigher.entries(log, grades, rows))
         mass, centers = np.ones(len(rows), dtype=np.float32), self.centers(USERS, rows)
         solved = self.fixed_items().solve(entries, mass, centers=centers, workers=workers)
-        width = self.ranker.items.shape[1]
+        width = self.ranker.n_components
         return self.ranker.for_users(rows, solved[:, :width], np.diff(entries.indptr) > 0)
 
     def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
@@ -129,23 +133,25 @@ class Factorization:
             direction = np.linalg.solve(hessian, other)
         return weights * targets * (past @ direction), hessian
 
-    def resolved(
-        self,
-        before: History,
-        data: GradedLog,
-        users: np.ndarray,
-        items: np.ndarray,
-        workers: Workers,
-    ) -> "Factorization":
-        """Solve the marked users, then the marked items, on the log that `before` grew into."""
-        return resolved(self, before, data, users, items, workers)
+    def resolved(self, growth: Growth, items: ItemRows, workers: Workers) -> "Factorization":
+        """Solve a grown log's touched users, then these items."""
+        return resolved(self, growth, items, workers)
 
-    def with_users(
-        self, rows: np.ndarray, n_users: int, log: Log, grades: np.ndarray, workers: Workers
-    ) -> Self:
-        """Replace or add these users by a log's, who are solved as unknown ones."""
-        solved = self.fold_in(log, grades, np.full(len(rows), UNKNOWN), workers).users
-        return replace(self, ranker=self.ranker.with_users(rows, n_users, solved))
+    def with_users(self, new: UserRows, n_users: int, workers: Workers) -> Self:
+        """Replace or add users, who are solved as unknown ones."""
+        unknown = np.full(len(new.users), UNKNOWN)
+        solved = whole(self.fold_in(new.log, new.grades, unknown, workers).users)
+        ranker = self.ranker.with_users(new.users, n_users, solved)
+        return replace(self, ranker=ranker, terms=replace(self.terms, user_gram=None))
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids; all other vectors stay."""
+        ranker, terms = self.ranker.restricted(left), self.terms
+        mass, counts = left.items.rows(terms.item_mass), left.items.rows(terms.solved_counts)
+        gram = gramian(whole(ranker.items), mass)
+        terms = replace(terms, item_mass=mass, item_gram=gram, solved_counts=counts, user_gram=None)
+        priors = restricted_priors(self.priors, left)
+        return type(self)(ranker, self.weigher.restricted(left), terms, priors)
 
     def with_new_ids(self, side: int, design: Any) -> Self:
         """Append users or items that have only features; that side must have a prior."""
@@ -153,7 +159,7 @@ class Factorization:
         vectors, prior = [ranker.users, ranker.items], priors[side]
         assert prior is not None
         priors[side], new = prior.extended(len(vectors[side]), design)
-        vectors[side] = np.vstack([vectors[side], new])
+        vectors[side] = np.vstack([whole(vectors[side]), new])
         ranker = replace(ranker, users=vectors[USERS], items=vectors[ITEMS])
         terms = self.terms.grown(len(ranker.items))
         return replace(self, ranker=ranker, terms=terms, priors=(priors[USERS], priors[ITEMS]))

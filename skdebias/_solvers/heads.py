@@ -8,16 +8,19 @@ import numpy as np
 
 from .._algebra import CHUNK
 from .._data.events import Log
-from .._data.history import History
-from .._rankers.factors import Factors, with_rows
+from .._data.history import History, UserRows
+from .._data.patched import whole
+from .._rankers.factors import Factors
 from .._threads import SERIAL, Workers, serial_blas
-from .._weights.grading import GradedLog
+from .._weights.growth import Growth
+from .._weights.remainder import Remainder
 from .._weights.trend import relevance_damping
 from .evidence import CLICKS, Evidence
 from .factorization import Factorization
 from .mixing import MOST_SAMPLED, Profiles, Projection, Standards
 from .relevance import Parts, RelevanceHead
-from .variational import BIAS, TASTE, WIDTH
+from .updates import ItemRows
+from .variational import BIAS, TASTE, WIDTH, means_of
 
 
 class Sample(NamedTuple):
@@ -105,10 +108,10 @@ class TwoHeads:
         some = history.some_users(MOST_SAMPLED)
         share = self.evidence.relevance_share(aim)
         mixed = self._profiles(factors.users[some], relevance.users[some]).mixed(share)
-        projection = Projection.of(mixed, self.standards, factors.items.shape[1])
+        projection = Projection.of(mixed, self.standards, factors.n_components)
 
         serve = partial(self._served_users, projection, share)
-        users, offsets = serve(factors.users, relevance.users, workers)
+        users, offsets = serve(whole(factors.users), whole(relevance.users), workers)
         average_user, offset = serve(factors.average_user[None], np.zeros((1, WIDTH), np.float32))
         items = self._served_items(projection, aim, self.click, relevance, slice(None), workers)
         average_item = projection.items(factors.average_item[None], relevance.average_item[None])
@@ -141,7 +144,7 @@ class TwoHeads:
             return clicks
         means = self.relevance.fold_in(log, grades, rows)
         users, offsets = self._served_users(
-            self.projection, self.share, clicks.users, means, workers
+            self.projection, self.share, whole(clicks.users), means, workers
         )
         return self.ranker.for_users(rows, users, np.diff(log.indptr()) > 0, offsets)
 
@@ -161,27 +164,28 @@ class TwoHeads:
             log, grades, -1, item, vector, self.relevance.fold_in(log, grades, unknown)[0]
         )
 
-    def resolved(
-        self,
-        before: History,
-        data: GradedLog,
-        users: np.ndarray,
-        items: np.ndarray,
-        workers: Workers,
-    ) -> Self:
-        """Solve the marked users, then the marked items, on the log that `before` grew into."""
-        click = self.click.resolved(before, data, users, items, workers)
-        relevance = self.relevance.resolved(data.log, data.grades, users, items)
-        return self.with_heads(click, relevance, np.flatnonzero(users), np.flatnonzero(items))
+    def resolved(self, growth: Growth, items: ItemRows, workers: Workers) -> Self:
+        """Solve a grown log's touched users, then these items."""
+        click = self.click.resolved(growth, items, workers)
+        relevance = self.relevance.resolved(growth, items)
+        return self.with_heads(click, relevance, growth.touched.users, items.items)
 
-    def with_users(
-        self, rows: np.ndarray, n_users: int, log: Log, grades: np.ndarray, workers: Workers
-    ) -> Self:
-        """Replace or add these users by a log's, who are solved as unknown ones."""
-        click = self.click.with_users(rows, n_users, log, grades, workers)
-        means = self.relevance.fold_in(log, grades, np.full(len(rows), -1))
-        return self.with_heads(
-            click, self.relevance.with_users(rows, means, n_users), rows, rows[:0]
+    def with_users(self, new: UserRows, n_users: int, workers: Workers) -> Self:
+        """Replace or add users, who are solved as unknown ones."""
+        click = self.click.with_users(new, n_users, workers)
+        means = self.relevance.fold_in(new.log, new.grades, np.full(len(new.users), -1))
+        relevance = self.relevance.with_users(new.users, means, n_users)
+        return self.with_heads(click, relevance, new.users, np.arange(0))
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids; all other vectors stay."""
+        click = self.click.restricted(left)
+        return replace(
+            self,
+            click=click,
+            relevance=self.relevance.restricted(left),
+            ranker=click.ranker if self.projection is None else self.ranker.restricted(left),
+            trend=None if self.trend is None else left.items.rows(self.trend),
         )
 
     def with_new_ids(self, side: int, design: Any) -> Self:
@@ -223,11 +227,9 @@ class TwoHeads:
         served = self._served_users(
             self.projection, self.share, new.users[users], relevance.users[users]
         )
-        vectors = with_rows(old.items, len(new.items), 0)
-        vectors[items] = self._served_items(self.projection, self.aim, click, relevance, items)
-        return replace(
-            model, ranker=replace(old.with_users(users, len(new.users), *served), items=vectors)
-        )
+        vectors = self._served_items(self.projection, self.aim, click, relevance, items)
+        ranker = old.with_users(users, len(new.users), *served)
+        return replace(model, ranker=ranker.with_items(items, len(new.items), vectors))
 
     def _served_items(
         self,
@@ -241,8 +243,9 @@ class TwoHeads:
         """Project some items. One with neither rows nor features keeps its vector of zeros."""
         clicks = click.ranker.items[rows]
         known = (click.terms.item_mass[rows] > 0) | clicks.any(axis=1)
-        damping = known * relevance_damping(aim, self.trend, len(relevance.items))[:-1][rows]
-        return projection.items(clicks, relevance.items[rows] * damping[:, None], workers)
+        damping = known * relevance_damping(aim, self.trend, len(click.ranker.items))[:-1][rows]
+        means = means_of(relevance.item_moments[rows])
+        return projection.items(clicks, means * damping[:, None], workers)
 
     def _split(
         self,

@@ -10,6 +10,7 @@ from .._algebra import CHUNK, gramian
 from .._data.features import Encoding, Features, Sides
 from .._kernels.simd import padded_zeros
 from .._threads import Workers
+from .._weights.remainder import Remainder
 from .objective import Objective
 
 _DIRECT_LIMIT = 1500
@@ -163,3 +164,15 @@ class FittedPrior:
         shifts = np.asarray(design @ self.coef, dtype=np.float32)
         centers = np.vstack([self.at(np.arange(n_known)), shifts + self.offset])
         return replace(self, centers=centers), shifts + self.cold
+
+
+FittedPriors = tuple[FittedPrior | None, FittedPrior | None]
+
+
+def restricted_priors(priors: FittedPriors, left: Remainder) -> FittedPriors:
+    """Drop the forgotten ids' centres."""
+    users, items = (
+        prior and replace(prior, centers=kept.rows(prior.centers))
+        for prior, kept in zip(priors, (left.users, left.items), strict=True)
+    )
+    return users, items

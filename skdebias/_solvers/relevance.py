@@ -6,11 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data.events import Log
-from .._data.pairs import sums_by
-from .._rankers.factors import Factors, with_rows
+from .._data.patched import Vectors, gathered, whole, with_vectors
+from .._rankers.factors import Factors
+from .._weights.growth import Growth
+from .._weights.remainder import Remainder
 from .._weights.weighers import confident
 from .objective import ITEMS, USERS
-from .prior import FittedPrior
+from .prior import FittedPrior, FittedPriors, restricted_priors
+from .updates import ItemRows
 from .variational import BIAS, TASTE, WIDTH, Entries, means_of, moments_of, posterior
 
 
@@ -77,27 +80,27 @@ class RelevanceHead:
     """
 
     scale: GradeScale
-    users: np.ndarray
-    item_moments: np.ndarray
+    users: Vectors
+    item_moments: Vectors
     user_doubt: np.ndarray
     noise: float
     spreads: tuple[np.ndarray, np.ndarray]  # each side's prior covariance
     appeal_prior: AppealPrior
-    priors: tuple[FittedPrior | None, FittedPrior | None]
+    priors: FittedPriors
 
     @property
     def items(self) -> np.ndarray:
         """The items' means."""
-        return means_of(self.item_moments)
+        return means_of(whole(self.item_moments))
 
     @property
     def average_item(self) -> np.ndarray:
         """The mean of an item about which nothing is known."""
         return np.eye(WIDTH, dtype=np.float32)[BIAS] * np.float32(self.appeal_prior.intercept)
 
-    def factors(self, means: np.ndarray, taste_weight: float = 1.0) -> Factors:
+    def factors(self, means: Vectors, taste_weight: float = 1.0) -> Factors:
         """Return the ranker of predicted grades, for users with these means."""
-        means = np.vstack([means, np.zeros((1, WIDTH), dtype=np.float32)])
+        means = np.vstack([whole(means), np.zeros((1, WIDTH), dtype=np.float32)])
         users = np.ones_like(means)
         users[:, TASTE] = taste_weight * means[:, TASTE]
         items = np.ascontiguousarray(self.items)
@@ -109,11 +112,9 @@ class RelevanceHead:
 
     def user_moments(self, entries: Entries, rows: np.ndarray) -> np.ndarray:
         """Solve the entries' owners, who are users with these fitted `rows`."""
-        sums, centers = (
-            entries.sums(len(rows), self.item_moments),
-            _centers(self.priors[USERS], rows),
-        )
-        return posterior(sums, centers, self.spreads[USERS], self.noise)
+        moments, others = gathered(self.item_moments, entries.others)
+        sums = entries._replace(others=others).sums(len(rows), moments)
+        return posterior(sums, _centers(self.priors[USERS], rows), self.spreads[USERS], self.noise)
 
     def with_item_sums(self, sums: np.ndarray, counts: np.ndarray) -> Self:
         """Solve every item, given its `Entries.sums` and its number of rows."""
@@ -122,13 +123,11 @@ class RelevanceHead:
     def pulls(self, log: Log, grades: np.ndarray) -> np.ndarray:
         """Return each of one user's rows' share of their mean."""
         entries = self.scale.entries(log, grades)
-        return entries.pulls(self.item_moments, self.spreads[USERS], self.noise)
+        return entries.pulls(whole(self.item_moments), self.spreads[USERS], self.noise)
 
     def with_users(self, rows: np.ndarray, means: np.ndarray, n_users: int) -> Self:
         """Replace or add users."""
-        users = with_rows(self.users, n_users, 0)
-        users[rows] = means
-        return replace(self, users=users)
+        return replace(self, users=with_vectors(self.users, rows, means, n_users))
 
     def with_new_ids(self, side: int, design: Any) -> Self:
         """Append users or items that have only features; that side must have a prior."""
@@ -138,37 +137,44 @@ class RelevanceHead:
         priors[side], _ = prior.extended(n_known, design)
         head = replace(self, priors=(priors[USERS], priors[ITEMS]))
         if side == ITEMS:
-            return replace(
-                head, item_moments=self._item_moments(n_known + design.shape[0], priors[ITEMS])
-            )
+            return head.with_new_items(n_known + design.shape[0])
         rows = np.arange(n_known, n_known + design.shape[0])
         return head.with_users(rows, _centers(priors[USERS], rows), n_known + len(rows))
 
-    def resolved(self, log: Log, grades: np.ndarray, users: np.ndarray, items: np.ndarray) -> Self:
-        """Solve the marked users, then the marked items, on a grown log."""
-        rows, own, places = log.of_users(users)
-        head = replace(self, item_moments=self._item_moments(log.shape[1], self.priors[ITEMS]))
-        head = head.with_users(rows, head.fold_in(own, grades[places], rows), log.shape[0])
+    def resolved(self, growth: Growth, chosen: ItemRows) -> Self:
+        """Solve a grown log's touched users, then the chosen items."""
+        (users, log, grades), history = growth.touched, growth.history
+        head = self.with_new_items(len(history.item_map))
+        head = head.with_users(users, head.fold_in(log, grades, users), len(history.user_map))
 
-        chosen, places = np.flatnonzero(items), np.flatnonzero(items[log.items])
-        entries = self.scale.entries(log.take(places), grades[places])
-        raters, others = np.unique(entries.owners, return_inverse=True)
-        owners = chosen.searchsorted(entries.others).astype(np.int32)
-        entries = entries._replace(owners=owners, others=others.astype(np.int32))
-        sums = entries.sums(len(chosen), moments_of(head.users[raters], self.user_doubt))
-        head.item_moments[chosen] = self._solved(chosen, sums, sums_by(owners, None, len(chosen)))
-        return head
+        items, (raters, log, grades), own = chosen
+        if len(items) == 0:
+            return head
+        entries = self.scale.entries(log.take(own), grades[own]).transposed()
+        entries = entries._replace(owners=chosen.places())
+        sums = entries.sums(len(items), moments_of(head.users[raters], self.user_doubt))
+        solved = self._solved(items, sums, history.totals.rows[items])
+        moments = with_vectors(head.item_moments, items, solved, len(history.item_map))
+        return replace(head, item_moments=moments)
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids."""
+        users, moments = left.users.rows(self.users), left.items.rows(self.item_moments)
+        priors = restricted_priors(self.priors, left)
+        return replace(self, users=users, item_moments=moments, priors=priors)
 
     def _solved(self, items: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         centers = _centers(self.priors[ITEMS], items)
         centers[:, BIAS] += self.appeal_prior(counts)
         return posterior(sums, centers, self.spreads[ITEMS], self.noise)
 
-    def _item_moments(self, n_items: int, prior: FittedPrior | None) -> np.ndarray:
-        """Copy the items' moments, and append further items at their prior."""
-        centers = _centers(prior, np.arange(len(self.item_moments), n_items))
-        new = moments_of(centers + self.average_item, self.spreads[ITEMS])
-        return np.vstack([self.item_moments, new])
+    def with_new_items(self, n_items: int) -> Self:
+        """Append items at their prior."""
+        if len(rows := np.arange(len(self.item_moments), n_items)) == 0:
+            return self
+        centers = _centers(self.priors[ITEMS], rows) + self.average_item
+        new = moments_of(centers, self.spreads[ITEMS])
+        return replace(self, item_moments=with_vectors(self.item_moments, rows, new, n_items))
 
 
 def _centers(prior: FittedPrior | None, rows: np.ndarray) -> np.ndarray:

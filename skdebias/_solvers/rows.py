@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._algebra import pair_scores, project
+from .._data.patched import Vectors, whole
 from .._kernels.als import solve_rows
 from .._kernels.simd import padded, padded_zeros, width_hint
 from .._threads import SERIAL, Workers
@@ -29,7 +30,7 @@ class SparseRows(NamedTuple):
 class FixedSide:
     """The vectors that stay fixed, their masses and weighted Gramian, and the loss's settings."""
 
-    vectors: np.ndarray
+    vectors: Vectors
     mass: np.ndarray
     gram: np.ndarray
     unobserved: float
@@ -53,7 +54,7 @@ class FixedSide:
             other, other_mass = other[rows.columns], other_mass[rows.columns]
             rows = rows._replace(columns=np.arange(len(other), dtype=np.int32))
         rotated = FixedSide(
-            project(other, rotation, workers),
+            project(whole(other), rotation, workers),
             other_mass,
             np.diag(spectrum.clip(0)),
             self.unobserved,
@@ -77,10 +78,10 @@ class FixedSide:
         workers: Workers,
     ) -> None:
         """Take CG steps in place. The Gramian must be diagonal, and all vectors padded."""
-        indptr, columns, weights, targets = rows
+        (indptr, columns, weights, targets), others = rows, whole(self.vectors)
         if self.log_loss:
             owners = np.arange(len(vectors), dtype=np.int32).repeat(np.diff(indptr))
-            scores = pair_scores(vectors, self.vectors, owners, columns, workers)
+            scores = pair_scores(vectors, others, owners, columns, workers)
             targets = working_targets(targets, scores)
         spectrum = padded(np.diag(self.gram)[None])
         unclicked, ridge = ((x * mass).astype(np.float32) for x in (self.unobserved, self.ridge))
@@ -91,7 +92,7 @@ class FixedSide:
             solve_rows(
                 indptr[part.start : part.stop + 1],
                 (columns, weights, targets),
-                self.vectors,
+                others,
                 self.mass,
                 spectrum,
                 unclicked[part],

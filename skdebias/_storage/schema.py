@@ -9,6 +9,7 @@ import inspect
 from importlib import import_module
 from typing import Any
 
+from .._data.patched import whole
 from .._state import SNAPSHOT, is_fitted, publish, snapshot_of
 from .codec import Record
 
@@ -47,7 +48,7 @@ _WITH_ATTRIBUTES = {
 # Immutable values: the module, and the fields.
 VALUES = {
     "AppealPrior": ("._solvers.relevance", "intercept slope typical"),
-    "Blend": ("._graded.blend_model", "members weights repeats aim ranker link"),
+    "Blend": ("._graded.blend_model", "members weights repeats aim ranker link estimators"),
     "Calibration": (
         "._solvers.heads",
         "grades weights click_scores standardised_clicks predicted_grades",
@@ -74,8 +75,8 @@ VALUES = {
     "Factors": ("._rankers.factors", "users items average_user average_item offsets multipliers"),
     "FittedPrior": ("._solvers.prior", "encoding coef cold offset centers"),
     "GradeScale": ("._solvers.relevance", "mean deviation zero_weight"),
-    "Grading": ("._weights.grading", "layout aggregate grader strict clock"),
-    "History": ("._data.history", "indptr items signal grades user_map item_map extras counted"),
+    "Grading": ("._weights.grading", "layout aggregate grader binary clock"),
+    "History": ("._data.history", "rows user_map item_map counted n_added"),
     "IdMap": ("._data.ids", "ids sorter"),
     "InversePropensity": ("._weights.weighers", "estimator weighting"),
     "ItemModel": ("._graded.item_model", "clicks relevance aim mix ranker link trend"),
@@ -86,11 +87,12 @@ VALUES = {
     "Layout": ("._data.table", "positions names n_columns n_matrix_rows"),
     "Link": ("._serving.link", "center scale offset slopes knots"),
     "Mix": ("._graded.item_model", "share sketch faint item_mean item_covariance damping"),
-    "Percentiles": (".preprocessing._percentiles", "indptr table"),
+    "Percentiles": (".preprocessing._percentiles", "groups"),
     "Popularity": (".baselines._popularity", "ranker"),
     "PositionBiasSnapshot": ("._coclick.snapshots", "layout examination intervals"),
     "Projection": ("._solvers.mixing", "user_map item_map"),
     "PropensitySnapshot": ("._weights.propensity", "grading user_map item_map exposure"),
+    "Ragged": ("._data.ragged", "indptr columns"),
     "Recipe": (
         "._solvers.ease",
         "alpha n_neighbors popularity_ridge activity_power grade_power ips_power",
@@ -106,7 +108,7 @@ VALUES = {
     "Standards": ("._solvers.mixing", "item_mean item_covariance faint popularity"),
     "Terms": (
         "._solvers.factorization",
-        "unobserved unobserved_power ridge log_loss item_mass item_gram solved_counts",
+        "unobserved unobserved_power ridge log_loss item_mass item_gram solved_counts user_gram",
     ),
     "TwoHeads": (
         "._solvers.heads",
@@ -136,7 +138,7 @@ def describe(value: Any, where: str) -> Record:
             "step, or to_local()), or use pickle, joblib or skops for your own classes."
         )
     if kind in VALUES:
-        return Record(kind, {name: getattr(value, name) for name in VALUES[kind][1].split()})
+        return Record(kind, {name: whole(getattr(value, name)) for name in VALUES[kind][1].split()})
     parameters = {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
     state = {name: item for name, item in vars(value).items() if name not in _NOT_STORED}
     if kind in _PUBLISHERS:
@@ -153,7 +155,8 @@ def build(record: Record) -> Any:
     """Make the object of a record whose fields are already built."""
     kind, fields = record.kind, record.fields
     if kind in VALUES:
-        return class_of(kind)(**{name: fields[name] for name in VALUES[kind][1].split()})
+        make = getattr(class_of(kind), "restored", class_of(kind))  # which derives further fields
+        return make(**{name: fields[name] for name in VALUES[kind][1].split()})
     result, fitted = class_of(kind)(**fields["parameters"]), fields["fitted"]
     vars(result).update(fields["added"])
     if fitted is not None and kind in _PUBLISHERS:

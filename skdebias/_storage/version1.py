@@ -59,6 +59,11 @@ def upgrade(record: Record) -> Record:
     kind, state = record.kind, record.fields
     if kind == "Weighting":
         return Record(kind, state | {"grade_power": 1.0})
+    if kind == "History":
+        return _history(state)
+    if kind == "Percentiles":
+        values = {"values": state["table"]}
+        return _record(kind, groups=_record("Ragged", indptr=state["indptr"], columns=values))
     if kind not in _PARAMETERS:
         return Record("FittedPrior" if kind == "Side" else kind, state)
     parameters = {name: state[name] for name in _PARAMETERS[kind].split()}
@@ -86,13 +91,27 @@ def _record(kind: str, /, **fields: Any) -> Record:
     return Record(kind, fields)
 
 
+def _history(state: State) -> Record:
+    columns = {name: state[name] for name in ("items", "signal", "grades")} | state["extras"]
+    return _record(
+        "History",
+        rows=_record("Ragged", indptr=state["indptr"], columns=columns),
+        user_map=state["user_map"],
+        item_map=state["item_map"],
+        counted=state["counted"],
+        n_added=len(state["items"]),  # so that the first update finds the sums that are not stored
+    )
+
+
 def _grading(state: State) -> Record:
+    binary = state["grader_"] is None and state["grader"] is not None and "_history" in state
     return _record(
         "Grading",
         layout=state["_layout"],
         aggregate=state["aggregate_"],
         grader=state["grader_"],
-        strict=state["grader"] is None,
+        binary=binary
+        and bool((state["_history"].fields["rows"].fields["columns"]["grades"] == 1).all()),
         clock=None,
     )
 
@@ -132,7 +151,7 @@ def _model(kind: str, state: State) -> Record:
         "Factorization",
         ranker=ranker,
         weigher=_weigher(kind, state),
-        terms=_record("Terms", unobserved_power=power, **state["_terms"].fields),
+        terms=_record("Terms", unobserved_power=power, user_gram=None, **state["_terms"].fields),
         priors=tuple(state.get("_sides", (None, None))),
     )
 

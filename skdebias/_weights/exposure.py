@@ -8,9 +8,11 @@ from sklearn.linear_model import Ridge
 
 from .._algebra import pair_scores
 from .._data.events import Log
-from .._data.features import Features, Sides
+from .._data.features import NO_FEATURES, Features, Sides
+from .._data.history import ItemTotals, UserRows, inverse_grades
 from .._data.pairs import sums_by
 from .low_rank import low_rank_exposure
+from .remainder import Remainder
 
 MODELS = "rank_one", "item", "mf", "popularity"
 _WITH_USER_LEVELS = "rank_one", "mf"
@@ -62,14 +64,20 @@ class Exposure:
         """Estimate both sides' levels from a merged log; `rank` and `seed` are for "mf"."""
         targets = inverse_grades(grades)
         counts, sums = ItemCounts.of(log, targets, model), sums_by(log.users, targets, log.shape[0])
-        items_only = cls.of_items(model, counts, features[1])
-        users = np.ones(log.shape[0])
+        result = cls._of_sums(model, counts, sums, features)
+        if model != "mf":
+            return result
+        levels = result.user_levels, result.item_levels
+        users, items = low_rank_exposure(log, targets, levels, rank, seed)
+        return replace(result, user_levels=users, item_levels=items)
+
+    @classmethod
+    def _of_sums(cls, model: str, counts: ItemCounts, sums: np.ndarray, features: Sides) -> Self:
+        levels = np.ones(len(sums) + 1)
         if model in _WITH_USER_LEVELS:
-            users = _smoothed(sums, counts.noise, features[0])[:-1] / sums.mean()
-        levels = np.append(users, 1)[:, None], items_only.item_levels
-        if model == "mf":
-            levels = low_rank_exposure(log, targets, levels, rank, seed)
-        return replace(items_only, user_levels=levels[0], item_levels=levels[1], user_sums=sums)
+            levels[:-1] = _smoothed(sums, counts.noise, features[0])[:-1] / sums.mean()
+        items_only = cls.of_items(model, counts, features[1])
+        return replace(items_only, user_levels=levels[:, None], user_sums=sums)
 
     @classmethod
     def of_items(cls, model: str, counts: ItemCounts, features: Features | None) -> Self:
@@ -84,6 +92,34 @@ class Exposure:
             items = _smoothed(sums, counts.noise, features) / n_users
         mean = counts.total / n_users / len(sums)
         return cls(model, np.ones((1, 1)), items[:, None], np.empty(0), sums, mean)
+
+    def updated(self, touched: UserRows, totals: ItemTotals, n_users: int) -> Self:
+        """Give what `fit` would on a grown log, with no features. "mf" only takes in new ids."""
+        new_users, new_items = n_users - len(self.user_sums), len(totals.rows) - len(self.item_sums)
+        if self.model == "mf":
+            average = self.mean * len(self.item_sums)
+            return replace(
+                self,
+                user_levels=np.pad(self.user_levels, ((0, new_users), (0, 0)), mode="edge"),
+                item_levels=np.pad(self.item_levels, ((0, new_items), (0, 0)), mode="edge"),
+                user_sums=np.pad(self.user_sums, (0, new_users), constant_values=average),
+                item_sums=np.pad(self.item_sums, (0, new_items)),
+            )
+        sums, log = np.pad(self.user_sums, (0, new_users)), touched.log
+        sums[touched.users] = sums_by(log.users, inverse_grades(touched.grades), log.shape[0])
+        by_item = totals.clicks if self.model == "popularity" else totals.inverse_grades
+        counts = ItemCounts(by_item, float(sums.sum()), np.nan, n_users)  # squares serve features
+        return self._of_sums(self.model, counts, sums, NO_FEATURES)
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids' levels."""
+        return replace(
+            self,
+            user_levels=left.users.rows_and_last(self.user_levels),
+            item_levels=left.items.rows_and_last(self.item_levels),
+            user_sums=left.users.rows(self.user_sums),
+            item_sums=left.items.rows(self.item_sums),
+        )
 
     def theta(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Return θ for rows of the fitted ids, where -1 is an unknown id."""
@@ -120,11 +156,6 @@ class Exposure:
         for sums in sides:
             share *= (np.maximum(sums - own, 0) + 1) / (sums + 1)
         return share
-
-
-def inverse_grades(grades: np.ndarray) -> np.ndarray:
-    """Return Eq. 6's targets: 1/γ for a click, and 0 for a row that was shown and not wanted."""
-    return np.divide(1, grades, out=np.zeros_like(grades), where=grades > 0)
 
 
 def _smoothed(sums: np.ndarray, noise: float, features: Features | None) -> np.ndarray:

@@ -12,14 +12,21 @@ from sklearn.base import clone
 from .._data.checks import check_choice, refuse_rows
 from .._data.events import EXAMINATIONS, TIME, Events, Log
 from .._data.history import History
-from .._data.pairs import RULES
+from .._data.pairs import RULES, sums_by
 from .._data.reading import read_events, read_like
 from .._data.table import Column, Layout, Table
 from .._data.times import warn_of_gap
 from .._threads import SERIAL, Workers
 from ..preprocessing._events import EventGrader
-from ..preprocessing._graders import SMALLEST_GRADE, Grader, QuantileGrader
-from ..preprocessing._impressions import ImpressionGrader
+from ..preprocessing._graders import (
+    SMALLEST_GRADE,
+    Grader,
+    QuantileGrader,
+    RatingGrader,
+    SaturatingGrader,
+    WatchTimeGrader,
+)
+from ..preprocessing._impressions import ImpressionGrader, examinations, grade_totals
 from .trend import Clock
 
 
@@ -27,14 +34,14 @@ from .trend import Clock
 class Grading:
     """How `fit` read, merged and graded its rows, so that later rows are treated alike.
 
-    A `grader` of None is the identity. It is `strict` if the user asked for that, and was not
-    merely given it because no signal exceeded 1. A log without times has no `clock`.
+    A `grader` of None is the identity. It is `binary` if "auto" chose that for a log of bare
+    clicks: any later signal is then one click. A log without times has no `clock`.
     """
 
     layout: Layout
     aggregate: str
     grader: Any
-    strict: bool
+    binary: bool
     clock: Clock | None = None
 
     def attributes(self) -> dict[str, Any]:
@@ -56,12 +63,12 @@ class Grading:
             roles.remove(TIME)
         events = read_like(X, y, self.layout, roles, owner, workers)
         if clock and TIME not in roles:
-            events = events.timed(np.full(len(events), history.extras[TIME].max()), clock.kind)
+            events = events.timed(np.full(len(events), history.latest), clock.kind)
         if clock and events.time_kind != clock.kind:
             raise ValueError(
                 f"These rows' times are {events.time_kind}, but the model's are {clock.kind}."
             )
-        if events.counted and not history.counted and np.ptp(history.signal) > 0:
+        if events.counted and not (history.counted or self.binary) and np.ptp(history.signal) > 0:
             warnings.warn(
                 "The model was fitted on a signal y, but these rows come without one, so each "
                 "counts as 1. Pass their y too.",
@@ -69,23 +76,26 @@ class Grading:
             )
         return grade_events(self.grader, events)
 
-    def grade(self, log: Log, history: History) -> np.ndarray:
-        """Grade later rows. To a model that has known only bare clicks, any signal is a click."""
-        if log.signal.max(initial=0) > 1 and self._knows_only_clicks(history):
+    def grade(self, log: Log) -> np.ndarray:
+        """Grade later rows."""
+        if self.binary or len(log) == 0:
             return np.minimum(log.signal, 1)
-        return grade_later(self.grader, log) if len(log) else log.signal
+        return grade_later(self.grader, log)
 
-    def regraded(self, log: Log, history: History) -> "GradedLog":
-        """Grade afresh the log that `history` has grown into, as events shift a count's scale."""
-        # Bare clicks may grow into counts, but true grades may not.
-        grader = fit_grader("auto" if self._knows_only_clicks(history) else self.grader, log)
-        grades = grade(grader, log).astype(np.float32)
-        if self.clock:
-            warn_of_gap(log.extras[TIME], self.clock.kind)
-        return GradedLog(log.compact(), grades, replace(self, grader=grader))
+    def regraded(self, log: Log) -> "GradedLog":
+        """Fit the grader on a whole log that has changed, as events shift a count's scale."""
+        return self._graded(fit_grader(self.grader, log), log)
 
-    def _knows_only_clicks(self, history: History) -> bool:
-        return self.grader is None and not self.strict and bool((history.grades == 1).all())
+    def with_users(self, log: Log) -> "GradedLog":
+        """Grade all the rows of some users, under a grader that `follows_users`."""
+        grader = self.grader
+        if isinstance(grader, QuantileGrader) and grader.per_user:
+            grader = grader.__skdebias_with_users__(_frame(grader, log), log.signal)
+        return self._graded(grader, log)
+
+    def _graded(self, grader: Any, log: Log) -> "GradedLog":
+        grades = np.minimum(log.signal, 1) if self.binary else grade(grader, log)
+        return GradedLog(log.compact(), grades.astype(np.float32), replace(self, grader=grader))
 
 
 class GradedLog(NamedTuple):
@@ -112,6 +122,10 @@ class GradedLog(NamedTuple):
     def take(self, rows: np.ndarray) -> "GradedLog":
         """Keep some rows, and every id."""
         return GradedLog(self.log.take(rows), self.grades[rows], self.grading)
+
+    def item_clicks(self) -> np.ndarray:
+        """Return each item's number of clicks."""
+        return sums_by(self.log.items, self.grades > 0, self.log.shape[1])
 
     def has_rows(self) -> np.ndarray:
         """Tell for each user whether they have any row."""
@@ -155,7 +169,8 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
         warn_of_gap(log.extras[TIME], kind)
     clock = None if kind is None else Clock.of(half_life, kind, log)
     grader = fit_grader(grader, log)
-    grading = Grading(layout, rule, grader, estimator.grader is None, clock)
+    binary = grader is None and estimator.grader is not None and bool(log.signal.min() == 1)
+    grading = Grading(layout, rule, grader, binary, clock)
     return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
 
 
@@ -219,7 +234,7 @@ def grade_events(grader: Any, events: Events) -> Events:
         return events
     extras = {k: values for k, values in events.extras.items() if k not in grader_columns(grader)}
     if isinstance(grader, ImpressionGrader):  # its grades come from sums, which later rows add to
-        extras[EXAMINATIONS] = grader.examinations(_frame(grader, events))
+        extras[EXAMINATIONS] = examinations(grader, _frame(grader, events))
         return replace(events, signal=np.sign(events.signal), extras=extras)
     return replace(events, signal=_checked_grades(grader, events), extras=extras)
 
@@ -234,6 +249,14 @@ def fit_grader(grader: Any, log: Log) -> Any:
     return grader
 
 
+def follows_users(grader: Any, log: Log) -> bool:
+    """Tell whether a fitted grader can take some users' grown rows without seeing the others'."""
+    if type(grader) is RatingGrader:
+        return bool(log.signal.max() <= grader.max_rating_)
+    built_in = type(grader) in (QuantileGrader, SaturatingGrader, WatchTimeGrader)
+    return grader is None or built_in or is_per_event(grader)
+
+
 def grade(grader: Any, log: Log) -> np.ndarray:
     """Return the grades of a merged log under a fitted grader."""
     if grader is None:
@@ -245,7 +268,7 @@ def grade(grader: Any, log: Log) -> np.ndarray:
             )
         grades = log.signal
     elif isinstance(grader, ImpressionGrader):
-        grades = grader.grade_totals(log.signal, log.extras[EXAMINATIONS])
+        grades = grade_totals(grader, log.signal, log.extras[EXAMINATIONS])
     else:
         grades = np.minimum(log.signal, 1) if is_per_event(grader) else _checked_grades(grader, log)
     if grades.min(initial=1) >= SMALLEST_GRADE and log.signal.all():
@@ -276,6 +299,7 @@ def _frame(grader: Any, log: Events) -> pd.DataFrame:
         data[name] = (
             pd.Categorical.from_codes(codes, known.ids, validate=False)
             if isinstance(grader, Grader | EventGrader | ImpressionGrader)
+            and len(known) <= len(codes)
             else known.ids[codes]
         )
     data |= {column: log.extras[role] for role, column in grader_columns(grader).items()}

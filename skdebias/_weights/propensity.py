@@ -11,15 +11,18 @@ from sklearn.utils import Tags
 from .._data.checks import check_choice, check_count
 from .._data.events import TIME
 from .._data.features import NO_FEATURES, Sides, join_features
+from .._data.history import inverse_grades
 from .._data.ids import IdMap
 from .._data.reading import PAIR, locate_pairs, read_like
 from .._data.table import Column, read_signal
 from .._fitting import draw_seed, pair_tags
-from .._state import publish, snapshot_of, turn
+from .._state import copy_with, publish, snapshot_of, turn
 from .._threads import serial_blas
-from .exposure import MODELS, Exposure, inverse_grades
+from .exposure import MODELS, Exposure
 from .grading import GradedLog, Grading, grade_events, grade_later, grader_columns, read_graded
+from .growth import Growth
 from .low_rank import all_pairs_square_sum
+from .remainder import Remainder
 
 
 @dataclass(frozen=True)
@@ -201,6 +204,22 @@ def fit_nested(
     random_state = seed if estimator.random_state is None else estimator.random_state
     publish(estimator, _estimate(estimator, data, features, random_state))
     return estimator
+
+
+def updated_copy(estimator: PropensityEstimator, growth: Growth) -> PropensityEstimator:
+    """Follow the touched users of a grown log."""
+    history, exposure = growth.history, snapshot_of(estimator).exposure
+    exposure = exposure.updated(growth.touched, history.totals, len(history.user_map))
+    fitted = PropensitySnapshot(growth.grading, history.user_map, history.item_map, exposure)
+    return copy_with(estimator, fitted)
+
+
+def restricted_copy(estimator: PropensityEstimator, left: Remainder) -> PropensityEstimator:
+    """Drop the forgotten ids."""
+    fitted = snapshot_of(estimator)
+    maps = left.users.ids(fitted.user_map), left.items.ids(fitted.item_map)
+    exposure = fitted.exposure.restricted(left)
+    return copy_with(estimator, PropensitySnapshot(left.grading, *maps, exposure))
 
 
 def _estimate(

@@ -1,12 +1,13 @@
 """Exposure changes with time: an item's trend is the share of its clicks that are recent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._data.events import FIRST_TIME, TIME, Log
+from .._data.history import History, ItemTotals, UserRows
 from .._data.pairs import sums_by
 from .._data.times import read_half_life
 
@@ -19,6 +20,23 @@ _JUDGED_SHARE, _N_STRETCHES = 0.2, 8
 _HALF_LIVES = 2.0 ** np.arange(-12, 0.1, 0.5)  # as shares of the log's duration
 _FEWEST_CLICKS, _MOST_CLICKS = 200, 1_000_000
 _LEAST_GAIN = 0.01  # in the cosine with the clicks to come, over no decay
+
+
+class Clicks(NamedTuple):
+    """Clicked pairs, and when each last occurred."""
+
+    users: np.ndarray
+    items: np.ndarray
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        """Take a log's rows that have a signal."""
+        return cls(log.users, log.items, log.extras[TIME]).take(log.signal > 0)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep some clicks."""
+        return type(self)(*(values[rows] for values in self))
 
 
 @dataclass(frozen=True)
@@ -34,22 +52,60 @@ class Clock:
         automatic = isinstance(half_life, str) and half_life == "auto"
         return cls(kind, _best_half_life(log) if automatic else read_half_life(half_life, kind))
 
-    def trend(self, log: Log) -> np.ndarray | None:
+
+@dataclass(frozen=True)
+class Recency:
+    """Each item's clicks, decayed to the present. The few that are later still count in full."""
+
+    half_life: float
+    now: float
+    decayed: np.ndarray
+    strays: Clicks
+
+    @classmethod
+    def of(cls, half_life: float, history: History) -> Self:
+        """Add up a whole history."""
+        clicks = Clicks.of(history.log())
+        nothing = clicks.take(np.arange(0))
+        return cls(half_life, -np.inf, np.empty(0), nothing)._adding(clicks, history.totals)
+
+    def updated(self, before: History, touched: UserRows, totals: ItemTotals) -> Self:
+        """Exchange the touched users' earlier clicks for their present ones."""
+        old = Clicks.of(before.of_rows(touched.users[touched.users < len(before.rows)]).log)
+        decayed = self.decayed - self._sums(old, self.now, len(self.decayed))
+        strays = self.strays.take(~np.isin(self.strays.users, touched.users))
+        new = Clicks.of(touched.log)
+        new = new._replace(users=touched.users[new.users])
+        return replace(self, decayed=decayed.clip(0), strays=strays)._adding(new, totals)
+
+    def trend(self, totals: ItemTotals) -> np.ndarray:
         """Return each item's multiplier, which is 1 on average over all clicks."""
-        if self.half_life == np.inf or not (clicked := log.signal > 0).any():
-            return None
-        items, times = log.items[clicked], log.extras[TIME][clicked]
-        decay = np.exp2(np.minimum(times - present(times), 0) / self.half_life)
-        recent, clicks = (sums_by(items, values, log.shape[1]) for values in (decay, None))
-        trend = (recent + RECENT_PRIOR) / (clicks + CLICKS_PRIOR)
-        trend /= np.average(trend, weights=clicks)
-        untried = sums_by(log.items, None, log.shape[1]) == 0  # which is new, and not stale
-        return np.where(untried, 1, trend).astype(np.float32)
+        recent = self.decayed + sums_by(self.strays.items, None, len(self.decayed))
+        trend = (recent + RECENT_PRIOR) / (totals.clicks + CLICKS_PRIOR)
+        trend /= np.average(trend, weights=totals.clicks)
+        return np.where(totals.rows == 0, 1, trend).astype(np.float32)  # new, and not stale
+
+    def _adding(self, new: Clicks, totals: ItemTotals) -> Self:
+        clicks = Clicks(*map(np.concatenate, zip(self.strays, new, strict=True)))
+        now = max(self.now, present(clicks.times, int(totals.clicks.sum())))
+        decayed = self._sums(clicks, now, len(totals.clicks))
+        decayed[: len(self.decayed)] += self.decayed * np.exp2((self.now - now) / self.half_life)
+        return replace(self, now=now, decayed=decayed, strays=clicks.take(clicks.times > now))
+
+    def _sums(self, clicks: Clicks, now: float, n_items: int) -> np.ndarray:
+        decay = np.exp2(np.minimum(clicks.times - now, 0) / self.half_life)
+        return sums_by(clicks.items, decay * (clicks.times <= now), n_items)
 
 
-def present(times: np.ndarray) -> float:
-    """Return the latest time but for a few rows, so that a stray timestamp cannot age the rest."""
-    n_strays = min(len(times) // _ROWS_PER_STRAY + 1, _MOST_STRAYS, (len(times) - 1) // 2)
+def present(times: np.ndarray, n_times: int | None = None) -> float:
+    """Return the latest time but for a few rows, so that a stray timestamp cannot age the rest.
+
+    If these are only the latest of `n_times`, and too few to tell, the result is -inf.
+    """
+    n_times = len(times) if n_times is None else n_times
+    n_strays = min(n_times // _ROWS_PER_STRAY + 1, _MOST_STRAYS, (n_times - 1) // 2)
+    if len(times) <= n_strays:
+        return -np.inf
     return float(np.partition(times, -1 - n_strays)[-1 - n_strays])
 
 

@@ -7,12 +7,15 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from .._data.events import Log
+from .._data.history import inverse_grades
 from .._data.pairs import sums_by
 from .._state import snapshot_of
 from .._threads import Workers
-from .exposure import Exposure, inverse_grades
+from .exposure import Exposure
 from .grading import GradedLog
-from .propensity import PropensityEstimator, fit_nested
+from .growth import Growth
+from .propensity import PropensityEstimator, fit_nested, restricted_copy, updated_copy
+from .remainder import Remainder
 from .weighting import Weighting
 
 _REFIT_SEED = 1
@@ -28,8 +31,11 @@ class Weigher(Protocol):
     def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
         """Weigh a log that holds all the rows of its users, whose fitted `rows` are given."""
 
-    def refitted(self, data: GradedLog) -> Self:
+    def updated(self, growth: Growth) -> Self:
         """Follow a grown log."""
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids."""
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
@@ -94,6 +100,18 @@ class InversePropensity:
         """Estimate the propensities afresh; the cap and the scale stay."""
         return replace(self, estimator=fit_nested(self.estimator, data, _REFIT_SEED))
 
+    def updated(self, growth: Growth) -> Self:
+        """Bring the propensities up to date."""
+        if self.estimator is None:
+            return self
+        if growth.regraded:
+            return self.refitted(growth.data())
+        return replace(self, estimator=updated_copy(self.estimator, growth))
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids."""
+        return replace(self, estimator=self.estimator and restricted_copy(self.estimator, left))
+
     def attributes(self) -> dict[str, Any]:
         """Return ``propensity_``."""
         return {"propensity_": self.estimator}
@@ -107,7 +125,11 @@ class EqualWeights:
         """Return ones, and the grades."""
         return np.ones(len(log), dtype=np.float32), grades.astype(np.float32)
 
-    def refitted(self, data: GradedLog) -> Self:
+    def updated(self, growth: Growth) -> Self:
+        """Stay the same."""
+        return self
+
+    def restricted(self, left: Remainder) -> Self:
         """Stay the same."""
         return self
 
@@ -125,9 +147,9 @@ class ClickOverPopularity:
     theta: np.ndarray
 
     @classmethod
-    def of(cls, power: float, floor: float, data: GradedLog) -> Self:
-        """Count each item's clicks."""
-        clicks = sums_by(data.log.items, data.grades > 0, data.log.shape[1]).clip(_UNCLICKED_COUNT)
+    def of(cls, power: float, floor: float, clicks: np.ndarray) -> Self:
+        """Take each item's number of clicks."""
+        clicks = clicks.clip(_UNCLICKED_COUNT)
         return cls(power, floor, np.maximum((clicks / clicks.max()) ** power, floor))
 
     def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
@@ -135,9 +157,13 @@ class ClickOverPopularity:
         targets = (grades > 0) / self.theta[log.items]
         return np.ones(len(log), dtype=np.float32), targets.astype(np.float32)
 
-    def refitted(self, data: GradedLog) -> Self:
-        """Count afresh."""
-        return self.of(self.power, self.floor, data)
+    def updated(self, growth: Growth) -> Self:
+        """Take the new counts."""
+        return self.of(self.power, self.floor, growth.history.totals.clicks)
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten items."""
+        return replace(self, theta=left.items.rows(self.theta))
 
     def attributes(self) -> dict[str, Any]:
         """Return ``item_propensity_``."""

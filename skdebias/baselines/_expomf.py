@@ -16,6 +16,7 @@ from .._solvers.objective import Objective
 from .._state import publish, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
+from .._weights.growth import Growth
 
 _NOISE_LEVELS = 0.7  # the default ridge
 
@@ -107,10 +108,8 @@ class ExpoMF(FactorsMixin, Recommender):
             publish(self, self._learn(read_graded(self, X, y, workers), workers))
         return self
 
-    def _update(
-        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
-    ) -> Snapshot:
-        return self._learn(data, workers)
+    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
+        return self._learn(growth.data(), workers)
 
     def _learn(self, data: GradedLog, workers: Workers) -> Snapshot:
         check_count(self.n_components, "n_components")

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.events import Log
-from .._data.pairs import sums_by
 from .._data.table import Column
 from .._graded.base import Recommender
 from .._rankers.factors import Factors
@@ -15,6 +14,8 @@ from .._serving.snapshot import Snapshot
 from .._state import publish, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
+from .._weights.growth import Growth
+from .._weights.remainder import Remainder
 from .._weights.trend import CLICKS_PRIOR
 
 
@@ -27,8 +28,7 @@ class Popularity:
     @classmethod
     def of(cls, data: GradedLog) -> Self:
         """Count each item's clicks."""
-        n_users, n_items = data.log.shape
-        clicks = sums_by(data.log.items, data.grades > 0, n_items)
+        n_users, clicks = data.log.shape[0], data.item_clicks()
         if (clock := data.grading.clock) and clock.half_life < np.inf:
             clicks += CLICKS_PRIOR  # times the trend, that leaves the decayed clicks
         return cls(
@@ -38,6 +38,10 @@ class Popularity:
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
         """Treat new users like all others."""
         return replace(self.ranker, users=np.ones((len(rows), 1), dtype=np.float32))
+
+    def restricted(self, left: Remainder) -> Self:
+        """Drop the forgotten ids."""
+        return replace(self, ranker=self.ranker.restricted(left))
 
     def attributes(self) -> dict[str, Any]:
         """Return nothing."""
@@ -105,7 +109,5 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
             publish(self, Snapshot.of(data, Popularity.of(data)))
         return self
 
-    def _update(
-        self, snapshot: Snapshot, data: GradedLog, touched: np.ndarray, workers: Workers
-    ) -> Snapshot:
-        return Snapshot.of(data, Popularity.of(data))
+    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
+        return snapshot.updated(growth, Popularity.of(growth.data()))

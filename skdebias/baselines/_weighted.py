@@ -200,7 +200,9 @@ class RelMF(FactorizationMixin, Recommender):
         check_number(self.min_propensity, "min_propensity", 0, 1)
         with writing(self) as workers:
             data = read_graded(self, X, y, workers)
-            weigher = ClickOverPopularity.of(self.propensity_power, self.min_propensity, data)
+            weigher = ClickOverPopularity.of(
+                self.propensity_power, self.min_propensity, data.item_clicks()
+            )
             publish(
                 self, _factorize(self, data, weigher, workers, unobserved=1.0, noise_levels=1.0)
             )

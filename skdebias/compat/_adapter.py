@@ -1,6 +1,5 @@
 """A skdebias model behind the interface of the `implicit` library, version 0.7."""
 
-import copy
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,10 +20,10 @@ from .._fitting import listening
 from .._graded.estimator import GradedIPSMF
 from .._graded.mixins import FactorizationMixin
 from .._rankers.factors import Factors
-from .._rankers.neighbors import by_cosine
+from .._rankers.neighbors import Directions
 from .._rankers.protocol import UNKNOWN, Ranked, Ranker, Rules, Skip
 from .._serving.snapshot import Audience, Snapshot
-from .._state import publish, snapshot_of, turn
+from .._state import copy_with, snapshot_of, turn
 from .._threads import Workers, serial_blas
 from ._replace import with_items, with_users
 
@@ -133,16 +132,16 @@ class ImplicitAdapter(BaseEstimator):
         """Return the ids and cosines of the nearest items; an item is its own first neighbour."""
         snapshot = snapshot_of(self._model())
         queries = self._item_vectors(snapshot, itemid, item_users, recalculate_item)
-        vectors = snapshot.model.ranker.items
-        return self._similar(itemid, queries, vectors, N, items, filter_items, "items")
+        known = snapshot.model.ranker.item_directions()
+        return self._similar(itemid, queries, known, N, items, filter_items, "items")
 
     def similar_users(
         self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
     ) -> Result:
         """Return the ids and cosines of the nearest users; a user is their own first neighbour."""
-        vectors = snapshot_of(self._model()).model.ranker.users
-        queries = _pick(vectors, userid, "userid")
-        return self._similar(userid, queries, vectors, N, users, filter_users, "users")
+        known = snapshot_of(self._model()).model.ranker.user_directions()
+        queries = _pick(known.vectors, userid, "userid")
+        return self._similar(userid, queries, known, N, users, filter_users, "users")
 
     def recalculate_user(self, userid: Any, user_items: Any) -> np.ndarray:
         """Solve vectors from these rows alone, without changing the model."""
@@ -179,7 +178,7 @@ class ImplicitAdapter(BaseEstimator):
         snapshot, row = snapshot_of(self._model()), _csr(user_items, "user_items")[[userid]]
         log, known = _strangers(snapshot, row), snapshot.history
         item = _numbers(itemid, len(known.item_map), "itemid")[0]
-        grades = snapshot.grading.grade(log, known)
+        grades = snapshot.grading.grade(log)
         with self._workers() as workers, serial_blas():
             shares, hessian = snapshot.model.split_score(log, grades, item, workers)
         top = [(int(log.items[n]), float(shares[n])) for n in np.argsort(-shares)[:N]]
@@ -223,9 +222,7 @@ class ImplicitAdapter(BaseEstimator):
 
     def _adopt(self, snapshot: Snapshot) -> None:
         """Replace ``estimator_`` by a copy, so that whoever holds the old one keeps it."""
-        model = copy.copy(self.estimator_)
-        publish(model, snapshot)
-        self.estimator_ = model
+        self.estimator_ = copy_with(self.estimator_, snapshot)
 
     def _require_least_squares(self, method: str) -> None:
         if not isinstance(model := self._model(), FactorizationMixin):
@@ -240,12 +237,19 @@ class ImplicitAdapter(BaseEstimator):
             return with_items(snapshot, rows, entries, workers)
 
     def _similar(
-        self, ids: Any, queries: np.ndarray, vectors: Any, N: int, only: Any, never: Any, name: str
+        self,
+        ids: Any,
+        queries: np.ndarray,
+        known: Directions,
+        N: int,
+        only: Any,
+        never: Any,
+        name: str,
     ) -> Result:
         check_count(N, "N")
-        rules = Rules(_allowed(len(vectors), only, never, name))
+        rules = Rules(_allowed(len(known.vectors), only, never, name))
         with self._workers() as workers:
-            return _result(by_cosine(np.atleast_2d(queries), vectors, N, rules, workers), ids, N)
+            return _result(known.nearest(np.atleast_2d(queries), N, rules, workers), ids, N)
 
 
 def _recalculated(snapshot: Snapshot, userid: Any, user_items: Any, workers: Workers) -> Audience:

@@ -173,6 +173,8 @@ class DaskGradedIPSMF(BaseEstimator):
         exclude_seen: bool = True,
         items: Any = None,
         exclude: Any = None,
+        item_groups: Any = None,
+        max_per_group: int | None = None,
     ) -> dd.DataFrame:
         """List users' best items, lazily.
 
@@ -180,7 +182,7 @@ class DaskGradedIPSMF(BaseEstimator):
         ----------
         users : collection of ids, default=None
             Whom to serve, each once and in no particular order. None is every user.
-        k, exclude_seen, items, exclude
+        k, exclude_seen, items, exclude, item_groups, max_per_group
             As for :meth:`skdebias.GradedIPSMF.recommend`.
 
         Returns
@@ -190,6 +192,7 @@ class DaskGradedIPSMF(BaseEstimator):
         """
         items_only, shards = snapshot_of(self)
         serve = partial(_serve, k=k, exclude_seen=exclude_seen, items=items, exclude=exclude)
+        serve = partial(serve, item_groups=item_groups, max_per_group=max_per_group)
         if users is not None:
             users = np.unique(read_ids(users, "users"))
         # One stand-in user checks the options now, and gives the columns' types.

@@ -62,7 +62,7 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
     logs = [log for log, survey in zip(logs, surveys, strict=True) if survey]
     if not logs:
         raise ValueError("X has no rows (0 samples); at least one is needed.")
-    item_ids, sizes, largest_signals = zip(*filter(None, surveys), strict=True)
+    item_ids, sizes, smallest_signals, largest_signals = zip(*filter(None, surveys), strict=True)
     if max(largest_signals) == 0:
         raise ValueError("y has no positive value: with no click there is nothing to learn from.")
     item_map = IdMap.of_sorted(factorize(concatenate_ids(list(item_ids)), "The item column").ids)
@@ -75,7 +75,8 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
     sample = cluster.run(_stacked, *samples)
     grader = auto_grader(model.grader, max(largest_signals))
     grader = cluster.run(fit_grader, grader, sample).result()
-    grading = Grading(layout, rule, grader, strict=model.grader is None)
+    binary = grader is None and model.grader is not None and min(smallest_signals) == 1
+    grading = Grading(layout, rule, grader, binary)
     histories = cluster.each(_shards.graded, logs, items, cluster.share(grader))
     del logs, samples
 

@@ -73,7 +73,7 @@ def two_heads(
     items, vectors, means = map(np.concatenate, zip(*final, strict=True))
 
     # The heads are judged and standardised on a log with one user for each held-out click.
-    users, width = np.arange(len(items), dtype=np.int32), click.ranker.items.shape[1]
+    users, width = np.arange(len(items), dtype=np.int32), click.ranker.n_components
     log = Log(users, items, held.grades, IdMap.of_sorted(users), item_map)
     estimated = click.weigher.attributes()["propensity_"] is not None
     judged = JudgedClicks.of(

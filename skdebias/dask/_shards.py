@@ -9,9 +9,10 @@ from dask.sizeof import sizeof
 
 from .._algebra import gramian, pair_scores, project
 from .._data.events import Log
-from .._data.history import History
+from .._data.history import History, inverse_grades
 from .._data.ids import IdMap
 from .._data.pairs import sums_by
+from .._data.ragged import Ragged
 from .._data.reading import read_events
 from .._graded.calibration import held_clicks
 from .._kernels.sgd import accumulate
@@ -23,7 +24,7 @@ from .._solvers.heads import TwoHeads
 from .._solvers.objective import Objective
 from .._solvers.rows import FixedSide
 from .._threads import serial_blas
-from .._weights.exposure import ItemCounts, inverse_grades
+from .._weights.exposure import ItemCounts
 from .._weights.grading import grade
 from .._weights.weighers import InversePropensity, item_exposure
 
@@ -53,6 +54,7 @@ class Summary(NamedTuple):
 @sizeof.register(History)
 @sizeof.register(Objective)
 @sizeof.register(Log)
+@sizeof.register(Ragged)
 def _size(value: Any) -> int:
     """Let workers weigh these when they spill to disk."""
     return sum(sizeof(field) for field in vars(value).values())
@@ -73,9 +75,11 @@ def merge(frame: pd.DataFrame, rule: str) -> Log | None:
     return read_events(frame, frame.get("y"), roles)[0].merged(rule)
 
 
-def survey(log: Log | None) -> tuple[np.ndarray, int, float] | None:
-    """Return a merged partition's item ids, number of rows and largest signal."""
-    return None if log is None else (log.item_map.ids, len(log), float(log.signal.max()))
+def survey(log: Log | None) -> tuple[np.ndarray, int, float, float] | None:
+    """Return a merged partition's item ids, number of rows, and smallest and largest signal."""
+    if log is None:
+        return None
+    return log.item_map.ids, len(log), float(log.signal.min()), float(log.signal.max())
 
 
 def sample(log: Log, item_map: IdMap, stride: int) -> Log:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 from .._coclick import ClickModel, CoClickEmbedding, PositionBiasEstimator
+from .._data.patched import whole
 from .._serving.mixins import FactorsMixin
 from .._state import snapshot_of
 from ._display import Display, plain
@@ -104,7 +105,7 @@ class EmbeddingDisplay(Display):
         if isinstance(model, CoClickEmbedding):
             points, ids = snapshot.vectors, snapshot.item_map.ids
         else:
-            points, ids = snapshot.model.ranker.items, snapshot.history.item_map.ids
+            points, ids = whole(snapshot.model.ranker.items), snapshot.history.item_map.ids
         if min(points.shape) > 2:
             points = PCA(2, random_state=0).fit_transform(points)
         points = np.pad(points, ((0, 0), (0, 1)))[:, :2]

@@ -153,7 +153,7 @@ def read_held_out(
         return HeldOut(log, log.signal, None, whole)
     grader = fit_grader(grader, log if whole is None else whole)
     theta = log.extras.get("propensity")
-    grading = Grading(Layout({"user": 0, "item": 1}, None, 2), rule, grader, strict=False)
+    grading = Grading(Layout({"user": 0, "item": 1}, None, 2), rule, grader, binary=False)
     if options.debias and theta is None and whole is not None:
         data = GradedLog(whole, grade_later(grader, whole).astype(np.float32), grading)
         known = log.recoded(whole.user_map, whole.item_map)

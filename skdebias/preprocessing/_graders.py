@@ -1,5 +1,6 @@
 """Graders turn a raw signal into relevance grades in (0, 1]; zero stays zero."""
 
+import copy
 from abc import ABCMeta, abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -163,6 +164,17 @@ class QuantileGrader(Grader):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_percentiles")
 
+    def __skdebias_with_users__(self, X: Any, y: Any) -> Self:
+        """Return a copy that has learned some users' scales afresh, from all their rows."""
+        table, clicked, signal = self._read(X, y)
+        users, result = self._groups(table, clicked, signal), copy.copy(self)
+        known = self._users.extended(users.ids, "the user column")
+        scales = Percentiles.of(users.codes, signal, len(users.ids))
+        rows = known.find(users.ids, "the user column")
+        percentiles = self._percentiles.with_groups(rows, scales, len(known))
+        result.__dict__.update(_users=known, _percentiles=percentiles)
+        return result
+
     def _fit(self, table: Table, clicked: Any, signal: np.ndarray) -> None:
         check_number(self.epsilon, "epsilon", 0, 1)
         users = self._groups(table, clicked, signal)
@@ -173,13 +185,12 @@ class QuantileGrader(Grader):
     def _grade(self, table: Table, clicked: Any, signal: np.ndarray) -> np.ndarray:
         users = self._groups(table, clicked, signal)
         rows = self._users.find(users.ids, "the user column")
-        rows[np.diff(self._percentiles.indptr)[rows] == 0] = -1
-        if (rows >= 0).all():
-            ranks = self._percentiles.rank(rows[users.codes], signal)
+        if (has_scale := self._percentiles.has_values(rows)).all():
+            ranks = self._percentiles.rank(users.codes, signal, rows)
         else:
             ranks = Percentiles.of(users.codes, signal, len(rows)).rank(users.codes, signal)
-            known = rows[users.codes] >= 0
-            ranks[known] = self._percentiles.rank(rows[users.codes[known]], signal[known])
+            known = has_scale[users.codes]
+            ranks[known] = self._percentiles.rank(users.codes[known], signal[known], rows)
         ranks *= 1 - self.epsilon
         ranks += self.epsilon
         return ranks

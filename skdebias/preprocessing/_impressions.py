@@ -76,27 +76,29 @@ class ImpressionGrader(BaseEstimator):
             compared = Impressions(keys, position.codes, np.ones(len(table)), clicks)
             curves = estimate_curves(position, None, clicks, compared, SERIAL, intervals=False)
             self.examination_ = curves.by_label(position.ids)[0]
-        self.rate_ = min(float(clicks.sum() / self.examinations(X).sum()), 1.0)
+        self.rate_ = min(float(clicks.sum() / examinations(self, X).sum()), 1.0)
         return self
 
     def grade(self, X: Any, y: Any) -> np.ndarray:
         """Return, for each impression, the grade of its user and item over all of X."""
         table = Table(X)
         pairs, clicks = _pairs(table), np.sign(read_signal(y, len(table)))
-        totals = (pairs.reduce(values, "sum") for values in (clicks, self.examinations(X)))
-        return self.grade_totals(*totals)[pairs.inverse()]
+        totals = (pairs.reduce(values, "sum") for values in (clicks, examinations(self, X)))
+        return grade_totals(self, *totals)[pairs.inverse()]
 
-    def examinations(self, X: Any) -> np.ndarray:
-        """Return each impression's chance of having been examined."""
-        check_is_fitted(self, "examination_")
-        table = Table(X)
-        position = read_positions(table, table.position(self.position_col, "position_col"))
-        return examination_at(self.examination_, position.ids)[position.codes]
 
-    def grade_totals(self, clicks: np.ndarray, examinations: np.ndarray) -> np.ndarray:
-        """Return the grades of pairs with these sums."""
-        prior = _PRIOR_EXAMINATIONS
-        return np.minimum((clicks + prior * self.rate_) / (examinations + prior), 1) * (clicks > 0)
+def examinations(grader: ImpressionGrader, X: Any) -> np.ndarray:
+    """Return each impression's chance of having been examined."""
+    check_is_fitted(grader, "examination_")
+    table = Table(X)
+    position = read_positions(table, table.position(grader.position_col, "position_col"))
+    return examination_at(grader.examination_, position.ids)[position.codes]
+
+
+def grade_totals(grader: ImpressionGrader, clicks: np.ndarray, examined: np.ndarray) -> np.ndarray:
+    """Return the grades of pairs with these sums of clicks and of `examinations`."""
+    prior = _PRIOR_EXAMINATIONS
+    return np.minimum((clicks + prior * grader.rate_) / (examined + prior), 1) * (clicks > 0)
 
 
 def _ids(table: Table, name: str, slot: int) -> Any:

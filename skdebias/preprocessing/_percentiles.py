@@ -6,15 +6,18 @@ from typing import Self
 import numpy as np
 
 from .._data.pairs import offsets
+from .._data.patched import Patched, gathered, whole, with_rows
+from .._data.ragged import Ragged
 from .._kernels.grouping import rank_in_groups
+
+_VALUES = "values"
 
 
 @dataclass(frozen=True)
 class Percentiles:
     """Each group's positive values, sorted."""
 
-    indptr: np.ndarray
-    table: np.ndarray
+    groups: Ragged | Patched[Ragged]
 
     @classmethod
     def of(cls, groups: np.ndarray, values: np.ndarray, n_groups: int) -> Self:
@@ -25,22 +28,44 @@ class Percentiles:
         keys |= _single(values).view(np.int32)
         keys.sort()
         indptr = offsets(np.bincount(groups, minlength=n_groups))
-        return cls(indptr, keys.astype(np.int32).view(np.float32))
+        return cls(Ragged(indptr, {_VALUES: keys.astype(np.int32).view(np.float32)}))
 
     def thinned(self, size: int = 4096) -> Self:
         """Keep at most `size` evenly spaced values of each group."""
+        groups = whole(self.groups)
         parts = [
             part[((np.arange(size) + 0.5) * len(part) / size).astype(int)]
             if len(part) > size
             else part
-            for part in np.split(self.table, self.indptr[1:-1])
+            for part in np.split(groups.columns[_VALUES], groups.indptr[1:-1])
         ]
-        return type(self)(offsets([len(part) for part in parts]), np.concatenate(parts))
+        indptr = offsets([len(part) for part in parts])
+        return type(self)(Ragged(indptr, {_VALUES: np.concatenate(parts)}))
 
-    def rank(self, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Return percentiles in [0, 1], as pandas' ``rank(pct=True)``; no group may be empty."""
-        out = np.empty(len(values))
-        rank_in_groups(self.indptr, self.table, groups.astype(np.int32), _single(values), out)
+    def with_groups(self, numbers: np.ndarray, other: Self, n_groups: int) -> Self:
+        """Replace or add the groups with these numbers by another's."""
+        new = whole(other.groups)
+        return type(self)(with_rows(self.groups, numbers, new, n_groups, new[np.array([-1])]))
+
+    def has_values(self, numbers: np.ndarray) -> np.ndarray:
+        """Tell whether each of these groups has any value; -1 has none."""
+        groups, places = gathered(self.groups, numbers)
+        return groups.lengths(places) > 0
+
+    def rank(
+        self, codes: np.ndarray, values: np.ndarray, numbers: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return percentiles in [0, 1], as pandas' ``rank(pct=True)``; no group may be empty.
+
+        Each value's group is its code, or if `numbers` are given, ``numbers[code]``.
+        """
+        if numbers is None:
+            groups = whole(self.groups)
+        else:
+            groups, places = gathered(self.groups, numbers)
+            codes = places[codes]
+        out, table = np.empty(len(values)), groups.columns[_VALUES]
+        rank_in_groups(groups.indptr, table, codes.astype(np.int32), _single(values), out)
         return out
 
 

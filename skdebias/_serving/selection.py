@@ -1,0 +1,115 @@
+"""Choose each user's best items under a request's rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.pairs import offsets
+from .._rankers.protocol import UNKNOWN, Ranked, Skip
+from .._threads import SERIAL, Workers
+from .eligibility import Caps, Eligibility, places_in_runs
+from .snapshot import Audience
+
+_OFFERS_PER_TASK = 1 << 16
+_DEEPENING = 6  # while caps leave a list short, the search goes this many times deeper
+_MOST_RANKED = 1 << 21  # entries that a deep search holds at once
+
+
+class Lists(NamedTuple):
+    """The entries of several queries' lists; each list's are together, best first."""
+
+    queries: np.ndarray
+    items: np.ndarray
+    scores: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, ranked: Ranked) -> "Lists":
+        """Drop the padding."""
+        queries, places = np.nonzero(listed := ranked.found != UNKNOWN)
+        return cls(queries, ranked.found[listed], ranked.scores[listed], places)
+
+    @classmethod
+    def joined(cls, parts: list[tuple[np.ndarray, "Lists"]]) -> "Lists":
+        """Put together parts, each with the numbers that its queries have in the whole."""
+        renumbered = [lists._replace(queries=numbers[lists.queries]) for numbers, lists in parts]
+        nothing = cls(np.arange(0), np.arange(0), np.empty(0), np.arange(0))
+        whole = cls(*map(np.concatenate, zip(nothing, *renumbered, strict=True)))
+        return whole.take(np.argsort(whole.queries, kind="stable"))
+
+    def take(self, entries: np.ndarray) -> "Lists":
+        """Keep some entries."""
+        return Lists(*(values[entries] for values in self))
+
+    def cut(self, k: int, caps: Caps | None) -> "Lists":
+        """Keep each list's first k entries among those that obey the caps."""
+        lists = self if caps is None else self.take(caps.obeyed(self.queries, self.items))
+        places = places_in_runs(lists.queries)
+        return lists._replace(places=places).take(places < k)
+
+
+def select(audience: Audience, rules: Eligibility, n_known: int, k: int, workers: Workers) -> Lists:
+    """Make the lists. The ranker knows the first `n_known` items, and takes others as unknown."""
+    if rules.offers is not None:
+        return _reranked(audience, rules, n_known, k, workers)
+    allowed, n_items = rules.allowed, len(rules.item_map)
+    if rules.barred is not None and rules.barred.is_shared():
+        allowed = np.arange(n_items, dtype=np.int32) if allowed is None else allowed
+        allowed = allowed[~np.isin(allowed, rules.barred.candidates)]
+    elif rules.barred is not None:
+        audience = audience.having_seen(audience.seen.union(rules.barred, n_items))
+    if rules.caps is None:
+        return Lists.of(_top(audience, allowed, n_known, k, workers))
+
+    everything = np.arange(n_items) if allowed is None else allowed
+    k = min(k, rules.caps.longest_list(everything))
+    parts, pending, depth = [], np.arange(len(audience.users)), k
+    while len(pending) and k:
+        depth, short = min(depth * _DEEPENING, len(everything)), []
+        for some in np.array_split(pending, len(pending) * depth // _MOST_RANKED + 1):
+            ranked = _top(audience.take(some), allowed, n_known, depth, workers)
+            lists = Lists.of(ranked).cut(k, rules.caps)
+            done = np.bincount(lists.queries, minlength=len(some)) == k
+            done |= (ranked.found[:, -1] == UNKNOWN) | (depth == len(everything))
+            parts.append((some, lists.take(done[lists.queries])))
+            short.append(some[~done])
+        pending = np.concatenate(short)
+    return Lists.joined(parts)
+
+
+def _top(
+    audience: Audience, allowed: np.ndarray | None, n_known: int, k: int, workers: Workers
+) -> Ranked:
+    """Rank the known items, and let unknown ones compete at the ranker's fallback score."""
+    if allowed is None or allowed.max(initial=0) < n_known:
+        return audience.top_k(k, workers, allowed)
+    ranked, users = audience.top_k(k, workers, allowed[allowed < n_known]), audience.users
+    queries, skipped = audience.seen.pairs()
+    most_skipped = int(np.bincount(queries[skipped >= n_known]).max(initial=0))
+    unknown = np.tile(allowed[allowed >= n_known][: k + most_skipped], (len(users), 1))
+    barred = audience.seen.holds(np.arange(len(users))[:, None], unknown)
+    fallback = audience.ranker.scores(users, np.full(len(users), UNKNOWN), workers)
+    found = np.hstack([ranked.found, np.where(barred, UNKNOWN, unknown)])
+    scores = np.hstack([ranked.scores, np.where(barred, -np.inf, fallback[:, None])])
+    return Ranked(found, scores).best(k)
+
+
+def _reranked(
+    audience: Audience, rules: Eligibility, n_known: int, k: int, workers: Workers
+) -> Lists:
+    """Score only each user's own offers, so that the size of the catalogue does not matter."""
+    offers: Skip = rules.offers  # type: ignore[assignment]
+
+    def rerank(some: np.ndarray) -> tuple[np.ndarray, Lists]:
+        queries, items = offers.take(some).pairs()
+        for never in filter(None, (audience.seen, rules.barred)):
+            kept = ~never.take(some).holds(queries, items)
+            queries, items = queries[kept], items[kept]
+        rows = np.where(items < n_known, items, UNKNOWN)
+        scores = audience.ranker.scores(audience.users[some][queries], rows, SERIAL)
+        order = np.lexsort((-scores, queries))
+        return some, Lists(queries, items[order], scores[order], order).cut(k, rules.caps)
+
+    ends = offsets(offers.ranges[:, 1] - offers.ranges[:, 0])
+    cuts = np.unique(ends.searchsorted(np.arange(_OFFERS_PER_TASK, ends[-1], _OFFERS_PER_TASK)))
+    return Lists.joined(workers.map(rerank, np.split(np.arange(len(audience.users)), cuts)))
