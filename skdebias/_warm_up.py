@@ -30,7 +30,7 @@ def warm_up() -> None:
     for width in range(LANES, WIDEST_UNROLLED + 2 * LANES, LANES):
         GradedIPSMF(width, max_iter=1, random_state=0).fit(log, plays)
         CoClickEmbedding(width, max_iter=1, random_state=0).fit(pairs, clicks).similar_items(0)
-    ClickModel(random_state=0).fit(pages[["item", "position"]], pages["click"])
+    ClickModel().fit(pages, pages["click"])
 
     members = [
         GradedIPSMF(LANES, max_iter=1, propensity=PropensityEstimator(model="mf")),

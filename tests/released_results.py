@@ -99,7 +99,7 @@ def _recommender_answers(name, model):
         "recommend": model.recommend([0, 1, 500], 3)[columns],
         "filtered": model.recommend(2, 4, items=[3, 4, 5, 600], exclude=[4])[columns],
         "fold_in": model.recommend([500, 3], 3, history=(NEW[:5], NEW["y"][:5]))[columns],
-        "similar_items": model.similar_items(0, 3)["score"],
+        "similar_items": model.similar_items(0, len(ITEMS))["score"][:3],
         "similar_users": model.similar_users(0, 3)["score"],
         "debiased_score": debiased(model, TEST, TEST["y"]),
         "loss_curve": getattr(model, "loss_curve_", [])[:5],

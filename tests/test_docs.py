@@ -13,7 +13,8 @@ from skdebias.metrics import ndcg_at_k
 from skdebias.model_selection import pair_train_test_split
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SERVICE = ROOT / "docs" / "service.md"  # which test_service.py runs
+PAGES = [ROOT / "README.md", *sorted(set((ROOT / "docs").glob("*.md")) - {SERVICE})]
 RIVALS = "implicit", "lightfm", "surprise"
 pytestmark = pytest.mark.filterwarnings("ignore:.*(OpenBLAS|OpenMP).*")
 

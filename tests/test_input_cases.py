@@ -231,7 +231,7 @@ def test_predict_recommend_and_the_vectors_agree(model):
 def test_neighbours_leave_the_query_out(model):
     for role, search in ("item", model.similar_items), ("user", model.similar_users):
         ids, vectors = getattr(model, f"{role}_ids_"), getattr(model, f"{role}_factors_")
-        lists = search(ids[:5], 3)
+        lists = search(ids[:5], len(ids))
         unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         assert list(lists) == [role, "neighbor", "rank", "score"]
         assert lists["neighbor"][:3].tolist() == ids[np.argsort(-unit @ unit[0])[1:4]].tolist()

@@ -97,5 +97,5 @@ def with_vectors(
 
 def _stacked(first: Table, second: Table) -> Table:
     if isinstance(first, Ragged):
-        return first.followed_by(second)
+        return first.followed_by(second)  # type: ignore[arg-type]
     return np.vstack([first, second])

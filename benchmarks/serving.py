@@ -1,0 +1,90 @@
+"""Re-ranking, small updates, neighbours and single queries, on two threads."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+from peers import ImplicitALS
+from protocols import lastfm, show
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+from workload import make_workload, timed
+
+from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF
+from skdebias.compat import ImplicitAdapter
+
+BATCH, N_UPDATES = 100, 1000
+
+
+def reranking(n_items):
+    rng, n_users = np.random.default_rng(0), 100_000
+    items = rng.permutation(np.arange(3_000_000) % n_items)
+    log = pd.DataFrame({"user": rng.integers(n_users, size=len(items)), "item": items})
+    model, users = GradedIPSMF(max_iter=1, random_state=0).fit(log), np.arange(n_users)
+    offers = np.column_stack([users.repeat(100), rng.integers(n_items, size=100 * n_users)])
+    return timed(model.recommend, users, items=offers, repeats=3)[0]
+
+
+def update_times(n_rows):
+    X = make_workload(n_rows + BATCH * N_UPDATES).X
+    y, row = np.random.default_rng(0).geometric(0.3, len(X)), {}
+    for name, signal in ("clicks", np.ones_like(y)), ("plays", y):
+        model = GradedIPSMF(random_state=0).fit(X[:n_rows], signal[:n_rows])
+        batches = [slice(start, start + BATCH) for start in range(n_rows, len(X), BATCH)]
+        times = 1000 * np.array([timed(model.partial_fit, X[b], signal[b])[0] for b in batches])
+        row |= {f"{name}, {f.__name__}": f(times) for f in (np.median, np.mean, np.max)}
+    return row
+
+
+def update_quality(task, batch):
+    order = np.random.default_rng(0).permutation(len(task.X))
+    X, y = task.X.iloc[order], np.ones(len(order)) if task.y is None else task.y[order]
+    first = len(X) - batch * N_UPDATES
+    refit = task.ndcg(GradedIPSMF(random_state=0).fit(X, y))
+    stale = GradedIPSMF(random_state=0).fit(X[:first], y[:first])
+    model = copy.copy(stale)
+    for start in range(first, len(X), batch):
+        model.partial_fit(X[start : start + batch], y[start : start + batch])
+    shares = {"updated": task.ndcg(model) / refit, "not updated": task.ndcg(stale) / refit}
+    return {"rows in updates": 1 - first / len(X)} | shares
+
+
+def lone_neighbours(model, task):
+    listeners = task.X["item"].value_counts()
+    lists = model.fit(task.X, task.y).similar_items(listeners.index[listeners >= 10])
+    return (listeners[lists["neighbor"]] == 1).mean()
+
+
+def single_queries(task):
+    matrix = sparse.csr_matrix((np.ones(len(task.X), "f4"), (task.X["user"], task.X["item"])))
+    adapter = ImplicitAdapter(GradedIPSMF(max_iter=2)).fit(matrix, show_progress=False)
+    model, peer = adapter.estimator_, ImplicitALS(task.shape, 64, iterations=1).fit(task.X).model_
+    rows = {n: matrix[n] for n in range(0, 30_000, 30)}
+    calls = {
+        ("frame", "recommend"): model.recommend,
+        ("adapter", "recommend"): lambda user: adapter.recommend(user, rows[user]),
+        ("implicit", "recommend"): lambda user: peer.recommend(user, rows[user]),
+        ("frame", "similar_items"): model.similar_items,
+        ("adapter", "similar_items"): adapter.similar_items,
+        ("implicit", "similar_items"): peer.similar_items,
+    }
+    best = pd.Series(np.inf, calls)
+    for blas_threads in (1, 2) * 3:  # each library at whichever suits it
+        with threadpool_limits(blas_threads, "blas"):
+            for name, call in calls.items():
+                best[name] = min(best[name], 1000 * np.median([timed(call, n)[0] for n in rows]))
+    return best.unstack()
+
+
+if __name__ == "__main__":
+    show("One query, ms", single_queries(make_workload()))
+    sizes = 10_000, 100_000, 1_000_000
+    show("Re-ranking, by items", {"seconds": {size: reranking(size) for size in sizes}})
+    show("Updates, ms, by rows", {size: update_times(size) for size in (500_000, 5_000_000)}, 1)
+    plays = lastfm(raw=True)
+    tasks = {f"{n:,} rows": (make_workload(n), BATCH) for n in (600_000, 5_100_000)}
+    tasks["Last.fm"] = plays, 5
+    show("NDCG@10 / a refit's", {name: update_quality(*task) for name, task in tasks.items()})
+    kinds = GradedIPSMF, GradedIPSEASE, BlendedRecommender
+    shares = {kind.__name__: lone_neighbours(kind(random_state=0), plays) for kind in kinds}
+    show("Neighbours with one listener", {"share": shares}, 4)

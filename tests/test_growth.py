@@ -1,0 +1,93 @@
+"""Small updates give what reading the whole log again would, without reading it."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skdebias import GradedIPSMF, PropensityEstimator
+from skdebias._data.patched import Patched, whole, with_vectors
+from skdebias._data.ragged import Ragged
+from skdebias._state import snapshot_of
+from skdebias.datasets import make_graded_log
+
+
+@pytest.fixture(scope="module")
+def log():
+    data, rng = make_graded_log(1500, 200, exposure=0.4, random_state=0), np.random.default_rng(0)
+    log = data.X[["user", "item"]].assign(day=rng.uniform(0, 100, len(data.y)))
+    return log.assign(plays=np.ceil(40 * data.y))
+
+
+def batches(log):
+    """Yield few events: of known pairs, of new ones, and of new users and items."""
+    rng = np.random.default_rng(1)
+    for n in range(6):
+        rows = log.sample(4, random_state=n).assign(day=100 + n / 10)
+        yield pd.concat([rows, rows[:2].assign(user=2000 + n), rows[2:].assign(item=300 + n % 3)])
+        yield rows.assign(item=rng.integers(200, size=4))
+
+
+def test_a_patched_table_reads_as_a_copied_one():
+    rng = np.random.default_rng(0)
+    table = plain = rng.random((300, 3), dtype=np.float32)
+    kinds = set()
+    for _ in range(40):
+        size = len(plain) + rng.integers(3)
+        rows, values = rng.choice(size, 3, replace=False), rng.random((3, 3), dtype=np.float32)
+        table = with_vectors(table, rows, values, size, fill=7)
+        plain = np.pad(plain, ((0, size - len(plain)), (0, 0)), constant_values=7)
+        plain[rows] = values
+        asked = np.r_[rng.integers(size, size=9), rows]
+        assert (table[asked] == plain[asked]).all() and (whole(table) == plain).all()
+        assert (pickle.loads(pickle.dumps(table)) == plain).all()
+        kinds.add(type(table))
+    assert kinds == {Patched, np.ndarray}
+
+
+@pytest.mark.parametrize("exposure", ["rank_one", "item", "popularity"])
+def test_small_updates_give_the_grades_propensities_and_trend_of_a_refit(log, exposure):
+    options = {"time_col": "day", "half_life": 20.0, "max_iter": 2, "random_state": 0}
+    options["propensity"] = PropensityEstimator(model=exposure)
+    model = GradedIPSMF(4, **options).fit(log, log["plays"])
+    for batch in batches(log):
+        model.partial_fit(batch, batch["plays"])
+    everything = pd.concat([log, *batches(log)])
+    refit = GradedIPSMF(4, **options).fit(everything, everything["plays"])
+
+    grown, expected = snapshot_of(model), snapshot_of(refit)
+    assert isinstance(grown.history.rows, Patched)
+    np.testing.assert_array_equal(grown.history.signal, expected.history.signal)
+    np.testing.assert_allclose(grown.history.grades, expected.history.grades)
+    np.testing.assert_allclose(grown.trend, expected.trend, rtol=1e-4)
+    np.testing.assert_allclose(
+        model.propensity_.predict(everything), refit.propensity_.predict(everything), rtol=1e-4
+    )
+
+
+def test_a_small_update_never_joins_the_whole_log(log, monkeypatch):
+    model, take, sizes = GradedIPSMF(4, max_iter=2).fit(log, log["plays"]), Ragged.__getitem__, []
+
+    def watched(self, rows):
+        sizes.append(len(rows))
+        return take(self, rows)
+
+    monkeypatch.setattr(Ragged, "__getitem__", watched)
+    monkeypatch.setattr(Patched, "joined", None)
+    for n in range(5):
+        model.partial_fit([[n, 3, 0, 0], [2000 + n, 300 + n, 0, 0]], [2, 5])
+    assert 0 < max(sizes) < 50
+
+
+def test_many_small_updates_come_close_to_a_refit(lastfm):
+    train, test = lastfm
+    late = np.random.default_rng(1).random(len(train)) < 0.05
+    model = GradedIPSMF(random_state=0)
+    refit = copy.copy(model).fit(train, train["plays"])
+    model.fit(train[~late], train["plays"][~late])
+    stream = train[late].sample(frac=1, random_state=0)
+    for rows in np.array_split(np.arange(len(stream)), 60):
+        model.partial_fit(stream.iloc[rows], stream["plays"].iloc[rows])
+    assert model.score(test, test["grade"]) >= 0.98 * refit.score(test, test["grade"])
