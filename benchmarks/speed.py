@@ -106,32 +106,19 @@ def serving(task, peer):
     matrix = sparse.csr_matrix((np.ones(len(task.X), "f4"), (task.X["user"], task.X["item"])))
     model = ours(max_iter=2).fit(task.X)
     adapter = ImplicitAdapter(clone(model)).fit(matrix, show_progress=False)
-    users, few = np.arange(50_000), range(0, 200_000, 200)
-    rows, single = matrix[users], {user: matrix[user] for user in few}
+    users = np.arange(50_000)
+    rows = matrix[users]
     calls = {
-        "skdebias": (lambda: model.recommend(users), lambda user: model.recommend([user])),
-        "skdebias adapter": (
-            lambda: adapter.recommend(users, rows),
-            lambda user: adapter.recommend(user, single[user]),
-        ),
-        "implicit": (
-            lambda: peer.model_.recommend(users, rows),
-            lambda user: peer.model_.recommend(user, single[user]),
-        ),
+        "skdebias": lambda: model.recommend(users),
+        "skdebias adapter": lambda: adapter.recommend(users, rows),
+        "implicit": lambda: peer.model_.recommend(users, rows),
     }
-    table = {}
-    for name, (batch, one) in calls.items():
-        best = {"users per second": 0, "one user, ms": np.inf}
-        for blas_threads in 1, 2:  # each library at whichever suits it
-            with threadpool_limits(blas_threads, "blas"):
-                rate = len(users) / timed(batch, repeats=2)[0]
-                latency = 1000 * np.median([timed(one, user)[0] for user in few])
-            best = {
-                "users per second": max(rate, best["users per second"]),
-                "one user, ms": min(latency, best["one user, ms"]),
-            }
-        table[name] = best
-    show("Top 10 of 30,000 items", pd.DataFrame(table).T)
+    rates = dict.fromkeys(calls, 0)
+    for blas_threads in 1, 2:  # each library at whichever suits it
+        with threadpool_limits(blas_threads, "blas"):
+            for name, call in calls.items():
+                rates[name] = max(rates[name], len(users) / timed(call, repeats=2)[0])
+    show("Top 10 of 30,000 items", {"users per second": rates})
     square = np.ones((3000, 3000), np.float32)
     peak = 2 * 3000**3 / timed(np.matmul, square, square, repeats=3)[0]
     print(f"BLAS reaches {peak / 1e9:.0f} GFLOP/s: {peak / (128 * 30_000):,.0f} users per second")

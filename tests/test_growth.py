@@ -12,6 +12,7 @@ from skdebias._data.patched import Patched, whole, with_vectors
 from skdebias._data.ragged import Ragged
 from skdebias._state import snapshot_of
 from skdebias.datasets import make_graded_log
+from skdebias.model_selection import pair_train_test_split
 
 
 @pytest.fixture(scope="module")
@@ -75,19 +76,18 @@ def test_a_small_update_never_joins_the_whole_log(log, monkeypatch):
         return take(self, rows)
 
     monkeypatch.setattr(Ragged, "__getitem__", watched)
-    monkeypatch.setattr(Patched, "joined", None)
     for n in range(5):
         model.partial_fit([[n, 3, 0, 0], [2000 + n, 300 + n, 0, 0]], [2, 5])
-    assert 0 < max(sizes) < 50
+    assert 0 < max(sizes) < 50 and isinstance(snapshot_of(model).history.rows, Patched)
 
 
-def test_many_small_updates_come_close_to_a_refit(lastfm):
-    train, test = lastfm
-    late = np.random.default_rng(1).random(len(train)) < 0.05
-    model = GradedIPSMF(random_state=0)
-    refit = copy.copy(model).fit(train, train["plays"])
-    model.fit(train[~late], train["plays"][~late])
-    stream = train[late].sample(frac=1, random_state=0)
-    for rows in np.array_split(np.arange(len(stream)), 60):
-        model.partial_fit(stream.iloc[rows], stream["plays"].iloc[rows])
-    assert model.score(test, test["grade"]) >= 0.98 * refit.score(test, test["grade"])
+def test_many_small_updates_come_close_to_a_refit():
+    data = make_graded_log(1000, 300, exposure=0.2, grade_noise=0.1, random_state=0)
+    X, X_test, y, y_test = pair_train_test_split(data.X, data.y, random_state=0)
+    first, *later = np.split(np.random.default_rng(0).permutation(len(X)), range(-3000, 0, 30))
+    model = GradedIPSMF(16, random_state=0)
+    refit = copy.copy(model).fit(X, y).score(X_test, y_test)
+    stale = model.fit(X.iloc[first], y[first]).score(X_test, y_test)
+    for rows in later:
+        model.partial_fit(X.iloc[rows], y[rows])
+    assert stale < 0.98 * refit <= model.score(X_test, y_test)

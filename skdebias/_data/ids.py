@@ -13,6 +13,7 @@ from .._threads import SERIAL, Workers
 from .checks import refuse_rows
 
 _FEW = 32
+_INT64 = 2**63
 
 
 class Coded(NamedTuple):
@@ -130,6 +131,8 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
 
 def read_ids(values: Any, name: str) -> np.ndarray:
     """Read one id, or any collection of ids, keeping order and repeats."""
+    if type(values) is int and -_INT64 <= values < _INT64:  # the commonest query
+        return np.array([values])
     if isinstance(values, Mapping):
         raise TypeError(f"{name} must be one id or a list of ids, not a mapping.")
     if isinstance(values, str) or not hasattr(values, "__iter__"):
@@ -227,7 +230,7 @@ def _normalise(codes: np.ndarray, distinct: np.ndarray, name: str) -> np.ndarray
 def _exact_integers(values: list[Any], name: str) -> np.ndarray:
     integers = [int(value) for value in values]
     try:
-        return np.array(integers, dtype=np.int64 if max(integers) < 2**63 else np.uint64)
+        return np.array(integers, dtype=np.int64 if max(integers) < _INT64 else np.uint64)
     except OverflowError as error:
         raise ValueError(f"{name} has integers beyond 64 bits; pass them as strings.") from error
 

@@ -9,6 +9,7 @@ import numpy as np
 from .jit import bare_kernel, helper, kernel, scramble
 from .simd import LANES, fma, load, reaches, splat, store
 
+SCALE, OFFSET = 0, 1  # the rows of `affine`
 TILE = 6  # 6 × 16 sums fill the registers of AVX2 and keep AVX-512's pipelines busy
 
 
@@ -96,8 +97,8 @@ def _finish(
             if item < 0:
                 break
             exact, slot = _exact_dot(queries, q, vectors, item), place
-            if affine.shape[0]:
-                exact = exact * affine[item, 0] + affine[item, 1]
+            if affine.size:
+                exact = exact * affine[SCALE, item] + affine[OFFSET, item]
             while slot > 0 and _beats(exact, item, best[q, slot - 1], found[q, slot - 1], seeds[q]):
                 best[q, slot], found[q, slot] = best[q, slot - 1], found[q, slot - 1]
                 slot -= 1
@@ -105,11 +106,9 @@ def _finish(
 
 
 @helper
-def _select_among(
-    dots: np.ndarray, affine: np.ndarray, allowed: np.ndarray, filters: tuple, heaps: tuple
-) -> None:
+def _select_among(dots: np.ndarray, allowed: np.ndarray, filters: tuple, heaps: tuple) -> None:
     best, n_allowed = heaps[0], allowed.size or dots.shape[1]
-    plain = not allowed.size and not affine.shape[0]
+    plain = not allowed.size
     for q in range(dots.shape[0]):
         best[q], heaps[1][q] = -np.inf, -1
         for first in range(0, n_allowed, LANES):
@@ -118,9 +117,8 @@ def _select_among(
                 continue
             for n in range(first, first + size):
                 j = np.uint32(allowed[n] if allowed.size else n)
-                score = dots[q, j] * affine[j, 0] + affine[j, 1] if affine.shape[0] else dots[q, j]
-                if score >= best[q, 0]:
-                    _offer(score, np.int32(j), q, filters, heaps)
+                if dots[q, j] >= best[q, 0]:
+                    _offer(np.float64(dots[q, j]), np.int32(j), q, filters, heaps)
 
 
 @bare_kernel
@@ -131,7 +129,7 @@ def select_from_rows(
     heaps: tuple[np.ndarray, np.ndarray],
 ) -> None:
     """Fill `heaps` with the best of each row of scores, unsorted; an empty `allowed` allows all."""
-    _select_among(scores, heaps[0][:0], allowed, filters, heaps)
+    _select_among(scores, allowed, filters, heaps)
 
 
 @bare_kernel
@@ -146,9 +144,12 @@ def select_scored(
 ) -> None:
     """Do as `select`, for queries so few that their `dots` with all vectors are at hand.
 
-    Here an empty `allowed` allows every vector.
+    Here an empty `allowed` allows every vector. The `dots` are overwritten.
     """
-    _select_among(dots, affine, allowed, filters, heaps)
+    for q in range(dots.shape[0]):
+        for j in range(affine.shape[1]):
+            dots[q, j] = dots[q, j] * affine[SCALE, j] + affine[OFFSET, j]
+    _select_among(dots, allowed, filters, heaps)
     _finish(queries, vectors, affine, filters[2], heaps)
 
 
@@ -165,7 +166,7 @@ def select(
 ) -> None:
     """Fill `heaps` with each query's (scores, candidates), best first, then -inf and -1.
 
-    `affine` holds each vector's scale and offset, or has no rows. `filters` are ranges, skip and
+    `affine` has a column for each vector, or none at all. `filters` are ranges, skip and
     tie seeds: query q skips the sorted ``skip[ranges[q, 0]:ranges[q, 1]]``. `panel` (width ×
     LANES) takes one query per lane; `tile` (TILE + 1 × LANES) their scores, then their roots.
     """
@@ -192,7 +193,7 @@ def select(
                 s4 = fma(lanes, splat(vectors[j4, d]), s4)
                 s5 = fma(lanes, splat(vectors[j5, d]), s5)
             roots = load(tile, TILE, 0)
-            if not affine.shape[0] and not (
+            if not affine.size and not (
                 reaches(s0, roots)
                 | reaches(s1, roots)
                 | reaches(s2, roots)
@@ -209,8 +210,8 @@ def select(
             store(tile, 5, 0, s5)
             for t in range(min(TILE, allowed.size - n)):
                 j, scores = np.uint32(allowed[n + t]), load(tile, t, 0)
-                if affine.shape[0]:
-                    scores = fma(scores, splat(affine[j, 0]), splat(affine[j, 1]))
+                if affine.size:
+                    scores = fma(scores, splat(affine[SCALE, j]), splat(affine[OFFSET, j]))
                 if reaches(scores, load(tile, TILE, 0)):
                     store(tile, t, 0, scores)
                     for lane in range(n_lanes):

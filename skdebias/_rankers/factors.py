@@ -11,8 +11,8 @@ from .._data.patched import Vectors, gathered, whole, with_vectors
 from .._threads import Workers
 from .._weights.remainder import Remainder
 from .neighbors import Directions
-from .protocol import UNKNOWN, Ranked, Rules
-from .topk import NO_AFFINE, top_dot_products
+from .protocol import UNKNOWN, Ranked, Rules, Search
+from .topk import NO_AFFINE, affine_of, top_dot_products
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,21 +125,13 @@ class Factors:
         """Return the users, ready for a search by cosine."""
         return Directions.of(whole(self.users))
 
-    def similar_items(
-        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
-    ) -> Ranked:
-        """Return each item's nearest by cosine."""
-        return self.item_directions().nearest(self.items[items], k, rules, workers, trust)
-
-    def similar_users(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
-        """Return each user's nearest by cosine."""
-        return self.user_directions().nearest(self.users[users], k, rules, workers)
+    def item_search(self, trust: np.ndarray) -> Search:
+        """Return a search for each item's nearest by cosine."""
+        return Directions.of(whole(self.items), trust).neighbors
 
     @derived
     def _affine(self) -> np.ndarray:
-        if self.multipliers is None:
-            return NO_AFFINE
-        return np.column_stack([self.multipliers[:-1], np.zeros(len(self.items))])
+        return NO_AFFINE if self.multipliers is None else affine_of(self.multipliers[:-1])
 
 
 def _mean(vectors: np.ndarray, chosen: Any) -> np.ndarray:

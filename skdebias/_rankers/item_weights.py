@@ -10,7 +10,7 @@ from .._kernels import ease
 from .._threads import Workers
 from .._weights.remainder import Remainder
 from .dense import top_of_blocks
-from .protocol import UNKNOWN, Ranked, Rules, Skip
+from .protocol import UNKNOWN, Ranked, Rules, Search, Skip
 
 _PAIRS_PER_TASK = 1 << 12
 
@@ -100,10 +100,8 @@ class ItemWeights:
 
         return top_of_blocks(users, len(self.norms), fill, self.scores, k, rules, workers)
 
-    def similar_items(
-        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
-    ) -> Ranked:
-        """Return each item's largest standardised coefficients."""
+    def item_search(self, trust: np.ndarray) -> Search:
+        """Return a search for each item's largest standardised coefficients."""
         n_items = len(self.norms)
         alone = SparseMatrix(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), self.norms)
 
@@ -114,7 +112,7 @@ class ItemWeights:
         def exact(sources: np.ndarray, targets: np.ndarray, workers: Workers) -> np.ndarray:
             return self._sums(alone, sources, targets, workers) / self.norms[targets]
 
-        return top_of_blocks(items, n_items, fill, exact, k, rules, workers)
+        return lambda items, *request: top_of_blocks(items, n_items, fill, exact, *request)
 
     def _add_rows(
         self, inputs: SparseMatrix, rows: np.ndarray, scales: np.ndarray, out: np.ndarray

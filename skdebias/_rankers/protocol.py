@@ -1,5 +1,6 @@
 """What serving and scoring ask of a fitted model, and the forms of the question and the answer."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._threads import Workers
 
 UNKNOWN = -1
 """The row of a user or an item that the model has not seen."""
+_ONE_ENTRY = np.array([0, 1])
 
 
 class Skip(NamedTuple):
@@ -70,7 +72,7 @@ class Skip(NamedTuple):
     @classmethod
     def themselves(cls, rows: np.ndarray) -> "Skip":
         """Leave each query, given by its row, out of its own list."""
-        return cls.of_rows(np.arange(len(rows) + 1), rows, np.arange(len(rows)))
+        return cls(np.arange(len(rows))[:, None] + _ONE_ENTRY, rows)
 
 
 class Rules(NamedTuple):
@@ -114,11 +116,16 @@ class Ranked(NamedTuple):
     def best(self, k: int) -> "Ranked":
         """Sort lists whose scores have changed, and cut them to k; ties keep their order."""
         order = np.argsort(-self.scores, axis=1, kind="stable")[:, :k]
-        return Ranked(*(np.take_along_axis(values, order, axis=1) for values in self))
+        queries = np.arange(len(order))[:, None]
+        return Ranked(self.found[queries, order], self.scores[queries, order])
 
     def divided_by(self, factors: np.ndarray) -> "Ranked":
         """Take each candidate's positive factor out of its scores, and sort again."""
         return Ranked(self.found, self.scores / factors[self.found]).best(self.found.shape[1])
+
+
+Search = Callable[[np.ndarray, int, Rules, Workers], Ranked]
+"""Finds, for each of some known rows, k neighbours."""
 
 
 class Ranker(Protocol):
@@ -136,10 +143,8 @@ class Ranker(Protocol):
     def times(self, multipliers: np.ndarray) -> "Ranker":
         """Scale each item's scores, but for any constant per user; the last is an unknown's."""
 
-    def similar_items(
-        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
-    ) -> Ranked:
-        """Choose known items' neighbours by similarity times `trust`, and list by similarity."""
+    def item_search(self, trust: np.ndarray) -> Search:
+        """Return a search that chooses by similarity times `trust`, and lists by similarity."""
 
 
 def tie_keys(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:

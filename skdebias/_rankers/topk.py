@@ -7,10 +7,15 @@ from .._kernels.simd import LANES, padded_zeros
 from .._threads import SERIAL, Workers
 from .protocol import NO_RULES, Ranked, Rules, Skip
 
-NO_AFFINE = np.empty((0, 2))
+NO_AFFINE = np.empty((2, 0), dtype=np.float32)
 _EVERY = np.empty(0, dtype=np.int32)
 _FEW_QUERIES = 3
 _BATCH_FLOPS = 1 << 29
+
+
+def affine_of(scales: np.ndarray, offsets: np.ndarray | float = 0.0) -> np.ndarray:
+    """Pack what each vector's dot products are multiplied by, and what is then added."""
+    return np.array(np.broadcast_arrays(scales, offsets), dtype=np.float32)
 
 
 def top_dot_products(
@@ -21,7 +26,7 @@ def top_dot_products(
     workers: Workers = SERIAL,
     affine: np.ndarray = NO_AFFINE,
 ) -> Ranked:
-    """Rank the rows of `vectors` for each query; `affine` gives each row a scale and an offset."""
+    """Rank the rows of `vectors` for each query; `affine` is from `affine_of`."""
     allowed, skip, tie_seeds = rules
     queries = np.ascontiguousarray(queries, dtype=np.float32)
     vectors = np.ascontiguousarray(vectors, dtype=np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._threads import Workers
 from .dense import top_of_blocks
-from .protocol import Ranked, Ranker, Rules
+from .protocol import Ranked, Ranker, Rules, Search
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,9 @@ class WeightedSum:
         """Scale each item's scores in every part."""
         return replace(self, parts=tuple(part.times(multipliers) for part in self.parts))
 
-    def similar_items(
-        self, items: np.ndarray, k: int, rules: Rules, workers: Workers, trust: np.ndarray
-    ) -> Ranked:
-        """Return one part's neighbours: similarities of different kinds do not add up."""
-        return self.parts[self.neighbors_from].similar_items(items, k, rules, workers, trust)
+    def item_search(self, trust: np.ndarray) -> Search:
+        """Return one part's search: similarities of different kinds do not add up."""
+        return self.parts[self.neighbors_from].item_search(trust)
 
     def _terms(self) -> list[tuple[Ranker, float]]:
         return [

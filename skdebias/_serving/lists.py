@@ -1,7 +1,6 @@
 """From a snapshot and a request in the user's own ids, to a frame of lists."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,12 @@ from .._data.checks import check_count
 from .._data.events import Events, Log
 from .._data.ids import IdMap, known_rows, read_ids
 from .._data.reading import split_argument
-from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip
+from .._rankers.protocol import UNKNOWN, Rules, Search, Skip
 from .._threads import Workers
 from .eligibility import Caps, Eligibility, neighbor_candidates, read_eligibility
+from .frames import lay_out
 from .selection import Lists, select
 from .snapshot import Audience, Snapshot
-
-Search = Callable[[np.ndarray, int, Rules, Workers], Ranked]
 
 
 def recommendations(
@@ -92,20 +90,3 @@ def neighbors(
     rules = Rules(neighbor_candidates(known, among, exclude), Skip.themselves(rows))
     lists = Lists.of(search(rows, k, rules, workers))
     return lay_out(lists, (role, "neighbor"), known.ids[rows], known.ids)
-
-
-def lay_out(
-    lists: Lists,
-    columns: tuple[str, str],
-    query_ids: np.ndarray,
-    candidate_ids: np.ndarray,
-    link: Callable[[np.ndarray], np.ndarray] = np.asarray,
-) -> pd.DataFrame:
-    """Lay lists out as rows of query, candidate, ``rank`` and ``score``."""
-    data = {
-        columns[0]: query_ids[lists.queries],
-        columns[1]: candidate_ids[lists.items],
-        "rank": lists.places + 1,
-        "score": link(lists.scores),
-    }
-    return pd.DataFrame(data, copy=False)

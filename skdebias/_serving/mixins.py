@@ -1,7 +1,6 @@
 """The methods that read a fitted recommender, written once. Each takes the snapshot once."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -135,8 +134,7 @@ class ServingMixin:
             Columns ``item``, ``neighbor``, ``rank`` (from 1) and ``score`` (the similarity).
         """
         snapshot = snapshot_of(self)
-        search = partial(snapshot.model.ranker.similar_items, trust=snapshot.trust())
-        known = snapshot.history.item_map
+        search, known = snapshot.item_search(), snapshot.history.item_map
         with Workers(self.n_jobs) as workers:
             return neighbors(search, items, k, known, "item", workers, among, exclude)
 
@@ -190,7 +188,7 @@ class FactorsMixin:
             Columns ``user``, ``neighbor``, ``rank`` (from 1) and ``score`` (the cosine).
         """
         snapshot = snapshot_of(self)
-        search, known = snapshot.model.ranker.similar_users, snapshot.history.user_map
+        search, known = snapshot.model.ranker.user_directions().neighbors, snapshot.history.user_map
         with Workers(self.n_jobs) as workers:
             return neighbors(search, users, k, known, "user", workers)
 

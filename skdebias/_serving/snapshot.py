@@ -8,7 +8,7 @@ import numpy as np
 from .._data.derived import derived
 from .._data.events import Log
 from .._data.history import History
-from .._rankers.protocol import Ranked, Ranker, Rules, Skip
+from .._rankers.protocol import Ranked, Ranker, Rules, Search, Skip
 from .._threads import Workers, serial_blas
 from .._weights.grading import GradedLog, Grading
 from .._weights.growth import Growth
@@ -97,10 +97,11 @@ class Snapshot:
         return multipliers_at(getattr(self.model, "aim", 0), self.trend, len(self.history.item_map))
 
     @derived
-    def trust(self) -> np.ndarray:
-        """Return how far each item's similarities count. One without clicks has only features."""
+    def item_search(self) -> Search:
+        """Return the search for similar items. One without clicks is trusted for its features."""
         clicks = self.history.totals.clicks
-        return np.where(clicks > 0, np.minimum(clicks / _AMPLE_CLICKS, 1), 1)
+        trust = np.where(clicks > 0, np.minimum(clicks / _AMPLE_CLICKS, 1), 1)
+        return self.model.ranker.item_search(trust)
 
     def updated(self, growth: Growth, model: Model) -> Self:
         """Take on a grown log and its model; the link and the report stay those of the fit."""

@@ -67,7 +67,7 @@ class Recency:
         """Add up a whole history."""
         clicks = Clicks.of(history.log())
         nothing = clicks.take(np.arange(0))
-        return cls(half_life, -np.inf, np.empty(0), nothing)._adding(clicks, history.totals)
+        return cls(half_life, -np.inf, np.empty(0), nothing).adding(clicks, history.totals)
 
     def updated(self, before: History, touched: UserRows, totals: ItemTotals) -> Self:
         """Exchange the touched users' earlier clicks for their present ones."""
@@ -76,7 +76,7 @@ class Recency:
         strays = self.strays.take(~np.isin(self.strays.users, touched.users))
         new = Clicks.of(touched.log)
         new = new._replace(users=touched.users[new.users])
-        return replace(self, decayed=decayed.clip(0), strays=strays)._adding(new, totals)
+        return replace(self, decayed=decayed.clip(0), strays=strays).adding(new, totals)
 
     def trend(self, totals: ItemTotals) -> np.ndarray:
         """Return each item's multiplier, which is 1 on average over all clicks."""
@@ -85,7 +85,8 @@ class Recency:
         trend /= np.average(trend, weights=totals.clicks)
         return np.where(totals.rows == 0, 1, trend).astype(np.float32)  # new, and not stale
 
-    def _adding(self, new: Clicks, totals: ItemTotals) -> Self:
+    def adding(self, new: Clicks, totals: ItemTotals) -> Self:
+        """Count further clicks, which `totals` include, and move the present on."""
         clicks = Clicks(*map(np.concatenate, zip(self.strays, new, strict=True)))
         now = max(self.now, present(clicks.times, int(totals.clicks.sum())))
         decayed = self._sums(clicks, now, len(totals.clicks))

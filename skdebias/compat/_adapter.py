@@ -263,7 +263,8 @@ def _solved_users(snapshot: Snapshot, userid: Any, user_items: Any, workers: Wor
 
 
 def _without_offsets(ranker: Ranker) -> Ranker:
-    return replace(ranker, offsets=None) if isinstance(ranker, Factors) else ranker
+    has_offsets = isinstance(ranker, Factors) and ranker.offsets is not None
+    return replace(ranker, offsets=None) if has_offsets else ranker  # type: ignore[type-var]
 
 
 def _liked(matrix: Any) -> Skip:

@@ -1,0 +1,35 @@
+"""Lay lists out as a frame. For one query, pandas would take longer than the search."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from .selection import Lists
+
+try:
+    from pandas.api.internals import create_dataframe_from_blocks
+except ImportError:  # before pandas 3
+    create_dataframe_from_blocks = None
+
+
+def lay_out(
+    lists: Lists,
+    roles: tuple[str, str],
+    query_ids: np.ndarray,
+    candidate_ids: np.ndarray,
+    link: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> pd.DataFrame:
+    """Return rows of query, candidate, ``rank`` and ``score``; `roles` name the first two."""
+    ids = query_ids[lists.queries], candidate_ids[lists.items]
+    columns, labels = (*ids, lists.places + 1, link(lists.scores)), _labels(roles)
+    if create_dataframe_from_blocks is None or any(column.dtype == object for column in ids):
+        return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)
+    blocks = [(column[None], np.array([place])) for place, column in enumerate(columns)]
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(lists.items)), labels.view())
+
+
+@cache
+def _labels(roles: tuple[str, str]) -> pd.Index:
+    return pd.Index([*roles, "rank", "score"])
