@@ -81,13 +81,13 @@ def test_a_small_update_never_joins_the_whole_log(log, monkeypatch):
     assert 0 < max(sizes) < 50 and isinstance(snapshot_of(model).history.rows, Patched)
 
 
-def test_many_small_updates_come_close_to_a_refit():
+def test_many_small_updates_do_as_well_as_one_large_one():
     data = make_graded_log(1000, 300, exposure=0.2, grade_noise=0.1, random_state=0)
     X, X_test, y, y_test = pair_train_test_split(data.X, data.y, random_state=0)
     first, *later = np.split(np.random.default_rng(0).permutation(len(X)), range(-3000, 0, 30))
-    model = GradedIPSMF(16, random_state=0)
-    refit = copy.copy(model).fit(X, y).score(X_test, y_test)
+    model, late = GradedIPSMF(16, random_state=0), np.concatenate(later)
     stale = model.fit(X.iloc[first], y[first]).score(X_test, y_test)
+    at_once = copy.copy(model).partial_fit(X.iloc[late], y[late]).score(X_test, y_test)
     for rows in later:
         model.partial_fit(X.iloc[rows], y[rows])
-    assert stale < 0.98 * refit <= model.score(X_test, y_test)
+    assert 1.1 * stale < 0.98 * at_once <= model.score(X_test, y_test)
