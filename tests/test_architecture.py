@@ -20,8 +20,8 @@ LAYERS = [
     *("_graded", "baselines", "datasets", "_storage", "inspection", "compat", "dask"),
     *("_warm_up", "__init__"),
 ]
-# The public members of named tuples, and of Dask's frames, that only look private.
-NOT_PRIVATE = {"_asdict", "_fields", "_replace", "_meta"}
+# Public members of named tuples and of Dask's frames, and the only way to give Numba a cache.
+NOT_PRIVATE = {"_asdict", "_fields", "_replace", "_meta", "_cache"}
 PUBLIC = ["", ".baselines", ".compat", ".datasets", ".inspection", ".metrics", ".model_selection"]
 PUBLIC += [".preprocessing"]
 

@@ -136,8 +136,10 @@ def test_unknown_users():
     X = [["a", 2], ["new", 3], ["newer", 3]]
     assert ranking_scorer("precision", 1, unknown_users="skip")(model, X) == 1
     assert ranking_scorer("precision", 1, unknown_users="score")(model, X) == pytest.approx(1 / 3)
-    with pytest.raises(ValueError, match="PairKFold"):
-        model.score(X)
+    with pytest.warns(UserWarning, match="67% .* skipped"):
+        assert ranking_scorer("precision", 1)(model, X) == 1
+    with pytest.raises(ValueError, match=r"91% .*PairKFold"):
+        model.score([X[0], *([f"new {n}", 3] for n in range(10))])
 
 
 def test_evaluate_gives_intervals_coverage_head_and_tail(plays):

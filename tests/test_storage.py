@@ -63,7 +63,7 @@ def test_files_of_every_format_version_still_answer_the_same(file):
 
 @pytest.mark.parametrize("kind", schema.VALUES)
 def test_the_schema_lists_every_field(kind):
-    derived = {"History": ["totals", "latest"], "Snapshot": ["recency"]}.get(kind, [])
+    derived = {"History": ["totals", "latest", "clickless"], "Snapshot": ["recency"]}.get(kind, [])
     fields = [field.name for field in dataclasses.fields(schema.class_of(kind)) if field.init]
     assert fields == schema.VALUES[kind][1].split() + derived
 

@@ -9,7 +9,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._data.checks import check_choice, check_count, check_flag, check_memory, check_number
+from .._data.checks import check_choice, check_count, check_flag, check_number
+from .._data.limits import check_memory
 from .._data.table import Column, Table, read_signal
 from .._fitting import draw_seed, progress
 from .._position.lookup import examination_at

@@ -1,8 +1,6 @@
-"""Refusals that name the cause: bad rows, bad parameters, and models too large for memory."""
+"""Refusals that name the cause: bad rows and bad parameters."""
 
 import math
-import os
-import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -21,6 +19,14 @@ def refuse_rows(bad: np.ndarray, name: str, problem: str, values: Any = None) ->
         f"{name} has {count} {'row' if count == 1 else 'rows'} with {problem}; "
         f"the first is row {first}{shown}, counting from 0."
     )
+
+
+def unmasked(values: Any, name: str) -> np.ndarray:
+    """Convert to a plain array, which would pass a masked array's hidden values off as data."""
+    if isinstance(values, np.ma.MaskedArray):
+        hidden: Any = np.atleast_1d(np.ma.getmaskarray(values))
+        refuse_rows(hidden.any(axis=tuple(range(1, hidden.ndim))), name, "a masked value")
+    return np.asarray(values)
 
 
 def check_probabilities(values: np.ndarray, name: str) -> np.ndarray:
@@ -76,27 +82,3 @@ def check_number(
         raise ValueError(f"{name} must be finite, not {value!r}.")
     if high is not None:
         check_scalar(value, name, Real, max_val=high)
-
-
-def check_memory(n_rows: int, n_components: int) -> None:
-    """Refuse, before allocating them, vectors and Gramians that this machine cannot hold."""
-    # Fitting holds about three float32 copies of the vectors and a few float64 Gramians.
-    needed = 12 * int(n_rows) * int(n_components) + 48 * int(n_components) ** 2
-    task = f"Fitting {n_rows:,} vectors of {n_components:,} components"
-    check_bytes(needed, task, "Lower n_components, or drop rare ids.")
-
-
-def check_bytes(needed: int, task: str, advice: str) -> None:
-    """Refuse a task that needs more memory than this machine has, or this process may take."""
-    if sys.platform == "win32":  # it never overcommits, so allocation fails at once
-        return
-    import resource
-
-    available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        available = min(available, limit)
-    if needed > available:
-        raise MemoryError(
-            f"{task} needs about {needed / 2**30:,.1f} GiB of memory, and this machine has "
-            f"{available / 2**30:,.1f} GiB for it. {advice}"
-        )

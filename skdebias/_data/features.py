@@ -1,78 +1,16 @@
-"""Side features: from a table keyed by id to a float32 design matrix, the same way every time."""
+"""Side features: read a table keyed by id, and align it with a log's ids."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from .checks import refuse_rows
+from .encoding import Encoding
 from .events import Log
 from .ids import IdMap, factorize, read_ids
 from .table import Layout
-
-_DENSE_WIDTH = 128
-_OUTLIER = 6  # standard deviations; a linear map should not extrapolate without limit
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """What scikit-learn's encoders learned, kept as arrays so that a saved model needs no pickle.
-
-    Numbers are standardised, and a missing one counts as the mean. Other columns are one-hot; a
-    missing or unseen category is no category. A sparse matrix only has its columns scaled.
-    """
-
-    numeric: list[str]
-    means: np.ndarray
-    scales: np.ndarray
-    categories: dict[str, np.ndarray]
-
-    @classmethod
-    def of(cls, table: Any) -> Self:
-        """Learn from a frame or a CSR matrix."""
-        if sparse.issparse(table):
-            largest = abs(table).max(axis=0).toarray().ravel()
-            names = [str(n) for n in range(table.shape[1])]
-            return cls(names, np.zeros(len(names)), np.where(largest > 0, largest, 1), {})
-        numeric = [name for name in table if _is_numeric(table[name])]
-        means = scales = np.empty(0)
-        if numeric:
-            with np.errstate(all="ignore"):  # a column may be all missing
-                scaler = StandardScaler().fit(_numbers(table, numeric))
-            means, scales = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
-        categories = {}
-        for name in table.columns.difference(numeric, sort=False):
-            counts = _labels(table[name]).value_counts()
-            # A category of one id says nothing about any other id.
-            categories[name] = np.array(sorted(counts.index[counts > 1]), dtype=object)
-        return cls(numeric, means, scales, categories)
-
-    def design(self, table: Any, name: str) -> Any:
-        """Encode a frame or a CSR matrix."""
-        if sparse.issparse(table):
-            if table.shape[1] != len(self.numeric) or self.categories or self.means.any():
-                raise ValueError(f"{name} must have the form and the columns that it had in fit.")
-            blocks = [table @ sparse.diags_array(1 / self.scales)]
-        else:
-            if missing := [c for c in [*self.numeric, *self.categories] if c not in table]:
-                raise ValueError(f"{name} lacks {len(missing)} column(s) from fit: {missing[:9]}.")
-            numbers = _numbers(table, self.numeric)
-            numbers -= self.means
-            numbers /= self.scales
-            numbers[np.isnan(numbers)] = 0
-            blocks = [numbers.clip(-_OUTLIER, _OUTLIER, out=numbers)]
-            for column, known in self.categories.items():
-                if len(known):
-                    labels = _labels(table[column]).fillna("\0").to_numpy(object)[:, None]
-                    encoder = OneHotEncoder(categories=[known], handle_unknown="ignore")
-                    blocks.append(encoder.fit_transform(labels))
-        if len(blocks) == 1 and not sparse.issparse(blocks[0]):
-            return blocks[0].astype(np.float32, order="C")
-        joined = sparse.hstack([sparse.csr_array(b) for b in blocks], "csr", np.float32)
-        return joined.toarray() if joined.shape[1] <= _DENSE_WIDTH else joined
 
 
 class Features(NamedTuple):
@@ -154,32 +92,3 @@ def join_features(
             features = features.aligned(maps[side], name)
         sides.append(features)
     return log.extended(*maps), (sides[0], sides[1])
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    if column.dtype.kind in "mMc":
-        raise ValueError(f"Feature {column.name!r} is of type {column.dtype}: make it a number.")
-    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-
-
-def _numbers(table: pd.DataFrame, names: list[str]) -> np.ndarray:
-    try:
-        numbers = table[names].astype(np.float64).to_numpy(copy=True)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"A feature that was numeric in fit is not now: {error}.") from error
-    if (infinite := np.isinf(numbers)).any():
-        column = int(infinite.any(axis=0).argmax())
-        refuse_rows(infinite[:, column], f"Feature {names[column]!r}", "an infinite value")
-    return numbers
-
-
-def _labels(column: pd.Series) -> pd.Series:
-    def label(value: Any) -> str:
-        if not pd.api.types.is_scalar(value):
-            raise ValueError(
-                f"Feature {column.name!r} holds {value!r}; pass lists of tags as "
-                "(ids, sparse matrix), for example from MultiLabelBinarizer."
-            )
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-    return column.astype(object).map(label, na_action="ignore").astype(object)

@@ -55,8 +55,9 @@ class UserRows(NamedTuple):
 class History:
     """A merged log and its grades, with a row for each user.
 
-    `n_added` counts the events taken in since all the rows were last graded together. `totals`
-    and the `latest` time are kept up to date, so that no update has to read every row.
+    `n_added` counts the events taken in since all the rows were last graded together. `totals`,
+    the `latest` time and the `clickless` users, whose rows are all zeros, are kept up to date, so
+    that no update has to read every row.
     """
 
     rows: Ragged | Patched[Ragged]
@@ -66,6 +67,7 @@ class History:
     n_added: int
     totals: ItemTotals
     latest: float
+    clickless: np.ndarray
 
     @classmethod
     def of(cls, log: Log, grades: np.ndarray) -> Self:
@@ -78,7 +80,8 @@ class History:
     ) -> Self:
         """Complete the fields that a file holds."""
         totals = ItemTotals.of(rows, len(item_map))
-        return cls(rows, user_map, item_map, counted, n_added, totals, _latest(rows))
+        clickless = clickless_rows(rows.indptr, rows.columns[_GRADES])
+        return cls(rows, user_map, item_map, counted, n_added, totals, _latest(rows), clickless)
 
     @property
     def n_rows(self) -> int:
@@ -155,8 +158,10 @@ class History:
         """Replace some users' rows. Both maps may extend the present ones."""
         rows, item_map = _ragged(new.log, new.grades), new.log.item_map
         old = self.rows[new.users[new.users < len(self.rows)]]
+        clickless = new.users[clickless_rows(rows.indptr, new.grades)]
         return replace(
             self,
+            clickless=np.union1d(np.setdiff1d(self.clickless, new.users), clickless),
             rows=with_rows(self.rows, new.users, rows, len(user_map), rows[np.array([-1])]),
             user_map=user_map,
             item_map=item_map,
@@ -179,6 +184,14 @@ class History:
 def inverse_grades(grades: np.ndarray) -> np.ndarray:
     """Return Eq. 6's targets: 1/γ for a click, and 0 for a row that was shown and not wanted."""
     return np.divide(1, grades, out=np.zeros_like(grades), where=grades > 0)
+
+
+def clickless_rows(indptr: np.ndarray, grades: np.ndarray) -> np.ndarray:
+    """Return the rows of a CSR layout that have entries, but no click among them."""
+    if grades.all():
+        return np.arange(0)
+    rows = np.flatnonzero(np.diff(indptr))
+    return rows[np.maximum.reduceat(grades, indptr[rows]) == 0]
 
 
 def _ragged(log: Log, grades: np.ndarray) -> Ragged:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
 from .._threads import SERIAL, Workers
-from .checks import refuse_rows
+from .checks import refuse_rows, unmasked
 
 _FEW = 32
 _INT64 = 2**63
@@ -101,7 +101,7 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
     if isinstance(column, nw.Series):
         refuse_rows(column.is_null().to_numpy(), name, "a missing id")
         if not column.dtype.is_numeric() and len(column):
-            column = column.cast(nw.String) if _is_text(column) else column
+            column = column.cast(nw.String) if _is_text(column) else column  # Arrow's views too
             distinct = column.unique()
             ids = distinct.to_list()
             codes = column.replace_strict(ids, list(range(len(ids))), return_dtype=nw.Int32)
@@ -133,28 +133,44 @@ def read_ids(values: Any, name: str) -> np.ndarray:
     """Read one id, or any collection of ids, keeping order and repeats."""
     if type(values) is int and -_INT64 <= values < _INT64:  # the commonest query
         return np.array([values])
+    few = [values] if isinstance(values, str | np.integer) else values
+    if isinstance(few, list) and 0 < len(few) <= _FEW:  # and the next, without pandas
+        if all(isinstance(value, str) for value in few):
+            return _objects([str(value) for value in few])
+        if all(type(value) is int or isinstance(value, np.integer) for value in few):
+            return _exact_integers(few, name)
+    column = _as_column(values, name)
+    if len(column) and _is_mask(column):
+        raise TypeError(
+            f"{name} holds True and False, but must hold the ids themselves, as in ids[mask]."
+        )
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
+        return column
+    return factorize(column, name).values()
+
+
+def _as_column(values: Any, name: str) -> Any:
+    """Return a 1-d array or series; refuse what can be iterated but is no list of ids."""
+    if isinstance(values, bytes | bytearray):
+        raise TypeError(f"{name} is {values[:20]!r}, but ids are integers or strings: decode it.")
     if isinstance(values, Mapping):
         raise TypeError(f"{name} must be one id or a list of ids, not a mapping.")
     if isinstance(values, str) or not hasattr(values, "__iter__"):
-        values = [values]
-    if isinstance(values, list) and 0 < len(values) <= _FEW:  # the common query, without pandas
-        if all(isinstance(value, str) for value in values):
-            return _objects([str(value) for value in values])
-        if all(isinstance(value, int | np.integer) for value in values):
-            return _exact_integers(values, name)
-    if not isinstance(values, np.ndarray | pd.Series | pd.Index):
-        values = nw.from_native(values, series_only=True, pass_through=True)
-        if isinstance(values, pd.DataFrame):
-            raise ValueError(f"{name} must be one id or a list of ids, not a table.")
-        if not isinstance(values, nw.Series):
-            values = _objects(list(values))
-    if len(values.shape) > 1:
-        raise ValueError(f"{name} must be one id or a list of ids, not of shape {values.shape}.")
-    if isinstance(values, np.ndarray):
-        values = np.atleast_1d(values)
-        if values.dtype.kind in "iu":
-            return values
-    return factorize(values, name).values()
+        return _objects([values])
+    if len(shape := getattr(values, "shape", ())) > 1:
+        raise ValueError(f"{name} must be one id or a list of ids, not a table of shape {shape}.")
+    if isinstance(values, np.ndarray | pd.Series | pd.Index):
+        return np.atleast_1d(unmasked(values, name)) if isinstance(values, np.ndarray) else values
+    if hasattr(values, "to_pylist"):  # Arrow's arrays yield its own scalars
+        return _objects(values.to_pylist())
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else _objects(list(values))
+
+
+def _is_mask(column: Any) -> bool:
+    if isinstance(column, nw.Series):
+        return column.dtype == nw.Boolean
+    return pd.api.types.infer_dtype(column) == "boolean"
 
 
 def known_rows(ids: Any, known: IdMap, role: str) -> np.ndarray:
@@ -240,7 +256,7 @@ def _objects(values: list[Any]) -> np.ndarray:
 
 
 def _is_text(column: nw.Series) -> bool:
-    return column.dtype in (nw.Categorical, nw.Enum) and isinstance(column[0], str)
+    return column.dtype in (nw.String, nw.Categorical, nw.Enum) and isinstance(column[0], str)
 
 
 def _kind(ids: np.ndarray) -> str:

@@ -12,7 +12,9 @@ from .._threads import SERIAL, Workers
 from .checks import check_probabilities
 from .events import TIME, Events
 from .ids import IdMap
-from .table import Column, Layout, Table, read_signal
+from .limits import check_matrix_shape
+from .mistakes import refuse_dense_matrix, warn_of_wrong_columns
+from .table import NUMBER_KINDS, Column, Layout, Table, read_signal
 from .times import read_times
 
 PAIR = ["user", "item"]
@@ -28,15 +30,10 @@ def read_events(
     table = Table(X)
     layout = Layout.of(table, columns)
     if y is None:
-        _refuse_dense_matrix(table, layout)
-    for role, default in ("user", 0), ("item", 1):
-        if columns[role] == default and table.names and table.names[default] != role in table.names:
-            warnings.warn(
-                f"{table.label(default)} is taken as the {role}, although another is named "
-                f"{role!r}. Set {role}_col to the name of the right one.",
-                stacklevel=2,
-            )
-    return _from_table(table, y, layout.positions, workers), layout
+        refuse_dense_matrix(table, layout)
+    events = _from_table(table, y, layout.positions, workers)
+    warn_of_wrong_columns(table, columns, None if y is None else events.signal)
+    return events, layout
 
 
 def read_like(
@@ -98,7 +95,7 @@ def read_extras(table: Table, positions: dict[str, int]) -> dict[str, np.ndarray
         values = np.asarray(table.column(position))
         if role == "propensity":
             values = check_probabilities(table.numbers(position), table.label(position))
-        elif pd.api.types.infer_dtype(values) in ("integer", "floating", "mixed-integer-float"):
+        elif pd.api.types.infer_dtype(values) in NUMBER_KINDS:
             values = table.numbers(position)
         extras[role] = values
     return extras
@@ -109,35 +106,22 @@ def _from_matrix(matrix: Any, y: Any, roles: list[str]) -> Events:
         raise ValueError(
             f"A sparse X has no column for {roles[2]}_col: pass a table with one row per pair."
         )
-    if matrix.ndim != 2:
-        raise ValueError(f"A sparse X must be users × items, not of shape {matrix.shape}.")
     if y is not None:
         warnings.warn("y is ignored: a sparse X holds the signal itself.", stacklevel=2)
+    check_matrix_shape(matrix.shape)
+    users, items, signal = matrix_entries(matrix)
+    maps = (IdMap.of_sorted(np.arange(size)) for size in matrix.shape)
+    return Events(users.astype(np.int32), items.astype(np.int32), signal, next(maps), next(maps))
+
+
+def matrix_entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows, columns and signal of a sparse users × items matrix."""
+    if matrix.ndim != 2:
+        raise ValueError(f"A sparse X must be users × items, not of shape {matrix.shape}.")
     # Block and diagonal formats store zeros as padding, where others mean "shown, not wanted".
     entries = sparse.coo_array(matrix)
     keep = entries.data != 0 if matrix.format in ("bsr", "dia") else slice(None)
     users, items, signal = entries.row[keep], entries.col[keep], entries.data[keep]
     if len(signal) == 0:
         raise ValueError(f"The sparse X of shape {matrix.shape} has no entries (0 samples).")
-    maps = (IdMap.of_sorted(np.arange(size)) for size in matrix.shape)
-    signal = read_signal(signal, len(signal), "The sparse X, read entry by entry,")
-    return Events(users.astype(np.int32), items.astype(np.int32), signal, next(maps), next(maps))
-
-
-def _refuse_dense_matrix(table: Table, layout: Layout) -> None:
-    """Tell a dense users × items matrix from pairs by its cells, which look alike in any column."""
-    if table.n_columns < 3 or layout.positions != {"user": 0, "item": 1}:
-        return
-    columns = [np.asarray(table.column(n)[:1000]) for n in range(min(table.n_columns, 200))]
-    if any(column.dtype.kind not in "biuf" for column in columns):
-        return
-    cells = np.nan_to_num(np.column_stack(columns).astype(float))
-    advice = (
-        "X looks like a dense users × items matrix, but a dense X is read as one row per "
-        "interaction. Pass scipy.sparse.csr_array(X), or only the user and item columns."
-    )
-    # In a log, one of the two id columns at least is rarely 0.
-    if (cells[:, :2] == 0).mean(axis=0).min() >= 0.5 and (cells == 0).mean() >= 0.4:
-        raise ValueError(advice)
-    if table.n_columns > 3 and cells[:, :2].max() <= cells[:, 2:].max() and not layout.names:
-        warnings.warn(advice, stacklevel=2)
+    return users, items, read_signal(signal, len(signal), "The sparse X, read entry by entry,")

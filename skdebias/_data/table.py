@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
 from .._threads import SERIAL, Workers
-from .checks import refuse_rows
+from .checks import refuse_rows, unmasked
 from .ids import Coded, factorize
 
 Column = int | str
+NUMBER_KINDS = "integer", "floating", "mixed-integer-float", "decimal"  # in pandas's infer_dtype
 
 
 class Table:
@@ -36,7 +37,7 @@ class Table:
             self.names = list(data.columns)
         else:
             # Objects keep a list's integer column from turning into strings or floats.
-            data = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+            data = np.array(X, dtype=object) if isinstance(X, list | tuple) else unmasked(X, name)
             if data.ndim != 2 and data.size > 0:
                 raise ValueError(
                     f"{name} must be a table with one row per pair, but it has {data.ndim} "
@@ -167,16 +168,20 @@ def read_numbers(column: Any, name: str) -> np.ndarray:
     """Read a 1-d array, list or series of finite numbers as float64."""
     if isinstance(column, str):
         raise ValueError(f"{name} must be the numbers themselves, as in frame[{column!r}].")
-    values = np.asarray(column)
+    values = unmasked(column, name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
         raise ValueError(f"{name} must be one column of numbers, not of shape {values.shape}.")
-    if values.dtype.kind in "cmM":
-        raise ValueError(f"{name} must hold real numbers, not {values.dtype}: convert it first.")
     raw = values
     if values.dtype.kind not in "biuf":
-        values = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float, na_value=np.nan)
+        series = pd.Series(values).infer_objects()
+        if series.dtype.kind in "cmM":
+            raise ValueError(
+                f"{name} must hold real numbers, not {series.dtype}: convert it first, as "
+                ".dt.total_seconds() does durations."
+            )
+        values = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=np.nan)
     values = values.astype(np.float64, copy=False)
     if raw.dtype.kind not in "biu":
         refuse_rows(~np.isfinite(values), name, "NaN, infinity or no number", raw)

@@ -5,14 +5,14 @@ from datetime import timedelta
 from numbers import Real
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
 from .checks import refuse_rows
+from .table import NUMBER_KINDS
 
 NUMBERS, NAIVE, ZONED = "numbers", "datetimes without a time zone", "datetimes with a time zone"
-_NUMERIC = "integer", "floating", "mixed-integer-float", "decimal"
 _DATED = "datetime", "datetime64", "date"
 _SECOND = np.timedelta64(1, "s")
 _FOREVER = pd.Timedelta.max.total_seconds()
@@ -29,7 +29,7 @@ def read_times(column: Any, name: str) -> tuple[np.ndarray, str]:
         values = values.astype(object)
     refuse_rows(values.isna().to_numpy(), name, "a missing time")
     content = pd.api.types.infer_dtype(values)
-    if content in _NUMERIC:
+    if content in NUMBER_KINDS:
         numbers = values.to_numpy(np.float64)
         refuse_rows(np.isinf(numbers), name, "an infinite time")
         return numbers, NUMBERS

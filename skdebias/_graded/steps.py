@@ -5,15 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_memory,
-    check_number,
-    check_one_propensity,
-)
+from .._data.checks import check_choice, check_count, check_flag, check_number, check_one_propensity
 from .._data.features import Sides, join_features
+from .._data.limits import check_memory
 from .._fitting import OnEpoch, reporting
 from .._serving.aiming import link_of, warn_if_aimless
 from .._serving.snapshot import Snapshot

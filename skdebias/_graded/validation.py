@@ -56,7 +56,7 @@ class Validation:
         self.options = Options(_DEPTH, debias=debias, max_weight=20.0)
         self.schedule = replace(schedule_of(model), max_iter=min(model.max_iter, _EPOCHS))
         self.folds: list[_Fold] = []
-        log, rng = data.log, np.random.default_rng(seed)
+        log = data.log
         if model.cv is None:
             masks = [held_out_pairs(log.users, _HELD_SHARE, seed)]
         else:
@@ -64,6 +64,7 @@ class Validation:
             fold_seed = seed if cv.random_state is None else draw_seed(cv.random_state)
             folds = deal_folds(log.users, cv.n_splits, fold_seed)
             masks = [folds == fold for fold in range(cv.n_splits)]
+        rng = np.random.default_rng(seed).spawn(1)[0]  # apart from the draws that split the pairs
         sampled = rng.random(log.shape[0]) < _MOST_USERS / log.shape[0]
         for mask in masks:
             mask &= sampled[log.users]

@@ -1,10 +1,13 @@
 """How every kernel is compiled: lazily, serially, without the GIL, cached where possible."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+
+from .cache import KernelCache
 
 # Without "nnan" and "ninf": a diverged fit must stay detectable, and top-k starts from -inf.
 _OPTIONS: dict[str, Any] = {
@@ -19,10 +22,19 @@ _BARE: dict[str, Any] = _OPTIONS | {"_nrt": False}
 
 def kernel(function: Callable[..., Any], options: dict[str, Any] = _OPTIONS) -> Callable[..., Any]:
     """Compile a function on its first call."""
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no cache folder is writable
-        return numba.njit(**options)(function)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _refuse
+    compiled: Any = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no cache folder is writable
+        compiled._cache = KernelCache(function)
+    return compiled
+
+
+def _refuse(*arguments: Any) -> None:
+    raise RuntimeError(
+        "skdebias cannot run under NUMBA_DISABLE_JIT: its kernels use vector instructions that "
+        "exist only in compiled code. Unset that variable."
+    )
 
 
 def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

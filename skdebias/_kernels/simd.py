@@ -2,8 +2,7 @@
 
 On rows as short as 64 numbers, an auto-vectorised loop spends more on alias checks and remainders
 than on arithmetic. Kernels therefore pad rows to a multiple of `LANES` and use these intrinsics.
-Nothing here checks bounds. Numba's cache does not watch this file: after an edit, delete the
-``__pycache__`` folder beside it.
+Nothing here checks bounds.
 """
 
 from collections.abc import Callable

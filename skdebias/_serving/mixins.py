@@ -8,7 +8,6 @@ import pandas as pd
 
 from .._data.checks import check_count
 from .._data.ids import IdMap, known_rows
-from .._data.patched import whole
 from .._data.reading import locate_pairs
 from .._data.times import shown_span
 from .._state import is_fitted, publish, snapshot_of, turn
@@ -54,7 +53,7 @@ class ServingMixin:
         maps = snapshot.history.user_map, snapshot.history.item_map
         users, items = locate_pairs(X, snapshot.grading.layout, *maps, type(self).__name__)
         with Workers(self.n_jobs) as workers:
-            return snapshot.link(snapshot.ranker.scores(users, items, workers))
+            return snapshot.link(snapshot.ranker.scores(snapshot.served_as(users), items, workers))
 
     def recommend(
         self,
@@ -157,7 +156,7 @@ class FactorsMixin:
     @property
     def user_factors_(self) -> np.ndarray:
         """A vector for each of ``user_ids_``."""
-        return whole(snapshot_of(self).model.ranker.users)
+        return snapshot_of(self).user_factors()
 
     @user_factors_.setter
     def user_factors_(self, vectors: np.ndarray) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 
 from .._data.derived import derived
 from .._data.events import Log
-from .._data.history import History
-from .._rankers.protocol import Ranked, Ranker, Rules, Search, Skip
+from .._data.history import History, clickless_rows
+from .._data.patched import whole
+from .._rankers.protocol import UNKNOWN, Ranked, Ranker, Rules, Search, Skip
 from .._threads import Workers, serial_blas
 from .._weights.grading import GradedLog, Grading
 from .._weights.growth import Growth
@@ -103,6 +104,14 @@ class Snapshot:
         trust = np.where(clicks > 0, np.minimum(clicks / _AMPLE_CLICKS, 1), 1)
         return self.model.ranker.item_search(trust)
 
+    @derived
+    def user_factors(self) -> np.ndarray:
+        """Return the vector by which a factor model serves each user."""
+        factors: Any = self.model.ranker
+        if len(self.history.clickless) == 0:
+            return whole(factors.users)
+        return factors.user_vectors(self.served_as(np.arange(len(factors.users))))
+
     def updated(self, growth: Growth, model: Model) -> Self:
         """Take on a grown log and its model; the link and the report stay those of the fit."""
         history, recency = growth.history, None if growth.regraded else self.recency
@@ -122,16 +131,25 @@ class Snapshot:
     def audience(self, rows: np.ndarray) -> Audience:
         """Serve fitted users, and unknown ones by the ranker's fallback."""
         seen = Skip.of_rows(*self.history.pattern(rows))
-        return Audience(self.ranker, rows, seen)
+        return Audience(self.ranker, self.served_as(rows), seen)
+
+    def served_as(self, rows: np.ndarray, clickless: np.ndarray | None = None) -> np.ndarray:
+        """Treat a user with neither a click nor features as unknown: zeros alone rank nothing."""
+        clickless = self.history.clickless if clickless is None else clickless
+        if len(clickless) == 0 or getattr(self.model, "has_user_features", False):
+            return rows
+        return np.where(np.isin(rows, clickless), UNKNOWN, rows)
 
     def folded_in(self, log: Log, rows: np.ndarray, workers: Workers) -> Audience:
         """Serve a log's users from its rows alone; it must be numbered by the fitted items."""
         ranker, users = self.ranker, np.arange(len(rows))
         seen = Skip.of_rows(log.indptr(), log.items, users)
         if len(log) == 0:
-            return Audience(ranker, rows, seen)
+            return Audience(ranker, self.served_as(rows), seen)
+        grades = self.grading.grade(log)
         with serial_blas():
-            ranker = self.model.fold_in(log, self.grading.grade(log), rows, workers)
+            ranker = self.model.fold_in(log, grades, rows, workers)
+        users = self.served_as(users, clickless_rows(log.indptr(), grades))
         return Audience(self._with_trend(ranker), users, seen)
 
     def _with_trend(self, ranker: Ranker) -> Ranker:

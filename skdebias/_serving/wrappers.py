@@ -1,8 +1,9 @@
-"""Reach the model inside searches and Pipelines."""
+"""Reach the model inside searches, Pipelines and frozen estimators."""
 
 from typing import Any
 
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,7 +15,9 @@ def unwrap(estimator: Any) -> tuple[Any, list[Any]]:
     """Return the innermost estimator, and the fitted transformers that precede it."""
     steps: list[Any] = []
     while True:
-        if isinstance(estimator, Pipeline):
+        if isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif isinstance(estimator, Pipeline):
             steps += [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
             estimator = estimator.steps[-1][1]
         elif hasattr(estimator, "best_estimator_"):
@@ -39,7 +42,7 @@ def recommend(estimator: Any, users: Any, k: int = 10, **options: Any) -> pd.Dat
     Parameters
     ----------
     estimator : fitted recommender, search or Pipeline
-        Searches and Pipelines may nest.
+        Searches, Pipelines and ``FrozenEstimator`` may nest.
     users : id or collection of ids
         Ids as the final model saw them: if an earlier step recodes ids, pass recoded ones.
     k : int, default=10

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from .._data.checks import check_bytes
 from .._data.events import Log
+from .._data.limits import check_bytes
 from .._data.pairs import group_pairs, offsets, row_offsets, sums_by
 from .._kernels import ease
 from .._kernels.simd import LANES, padded_zeros

@@ -86,6 +86,12 @@ class Factorization:
         """The click head, as `TwoHeads` has one; this is nothing more."""
         return self
 
+    @property
+    def has_user_features(self) -> bool:
+        """Whether users' vectors lean on their features."""
+        prior = self.priors[USERS]
+        return prior is not None and prior.encoding is not None and bool(prior.coef.any())
+
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that describe this."""
         return self.weigher.attributes()

@@ -96,6 +96,11 @@ class TwoHeads:
         return self.evidence.relevance_share(self.aim)
 
     @property
+    def has_user_features(self) -> bool:
+        """Whether users' vectors lean on their features."""
+        return self.click.has_user_features
+
+    @property
     def automatic_aim(self) -> float:
         """The value of ``aim="auto"``."""
         return self.evidence.automatic_aim()

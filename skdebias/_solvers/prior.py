@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._algebra import CHUNK, gramian
-from .._data.features import Encoding, Features, Sides
+from .._data.encoding import Encoding
+from .._data.features import Features, Sides
 from .._kernels.simd import padded_zeros
 from .._threads import Workers
 from .._weights.remainder import Remainder

@@ -5,8 +5,9 @@ import os
 import shutil
 import uuid
 import zipfile
+from contextlib import nullcontext
 from functools import cache
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 from typing import IO, Any
 
@@ -50,7 +51,7 @@ def save(model: Any, path: File) -> None:
     manifest = {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": version("skdebias"),
+        "written_by": metadata.version("skdebias"),
         "model": encoder.encode(model, "the model"),
     }
     if not isinstance(path, str | os.PathLike):
@@ -91,32 +92,37 @@ def load(path: File) -> Any:
     ValueError
         If the file is damaged, is no model file, or comes from a newer release.
     """
-    try:
-        with zipfile.ZipFile(path) as archive:
-            manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["format"] != FORMAT:
-                raise ValueError(f"its format is {manifest['format']!r}")
-            if manifest["version"] <= VERSION:
-                model = decode(manifest["model"], cache(lambda n: _read_array(archive, n)))
-                for older in range(manifest["version"], VERSION):
-                    model = map_records(model, _UPGRADES[older])
-                return map_records(model, build)
-    except (
-        zipfile.BadZipFile,
-        AttributeError,
-        EOFError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    with open(path, "rb") if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
+        try:
+            version, model = _read(file)
+        except MemoryError:
+            raise
+        except Exception as error:  # damage surfaces as nearly any kind
+            raise ValueError(
+                f"{path} is not a skdebias model file, or it is truncated or damaged: {error}."
+            ) from error
+    if version > VERSION:
         raise ValueError(
-            f"{path} is not a skdebias model file, or it is truncated or damaged: {error}."
-        ) from error
-    raise ValueError(
-        f"{path} has format version {manifest['version']}, from a newer release; this one reads "
-        f"up to version {VERSION}. Upgrade skdebias."
-    )
+            f"{path} has format version {version}, from a newer release; this one reads up to "
+            f"version {VERSION}. Upgrade skdebias."
+        )
+    return model
+
+
+def _read(file: IO[bytes]) -> tuple[int, Any]:
+    """Return a file's format version, and its model unless that version is too new."""
+    with zipfile.ZipFile(file) as archive:
+        if damaged := archive.testzip():  # before any header is believed
+            raise ValueError(f"{damaged} fails its checksum")
+        manifest = json.loads(archive.read(_MANIFEST))
+        if manifest["format"] != FORMAT:
+            raise ValueError(f"its format is {manifest['format']!r}")
+        if manifest["version"] > VERSION:
+            return manifest["version"], None
+        model = decode(manifest["model"], cache(lambda n: _read_array(archive, n)))
+    for older in range(manifest["version"], VERSION):
+        model = map_records(model, _UPGRADES[older])
+    return manifest["version"], map_records(model, build)
 
 
 def _write(file: IO[bytes], manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
@@ -134,7 +140,4 @@ def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
     if f"{number}.json" in archive.namelist():
         return np.array(json.loads(archive.read(f"{number}.json")), dtype=object)
     with archive.open(f"{number}.npy") as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
-        if member.read():  # reaching the end is also what verifies the checksum
-            raise ValueError(f"array {number} is longer than its header says")
-        return array
+        return np.lib.format.read_array(member, allow_pickle=False)

@@ -14,8 +14,8 @@ from .._state import SNAPSHOT, is_fitted, publish, snapshot_of
 from .codec import Record
 
 VERSION = 2
-# The snapshot has a field of its own, and only a search reads scikit-learn's routing wishes.
-_NOT_STORED = SNAPSHOT, "_metadata_request"
+# The snapshot has a field of its own. The others serve only a search, or a fit in this process.
+_NOT_STORED = SNAPSHOT, "_metadata_request", "fit_callback"
 
 # Estimators whose fitted state is a snapshot, by module.
 _PUBLISHERS = {
@@ -36,6 +36,7 @@ _PUBLISHERS = {
 # Other classes with parameters: the module, and the attributes that `fit` sets.
 _WITH_ATTRIBUTES = {
     "EventGrader": (".preprocessing", "grades_"),
+    "FrozenEstimator": ("sklearn.frozen", ""),
     "ImplicitAdapter": (".compat", "estimator_"),
     "ImpressionGrader": (".preprocessing", "examination_ rate_"),
     "PairKFold": (".model_selection", ""),
@@ -65,7 +66,7 @@ VALUES = {
         "._coclick.snapshots",
         "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias",
     ),
-    "Encoding": ("._data.features", "numeric means scales categories"),
+    "Encoding": ("._data.encoding", "numeric means scales categories"),
     "EqualWeights": ("._weights.weighers", ""),
     "Evidence": ("._solvers.evidence", "taste_weight click_weight explained explained_by_taste"),
     "Exposure": ("._weights.exposure", "model user_levels item_levels user_sums item_sums mean"),

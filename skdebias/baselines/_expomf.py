@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.checks import check_count, check_memory, check_number
+from .._data.checks import check_count, check_number
+from .._data.limits import check_memory
 from .._data.table import Column
 from .._fitting import draw_seed, reporting
 from .._graded.base import Recommender

@@ -6,10 +6,11 @@ import dask
 import numpy as np
 import pandas as pd
 
-from .. import preprocessing
 from .._data.checks import check_choice, check_count
-from .._data.table import Column
-from ._frames import header
+from .._data.table import Column, Table
+from .._threads import SERIAL
+from ..preprocessing._coclick import ROLES, paired
+from ._frames import by_key, header
 
 _KEYS = ["anchor", "item", "position", "session"]
 _FAN_IN = 8
@@ -52,8 +53,8 @@ def coclick_pairs(
     check_count(n_buckets, "n_buckets")
     table = header(log, "log")
     given = {"session": session_col, "item": item_col, "position": position_col, "click": click_col}
-    names = {log.columns[table.position(col, f"{role}_col")]: role for role, col in given.items()}
-    pages = log[list(names)].rename(columns=names).shuffle("session", ignore_index=True)
+    positions = {role: table.position(column, f"{role}_col") for role, column in given.items()}
+    pages = by_key(log, positions, "session")
     parts = [dask.delayed(_count)(part, pairing, n_buckets) for part in pages.to_delayed()]
     while len(parts) > 1:
         parts = [dask.delayed(_pool)(parts[n : n + _FAN_IN]) for n in range(0, len(parts), _FAN_IN)]
@@ -65,7 +66,7 @@ def coclick_pairs(
 def _count(pages: pd.DataFrame, pairing: str, n_buckets: int) -> pd.DataFrame | None:
     if pages.empty:
         return None
-    X, y, sessions = preprocessing.coclick_pairs(pages, pairing, n_jobs=1)
+    X, y, sessions = paired(Table(pages, "log"), pairing, ROLES, [], SERIAL)
     buckets = (pd.util.hash_array(sessions) % n_buckets).astype(np.int64)
     return _pool([X.assign(session=buckets, count=1, clicks=y.astype(np.int64))])
 

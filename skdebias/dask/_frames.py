@@ -5,6 +5,7 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 
+from .._data.mistakes import warn_of_wrong_columns
 from .._data.table import Column, Layout, Table
 
 
@@ -22,16 +23,21 @@ def by_user(X: Any, y: Any, columns: dict[str, Column | None]) -> tuple[Any, Lay
     """Return one column per role, and "y", with all of a user's rows in the same partition."""
     table = header(X, "X")
     layout = Layout.of(table, columns)
+    warn_of_wrong_columns(table, columns)
     if isinstance(y, str):
         y = X[X.columns[table.position(y, "y")]]
     if y is not None and not (isinstance(y, dd.Series) and y.npartitions == X.npartitions):
         raise TypeError("y must be None, a column's name, or a Dask Series partitioned like X.")
-    names = list(dict.fromkeys(X.columns[n] for n in layout.positions.values()))
-    roles = {role: X.columns[n] for role, n in layout.positions.items()}
-    parts = [X[names]] if y is None else [X[names], y]
+    return by_key(X, layout.positions, "user", y), layout
+
+
+def by_key(X: Any, positions: dict[str, int], key: str, y: Any = None) -> Any:
+    """Name some columns by their roles, and bring the rows that share a `key` together."""
+    roles = {role: X.columns[n] for role, n in positions.items()}
+    parts = [X[list(dict.fromkeys(roles.values()))], *([] if y is None else [y])]
     meta = _select(*(part._meta for part in parts), roles=roles)
     rows = dd.map_partitions(_select, *parts, roles=roles, meta=meta, align_dataframes=False)
-    return rows.shuffle("user", ignore_index=True), layout
+    return rows.shuffle(key, ignore_index=True)
 
 
 def _select(X: pd.DataFrame, y: pd.Series | None = None, *, roles: dict) -> pd.DataFrame:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed import Future
 
-from .._data.checks import check_memory
 from .._data.events import Events, Log
 from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, factorize
+from .._data.limits import check_memory
 from .._graded.calibration import MOST_HELD
 from .._graded.defaults import LogSize, Setting
 from .._solvers.objective import Objective

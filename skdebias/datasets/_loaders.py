@@ -146,14 +146,25 @@ def _text(file: Path, separator: str) -> pd.DataFrame:
         table = pd.read_csv(file, sep=separator, quoting=csv.QUOTE_NONE, **options)
     except ValueError as error:
         raise ValueError(f"{file} is not a UTF-8 table with equal rows: {error}") from error
-    return table[(table.fillna("") != "").any(axis=1)]
+    table = _unquoted(table.fillna(""))
+    return table[(table != "").any(axis=1)]
+
+
+def _unquoted(table: pd.DataFrame) -> pd.DataFrame:
+    """Undo a spreadsheet's quoting. In the original files, quotes are part of the text."""
+    cells = pd.Series(table.to_numpy().ravel(), dtype=str)
+    quoted = cells.str.contains('"', regex=False)
+    if not quoted.any() or not cells[quoted].str.fullmatch(r'"(?:[^"]|"")*"').all():
+        return table
+    cells[quoted] = cells[quoted].str[1:-1].str.replace('""', '"')
+    return pd.DataFrame(cells.to_numpy().reshape(table.shape), dtype=str)
 
 
 def _columns(file: Path, names: list[str]) -> pd.DataFrame:
     """Read the named columns of a tab-separated file with a header."""
     table = _text(file, "\t")
     header = table.iloc[0].tolist() if len(table) else []
-    found = [name.strip('" ').lower() for name in header]
+    found = [name.strip().lower() for name in header]
     if not {name.lower() for name in names} <= set(found):
         raise ValueError(f"{file} must start with the tab-separated names {names}, not {header}.")
     return table.iloc[1:, [found.index(name.lower()) for name in names]].set_axis(names, axis=1)
@@ -168,7 +179,7 @@ def _triples(table: pd.DataFrame, file: Path) -> tuple[pd.DataFrame, np.ndarray]
 
 def _whole(column: pd.Series, file: Path) -> np.ndarray:
     # "13.0" is a whole number, but "13.000" may mean thousands, and "1.3E+04" may be rounded.
-    text = column.fillna("").str.strip('" ').str.removesuffix(".0")
+    text = column.str.strip().str.removesuffix(".0")
     bad = ~text.str.fullmatch(r"[0-9]{1,18}").to_numpy(bool)
     refuse_rows(bad, f"Column {column.name!r} of {file}", "no plain whole number", column)
     return text.to_numpy(str).astype(np.int64)
@@ -177,7 +188,7 @@ def _whole(column: pd.Series, file: Path) -> np.ndarray:
 def _matrix(
     file: Path, shape: tuple[int, ...] | None = None, stars: bool = False, separator: str = r"\s+"
 ) -> np.ndarray:
-    table = _text(file, separator).apply(lambda column: column.str.strip('" '))
+    table = _text(file, separator).apply(lambda column: column.str.strip())
     matrix = np.column_stack([read_numbers(table[n], f"Column {n} of {file}") for n in table])
     if shape is not None and matrix.shape != shape:
         raise ValueError(f"{file} has shape {matrix.shape}, but the other files imply {shape}.")

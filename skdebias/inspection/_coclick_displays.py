@@ -107,7 +107,7 @@ class EmbeddingDisplay(Display):
         else:
             points, ids = whole(snapshot.model.ranker.items), snapshot.history.item_map.ids
         if min(points.shape) > 2:
-            points = PCA(2, random_state=0).fit_transform(points)
+            points = np.asarray(PCA(2, random_state=0).fit_transform(points))
         points = np.pad(points, ((0, 0), (0, 1)))[:, :2]
         return cls(points, ids, groups=groups, labels=labels).plot(ax, **kwargs)
 

@@ -1,5 +1,6 @@
 """Rank once for every held-out user, with any model, and note where their held-out rows landed."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from ._heldout import HeldOut, Options, Reader, read_held_out
 from ._warnings import warn_of_time_split, warn_of_unmasking
 
 _HIDDEN_SHARE = 0.25
+_UNKNOWN_TO_WARN, _UNKNOWN_IF_WRONG_SPLIT = 0.5, 0.9  # shares of the held-out rows
 _PAIRS_PER_CALL = 1 << 18
 
 
@@ -203,12 +205,16 @@ def judged_users(options: Options, known: np.ndarray, log: Log) -> np.ndarray:
     """Mark the held-out users who count, given which of them are known."""
     if options.unknown_users == "score":
         return np.ones(len(known), dtype=bool)
-    if options.unknown_users == "raise" and (share := 1 - known[log.users].mean()) > 0.5:
-        raise ValueError(
-            f"{share:.0%} of the held-out rows are from users whom the model has not seen. Split "
-            "within users, with cv=PairKFold(), or pass unknown_users='skip' or 'score' to "
-            "ranking_scorer."
-        )
+    share = 1 - known[log.users].mean() if options.unknown_users == "raise" else 0
+    finding = f"{share:.0%} of the held-out rows are from users whom the model has not seen"
+    advice = (
+        "Split within users, with cv=PairKFold(), or pass unknown_users='skip' or 'score' to "
+        "ranking_scorer."
+    )
+    if share > _UNKNOWN_IF_WRONG_SPLIT:
+        raise ValueError(f"{finding}. {advice}")
+    if share >= _UNKNOWN_TO_WARN:
+        warnings.warn(f"{finding}, and are skipped. {advice}", stacklevel=5)
     return known
 
 

@@ -1,9 +1,11 @@
 """Ranking scorers for GridSearchCV and cross_validate."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.table import Column
 from ._heldout import Options
@@ -17,6 +19,7 @@ class RankingScorer:
 
     metric: str
     options: Options
+    requests: dict[str, bool | str | None] = field(default_factory=dict)
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         lists = make_lists(self.options, estimator, X, y, sample_weight)
@@ -29,6 +32,22 @@ class RankingScorer:
     def __repr__(self) -> str:
         debias = f", debias={self.options.debias!r}" if self.options.debias else ""
         return f"ranking_scorer({self.metric!r}, k={self.options.k}{debias})"
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether metadata routing should pass `sample_weight`, or name its alias."""
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs sklearn.set_config(enable_metadata_routing=True)."
+            )
+        self.requests["sample_weight"] = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Tell scikit-learn what `set_score_request` has asked for."""
+        routing = MetadataRequest(owner=repr(self))
+        for name, alias in self.requests.items():
+            routing.score.add_request(param=name, alias=alias)
+        return routing
 
     def _accept_sample_weight(self) -> bool:
         """Searches ask this of every scorer in a dict."""
@@ -99,8 +118,9 @@ def ranking_scorer(
         The whole log, on which the grader and the propensity model are fitted. With it, any
         regressor can be scored, through its ``predict``.
     unknown_users : {"raise", "skip", "score"}, default="raise"
-        What to do with users whom the model has not seen. "raise" skips them unless they hold
-        most rows, which is the sign of a wrong split. "score" gives them the fallback list.
+        What to do with users whom the model has not seen. "raise" skips them, but warns if they
+        hold half the rows, and raises above 90%, which is the sign of a wrong split. "score" gives
+        them the fallback list.
     user_col, item_col : str or int, default=0 and 1
         The id columns, for other libraries' regressors; a recommender knows its own.
 
@@ -108,7 +128,7 @@ def ranking_scorer(
     -------
     callable
         ``scorer(estimator, X, y=None, sample_weight=None)``. It reaches through searches and
-        Pipelines, and can be pickled.
+        Pipelines, can be pickled, and has ``set_score_request`` for metadata routing.
 
     Examples
     --------

@@ -1,20 +1,34 @@
 """Turn an impression log into the anchor-item rows that the co-click estimators read."""
 
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._data.checks import check_choice, refuse_rows
 from .._data.ids import Coded
+from .._data.limits import check_bytes
 from .._data.pairs import expand_ranges, group_pairs, offsets
 from .._data.table import Column, Table
 from .._position.lookup import number_rows, read_positions
 from .._threads import Workers
 
+ROLES = {role: role for role in ("session", "item", "position", "click")}
+MOST_PAIRS_PER_SESSION = 10_000_000
 _OUTPUT = ("anchor", "item", "position", "session")
 _CHUNK = 1 << 16
+_BYTES_PER_PAIR = 52
+
+
+class _Spans(NamedTuple):
+    """Each anchor's page and row, and the run of rows that it anchors."""
+
+    pages: np.ndarray
+    anchors: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
 
 
 def coclick_pairs(
@@ -30,8 +44,9 @@ def coclick_pairs(
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Pair each page's clicked items with the other items that it showed.
 
-    A page without a click gives no rows. An item is never paired with itself. One that a page
-    shows twice counts as two impressions, but under ``pairing="all"`` it anchors only once.
+    A page without a click gives no rows, and a log that gives none gets a warning. An item is
+    never paired with itself. One that a page shows twice counts as two impressions, but under
+    ``pairing="all"`` it anchors only once. One page may give ten million pairs at most.
 
     Parameters
     ----------
@@ -87,32 +102,48 @@ def coclick_pairs(
     if taken := [name for name in keep if name in _OUTPUT]:
         raise ValueError(f"keep names {taken}, which the result already has; rename the column.")
     table = Table(log, "log")
-    kept = {name: np.asarray(table.column(table.position(name, "keep"))) for name in keep}
+    columns = dict(zip(ROLES, (session_col, item_col, position_col, click_col), strict=True))
     with Workers(n_jobs) as workers:
-        session = table.ids(table.position(session_col, "session_col"), workers)
-        item = table.ids(table.position(item_col, "item_col"), workers)
-        position = (
-            number_rows(session)
-            if position_col is None
-            else read_positions(table, table.position(position_col, "position_col"), workers)
-        )
-        clicked = _read_clicked(table, table.position(click_col, "click_col"))
-        anchors, rows = _pair_rows(session, position, item.codes, clicked, pairing, workers)
+        X, y, groups = paired(table, pairing, columns, keep, workers)
+    if X.empty:
+        warnings.warn(f"The log gives no pair: {_why_empty(table, columns)}.", stacklevel=2)
+    return X, y, groups
 
-        def gather(column: Coded, at: np.ndarray) -> np.ndarray:
-            out = np.empty(len(at), dtype=column.ids.dtype)
-            ids, codes = column.ids, column.codes
-            workers.slices(
-                lambda s: np.copyto(out[s], ids.take(codes.take(at[s]))), len(at), _CHUNK
-            )
-            return out
 
-        columns = [gather(item, anchors), *(gather(c, rows) for c in (item, position, session))]
-        y = gather(Coded(clicked.view(np.int8), np.arange(2, dtype=np.int32)), rows)
-    groups = columns[-1].view()
+def paired(
+    table: Table, pairing: str, columns: Mapping[str, Any], keep: list[str], workers: Workers
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Do as `coclick_pairs`, given the column of each of the `ROLES`."""
+    at = {role: table.position(c, f"{role}_col") for role, c in columns.items() if c is not None}
+    kept = {name: np.asarray(table.column(table.position(name, "keep"))) for name in keep}
+    session, item = table.ids(at["session"], workers), table.ids(at["item"], workers)
+    position = (
+        read_positions(table, at["position"], workers) if "position" in at else number_rows(session)
+    )
+    clicked = _read_clicked(table, at["click"])
+    anchors, rows = _pair_rows(session, position, item.codes, clicked, pairing, workers)
+
+    def gather(column: Coded, at: np.ndarray) -> np.ndarray:
+        out = np.empty(len(at), dtype=column.ids.dtype)
+        ids, codes = column.ids, column.codes
+        workers.slices(lambda s: np.copyto(out[s], ids.take(codes.take(at[s]))), len(at), _CHUNK)
+        return out
+
+    values = [gather(item, anchors), *(gather(c, rows) for c in (item, position, session))]
+    y = gather(Coded(clicked.view(np.int8), np.arange(2, dtype=np.int32)), rows)
+    groups = values[-1].view()
     groups.flags.writeable = False  # it shares its memory with X
-    data = dict(zip(_OUTPUT, columns, strict=True)) | {name: kept[name][rows] for name in kept}
+    data = dict(zip(_OUTPUT, values, strict=True)) | {name: kept[name][rows] for name in kept}
     return pd.DataFrame(data, copy=False), y, groups
+
+
+def _why_empty(table: Table, columns: Mapping[str, Any]) -> str:
+    session, click = (table.position(columns[role], f"{role}_col") for role in ("session", "click"))
+    if not _read_clicked(table, click).any():
+        return "it has no click"
+    if len(table.ids(session).ids) == len(table):
+        return "every session has one row, so session_col may name the wrong column"
+    return "no click has another item on its page (below it, unless pairing='all')"
 
 
 def _read_clicked(table: Table, column: int) -> np.ndarray:
@@ -139,23 +170,26 @@ def _pair_rows(
         pages, items, clicked = pages[order], items[order], clicked[order]
     cuts = [*np.unique(pages.searchsorted(pages[::_CHUNK])), len(pages)]
 
-    def pair_part(part: slice) -> np.ndarray:
-        rows = np.array(_pair(pages[part], items[part], clicked[part], pairing), dtype=np.int32)
+    parts = list(map(slice, cuts, cuts[1:]))
+    spans = workers.map(lambda at: _spans(pages[at], items[at], clicked[at], pairing), parts)
+    _check_size(spans, session.ids)
+
+    def pair_part(number: int) -> np.ndarray:
+        part, (_, anchors, starts, lengths) = parts[number], spans[number]
+        rows = np.array([anchors.repeat(lengths), expand_ranges(starts, lengths)], dtype=np.int32)
         rows += part.start
+        rows = rows.compress(items.take(rows[0]) != items.take(rows[1]), axis=1)
         return rows if order is None else order.take(rows)
 
-    anchors, rows = np.hstack(workers.map(pair_part, map(slice, cuts, cuts[1:])))
+    anchors, rows = np.hstack(workers.map(pair_part, range(len(parts))))
     return anchors, rows
 
 
-def _pair(
-    pages: np.ndarray, items: np.ndarray, clicked: np.ndarray, pairing: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pair the rows of whole, consecutive pages that are in order of position."""
-    pages = pages - pages[0]
-    edges = offsets(np.bincount(pages))
+def _spans(pages: np.ndarray, items: np.ndarray, clicked: np.ndarray, pairing: str) -> _Spans:
+    """Find the anchors in the rows of whole, consecutive pages that are in order of position."""
+    edges = offsets(np.bincount(pages - pages[0]))
     clicks = np.flatnonzero(clicked)
-    page = pages[clicks]
+    page = pages[clicks] - pages[0]
     starts, stops = clicks + 1, edges[page + 1]
     anchoring = np.arange(len(clicks))
     if pairing == "all":
@@ -166,7 +200,22 @@ def _pair(
         anchoring = np.flatnonzero(np.diff(page, prepend=-1))
     else:
         stops[:-1] = np.minimum(stops[:-1], starts[1:])
-    lengths = (stops - starts)[anchoring]
-    anchors, shown = clicks[anchoring].repeat(lengths), expand_ranges(starts[anchoring], lengths)
-    distinct = items.take(anchors) != items.take(shown)
-    return anchors[distinct], shown[distinct]
+    return _Spans(
+        *(values[anchoring] for values in (pages[clicks], clicks, starts, stops - starts))
+    )
+
+
+def _check_size(spans: list[_Spans], sessions: np.ndarray) -> None:
+    """Refuse before pairing: a page's pairs may grow with the square of its length."""
+    totals = [int(part.lengths.sum()) for part in spans]
+    for part, total in zip(spans, totals, strict=True):
+        if total > MOST_PAIRS_PER_SESSION:
+            sizes = pd.Series(part.lengths).groupby(part.pages).sum()
+            if sizes.max() > MOST_PAIRS_PER_SESSION:
+                raise ValueError(
+                    f"The session {sessions[[sizes.idxmax()]].tolist()[0]!r} alone would give "
+                    f"{sizes.max():,} pairs, and the limit is {MOST_PAIRS_PER_SESSION:,}. Drop or "
+                    "split it, as it may be a bot's or a placeholder, or use pairing='previous'."
+                )
+    advice = "Drop the longest sessions, or use pairing='previous' or skdebias.dask.coclick_pairs."
+    check_bytes(_BYTES_PER_PAIR * sum(totals), f"Making {sum(totals):,} pairs", advice)

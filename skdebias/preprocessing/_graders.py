@@ -14,6 +14,7 @@ from .._data.table import Column, Table, read_signal
 from ._percentiles import Percentiles
 
 SMALLEST_GRADE = 1e-6
+_USUAL_STARS, _LONGEST_SCALE = 5.0, 10.0
 
 
 class Grader(BaseEstimator, metaclass=ABCMeta):
@@ -59,7 +60,8 @@ class Grader(BaseEstimator, metaclass=ABCMeta):
 class RatingGrader(Grader):
     """Grade stars as ``ε + (1 − ε)·(2^stars − 1) / (2^max_rating − 1)``, the paper's formula.
 
-    Repeated pairs keep their largest rating.
+    A scale that goes above 10 is first shrunk to five stars, as the formula would leave all but
+    its top few ratings at ε. Repeated pairs keep their largest rating.
 
     Parameters
     ----------
@@ -90,14 +92,15 @@ class RatingGrader(Grader):
     def _fit(self, table: Table, clicked: Any, signal: np.ndarray) -> None:
         check_number(self.epsilon, "epsilon", 0, 1)
         check_number(self.max_rating, "max_rating", closed=False, also=[None])
-        top = max(5.0, signal.max()) if self.max_rating is None else self.max_rating
+        top = max(_USUAL_STARS, signal.max()) if self.max_rating is None else self.max_rating
         if signal.max() > top:
             raise ValueError(f"y has a rating of {signal.max():g}, above max_rating={top}.")
         self.max_rating_ = float(top)
 
     def _grade(self, table: Table, clicked: Any, signal: np.ndarray) -> np.ndarray:
-        lowest = 2.0**-self.max_rating_  # scaling by it keeps long scales from overflowing
-        gains = (np.exp2(np.minimum(signal - self.max_rating_, 0)) - lowest) / (1 - lowest)
+        top = self.max_rating_ if self.max_rating_ <= _LONGEST_SCALE else _USUAL_STARS
+        stars = np.minimum(signal, self.max_rating_) * (top / self.max_rating_)
+        gains = np.expm1(stars * np.log(2)) / np.expm1(top * np.log(2))
         return self.epsilon + (1 - self.epsilon) * gains
 
 

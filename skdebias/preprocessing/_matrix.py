@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._data.ids import read_ids
-from .._data.reading import read_events
+from .._data.reading import PAIR, matrix_entries
 
 
 def pairs_from_matrix(
@@ -45,13 +45,13 @@ def pairs_from_matrix(
     if not sparse.issparse(matrix):
         cells = np.asarray(matrix, dtype=np.float64)
         matrix = sparse.coo_array(np.where(np.isnan(cells), 0, cells))
-    log, _ = read_events(matrix, None, {"user": 0, "item": 1})
+    *numbers, signal = matrix_entries(matrix)
     columns = {}
-    for role, codes, ids, size in zip(
-        ("user", "item"), (log.users, log.items), (user_ids, item_ids), log.shape, strict=True
+    for role, codes, given, size in zip(
+        PAIR, numbers, (user_ids, item_ids), matrix.shape, strict=True
     ):
-        ids = np.arange(size) if ids is None else read_ids(ids, f"{role}_ids")
-        if len(ids) != size:
+        ids = None if given is None else read_ids(given, f"{role}_ids")
+        if ids is not None and len(ids) != size:
             raise ValueError(f"{role}_ids has {len(ids)} ids, but the matrix has {size} {role}s.")
-        columns[role] = ids[codes]
-    return pd.DataFrame(columns), log.signal.copy()
+        columns[role] = codes.astype(np.int64) if ids is None else ids[codes]
+    return pd.DataFrame(columns), signal.copy()
