@@ -33,6 +33,7 @@ def test_signatures_are_implicits(twin):
     for name in (
         *("fit", "recommend", "similar_items", "similar_users", "recalculate_user"),
         *("recalculate_item", "partial_fit_users", "partial_fit_items", "explain", "save", "load"),
+        *("rank_items", "recommend_all"),
     ):
         ours, theirs = (
             [
@@ -115,3 +116,52 @@ def test_explain_callback_and_files(adapter, matrix, tmp_path):
     adapter.save(tmp_path / "model.npz")
     loaded = ImplicitAdapter.load(tmp_path / "model.npz")
     np.testing.assert_array_equal(loaded.item_factors, adapter.item_factors)
+
+
+def test_every_public_name_of_implicits_is_here_but_its_solvers(adapter, twin):
+    missing = {name for name in dir(twin) if name[0] != "_" and not hasattr(adapter, name)}
+    assert missing == {"cg_steps", "solver", "to_gpu", "use_cg", "use_native"}
+    for name in "user_norms", "item_norms", "XtX", "YtY", "factors":
+        np.testing.assert_allclose(getattr(adapter, name), getattr(twin, name), rtol=1e-5)
+    assert adapter.regularization == adapter.estimator_.alpha_ and adapter.num_threads == 0
+
+
+def test_settings_assigned_as_in_implicit_reach_the_next_fit(matrix, tmp_path):
+    adapter, epochs = ImplicitAdapter(), []
+    adapter.factors, adapter.iterations = 3, 2
+    adapter.fit_callback = lambda epoch, *_: epochs.append(epoch)
+    adapter.fit(matrix, show_progress=False).save(tmp_path / "model")
+    assert epochs == [0, 1] and ImplicitAdapter.load(tmp_path / "model").YtY.shape == (3, 3)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_selected_items_and_the_deprecated_calls_are_implicits(adapter, twin, matrix):
+    selected = [*matrix[3].indices[:3], 120, *np.flatnonzero(matrix[3].toarray() == 0)[:2]]
+    for call in (
+        lambda m: m.recommend(3, matrix[3], items=selected)[0],
+        lambda m: m.recommend([3], matrix[3], N=4, items=selected)[1],
+        lambda m: m.rank_items(3, matrix, selected)[0],
+        lambda m: m.recommend_all(matrix[:9], 4, filter_items=[2]),
+    ):
+        np.testing.assert_allclose(call(adapter), call(twin), atol=1e-5)
+    offset = adapter.recommend_all(matrix[5:9], users_items_offset=5)
+    np.testing.assert_array_equal(offset, adapter.recommend_all(matrix)[5:9])
+
+
+def test_wrong_ids_and_matrices_are_refused(adapter, matrix):
+    columns, wide = matrix.T.tocsr(), csr_matrix(np.ones((1, 400)))
+    for call, kind, message in [
+        (lambda: adapter.recommend("3", matrix[3]), IndexError, "not text"),
+        (lambda: adapter.recommend(3, matrix[3], filter_items=[121]), IndexError, "filter_items"),
+        (lambda: adapter.similar_users(3, filter_users=[True, False]), TypeError, "mask"),
+        (lambda: adapter.recommend(3, columns[3]), IndexError, "transposed"),
+        (lambda: adapter.partial_fit_users([3], wide), IndexError, "partial_fit_items"),
+        (lambda: adapter.explain(3, columns, 1), IndexError, "transposed"),
+        (lambda: adapter.recalculate_item(3, matrix[3]), ValueError, "transposed"),
+    ]:
+        with pytest.raises(kind, match=message):
+            call()
+    assert adapter.recommend("guest", matrix[3], recalculate_user=True)[0].shape == (10,)
+    adapter.estimator_.forget(users=2)
+    with pytest.raises(ValueError, match="no longer its row numbers"):
+        adapter.recommend(3, matrix[3])

@@ -163,10 +163,18 @@ def test_events_with_categorical_ids_are_counted(log):
     assert local.aggregate_ == "sum" and snapshot_of(local).history.signal.sum() == len(log)
 
 
-@pytest.mark.parametrize("pairing", ["all", "previous"])
-def test_pooled_coclicks_equal_the_local_counts_and_fit(pairing):
+def test_a_model_whose_tasks_were_cancelled_says_so(client, log):
+    model = DaskGradedIPSMF(4, max_iter=1).fit(scattered(log, 2))
+    client.cancel(snapshot_of(model).parts)
+    for call in model.to_local, model.recommend:
+        with pytest.raises(RuntimeError, match="Fit again"):
+            call()
+
+
+@pytest.mark.parametrize(("pairing", "kind"), [("all", int), ("previous", "category")])
+def test_pooled_coclicks_equal_the_local_counts_and_fit(pairing, kind):
     pages = make_coclick_log(n_pages=1500, random_state=0).log
-    X, y, groups = coclick_pairs(scattered(pages, 3), pairing)
+    X, y, groups = coclick_pairs(scattered(pages, 3).astype({"session": kind}), pairing)
     rows, clicks, _ = preprocessing.coclick_pairs(pages, pairing)
     keys = ["anchor", "item", "position"]
     expected = rows.assign(count=1, y=clicks).groupby(keys)[["count", "y"]].sum()

@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -172,3 +174,16 @@ def test_an_unreadable_retail_file_is_named(tmp_path, content, message):
     (tmp_path / "invoices.csv").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         load_online_retail(tmp_path)
+
+
+@pytest.mark.parametrize("quoting", [None, csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_artists_names_come_back_however_they_were_quoted(tmp_path, quoting):
+    names = ['"Quoted" Band', '12" Single', "Plain", "NA"]
+    rows = [["id", "name"], *enumerate(names)]
+    with open(tmp_path / "artists.dat", "w", newline="", encoding="utf-8") as file:
+        if quoting is None:
+            file.writelines(f"{key}\t{name}\n" for key, name in rows)
+        else:
+            csv.writer(file, delimiter="\t", quoting=quoting).writerows(rows)
+    (tmp_path / "user_artists.dat").write_text("userID\tartistID\tweight\n1\t2\t3\n")
+    assert load_lastfm(tmp_path).item_names.tolist() == names

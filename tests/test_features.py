@@ -1,4 +1,5 @@
 import copy
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ def test_pure_noise_changes_little():
         (ITEMS.set_axis(ITEMS.index.astype(str)), "mismatch"),
         (ITEMS.set_axis(ITEMS.index + 1000), "set_index"),
         (ITEMS.assign(price=np.inf), "'price'.*infinite"),
-        (ITEMS.assign(tags=[["a"]] * 120), "MultiLabelBinarizer"),
+        (ITEMS.assign(tags=[{"a": 1}] * 120), "'tags'.*nor a tag"),
         (ITEMS.assign(day=pd.Timestamp(0)), "'day'"),
         (([1, 2], np.ones((3, 2))), "2 ids"),
         (np.ones((120, 2)), "indexed by id"),
@@ -122,3 +123,52 @@ def test_features_pass_through_pipelines_and_searches(routing):
         search = GridSearchCV(make_pipeline(small()), grid, cv=cv, error_score="raise")
         search.fit(X, **given)
     assert on_genre(skdebias.recommend(search, range(50), 3, items=range(90, 120))) > 0.9
+
+
+def new_vectors(column, later):
+    model = small().fit(X, item_features=pd.DataFrame({"x": column}))
+    return model.add_items(pd.DataFrame({"x": later}).rename(lambda n: n + 500)).item_factors_[120:]
+
+
+JAZZ = np.arange(120) % 3 == 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("plain", "other"),
+    [
+        (
+            ([None, *JAZZ[1:] * 2.5], [2.5, None]),
+            ([pd.NA, *map(Decimal, JAZZ[1:] * 2.5)], [Decimal("2.5"), pd.NA]),
+        ),
+        ((JAZZ, [True, False]), (JAZZ, [1, 0])),
+        ((JAZZ * 1, [1, 0]), (JAZZ * 1, [True, False])),
+        (
+            (ITEMS["genre"], ["jazz", None]),
+            ([[g, f"only {n}", g] for n, g in ITEMS["genre"].items()], [{"jazz", "new"}, []]),
+        ),
+    ],
+    ids=["decimals", "flags as numbers", "numbers as flags", "tags"],
+)
+def test_other_spellings_of_a_feature_give_the_same_vectors(plain, other):
+    expected = new_vectors(*plain)
+    with sklearn.config_context(transform_output="pandas"):
+        np.testing.assert_allclose(new_vectors(*other), expected, atol=1e-6)
+    assert np.abs(expected[0] - expected[1]).max() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("column", "reason"),
+    [
+        (7.5, "the same"),
+        (None, "missing"),
+        ("shop", "the same"),
+        ([f"{n}.99" for n in range(120)], "one id alone"),
+        (["jazz|live", "soul"] * 60, "split"),
+    ],
+)
+def test_a_feature_that_yields_nothing_is_named(column, reason):
+    with pytest.warns(UserWarning, match=f"nothing. 'idle': [^;]*{reason}"):
+        model = small(max_iter=2).fit(X, item_features=ITEMS.assign(idle=column))
+    with pytest.warns(UserWarning, match="'genre': none of its values, such as 'JAZZ'"):
+        model.add_items(ITEMS.assign(idle=column, genre="JAZZ")[:1].set_axis([500]))

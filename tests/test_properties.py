@@ -37,7 +37,17 @@ PARAMETERS = st.fixed_dictionaries(
         ),
     },
 )
-CLEAR = ("no positive value", "Pass a grader", "diverged")
+
+
+def fair_refusals(log, parameters):
+    """Return what an error may say, given the input. No moderate step may diverge."""
+    summed = log.groupby(["user", "item"])["y"].sum()
+    fair = {
+        "no positive value": not log["y"].any(),
+        "Pass a grader": not parameters.get("grader") and 2 * summed.max() > 1,
+        "diverged": parameters.get("alpha", 1) < 1e-3 or parameters.get("learning_rate", 1) > 100,
+    }
+    return [phrase for phrase, possible in fair.items() if possible]
 
 
 @st.composite
@@ -59,7 +69,7 @@ def test_results_are_finite_or_the_error_is_clear(log, parameters):
         score = model.score(log, log["y"])
         model.partial_fit(log, log["y"])
     except ValueError as error:
-        assert any(phrase in str(error) for phrase in CLEAR), error
+        assert any(phrase in str(error) for phrase in fair_refusals(log, parameters)), error
         return
     assert len(lists) == len(log) * min(3, log["item"].nunique()) and 0 <= score <= 1 + 1e-9
     assert lists["score"].between(0, 1).all() and set(lists["item"]) <= set(log["item"])

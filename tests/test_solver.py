@@ -56,6 +56,7 @@ def documented_objective(X, y, shape, p):
 def test_the_solver_minimises_the_documented_objective(solver, options):
     data = make_graded_log(40, 25, exposure=0.8, exposure_spread=0.5, random_state=0)
     X, y = data.X, np.where(np.arange(len(data.y)) % 9 == 0, 0, data.y)
+    y[~X["user"].duplicated()] = 0.5  # a user without a click would be served as the average one
     fixed = {"unobserved_weight": 0.2, "alpha": 0.8, "propensity_col": "propensity", "tol": None}
     model = GradedIPSMF(16, solver=solver, max_iter=300, random_state=0, **fixed | options).fit(
         X, y

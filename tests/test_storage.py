@@ -143,3 +143,44 @@ skdebias.save(model, sys.argv[1])
     content = saved.read_bytes()
     assert subprocess.run([sys.executable, "-c", code, saved], check=False).returncode == 9
     assert saved.read_bytes() == content
+
+
+def damaged(content, rng):
+    """Flip, cut, drop or repeat bytes, most often in the archive's directory at the end."""
+    content = bytearray(content)
+    at = len(content) - 1 - int(len(content) * rng.random() ** 3)
+    run = slice(at, at + rng.integers(1, 40))
+    content[run] = rng.choice(
+        [
+            lambda: bytes([content[at] ^ 1 << rng.integers(8)]) + content[run][1:],
+            lambda: rng.bytes(len(content[run])),
+            lambda: b"\xff" * len(content[run]),
+            lambda: b"",
+            lambda: 2 * content[run],
+        ]
+    )()
+    return content[:at] if rng.random() < 0.05 else content
+
+
+def saved_bytes(model):
+    skdebias.save(model, file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("source", ["features", "coclick", "adapter", "v1/naive.skd"])
+def test_a_damaged_file_gives_the_whole_model_or_a_value_error(models, source, tmp_path):
+    content = saved_bytes(models[source]) if source in models else (FIXTURES / source).read_bytes()
+    whole, rng, n_refused = (
+        saved_bytes(skdebias.load(io.BytesIO(content))),
+        np.random.default_rng(0),
+        0,
+    )
+    for _ in range(300):
+        (tmp_path / "model").write_bytes(damaged(content, rng))
+        try:
+            loaded = skdebias.load(tmp_path / "model")
+        except ValueError:
+            n_refused += 1
+        else:
+            assert saved_bytes(loaded) == whole
+    assert 200 < n_refused < 300

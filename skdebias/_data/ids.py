@@ -1,6 +1,6 @@
 """Map the user's own ids, integers or strings, to row numbers and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._threads import SERIAL, Workers
+from .arrow import without_views
 from .checks import refuse_rows, unmasked
 
 _FEW = 32
@@ -101,7 +102,7 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
     if isinstance(column, nw.Series):
         refuse_rows(column.is_null().to_numpy(), name, "a missing id")
         if not column.dtype.is_numeric() and len(column):
-            column = column.cast(nw.String) if _is_text(column) else column  # Arrow's views too
+            column = column.cast(nw.String) if _is_text(column) else column
             distinct = column.unique()
             ids = distinct.to_list()
             codes = column.replace_strict(ids, list(range(len(ids))), return_dtype=nw.Int32)
@@ -155,12 +156,14 @@ def _as_column(values: Any, name: str) -> Any:
         raise TypeError(f"{name} is {values[:20]!r}, but ids are integers or strings: decode it.")
     if isinstance(values, Mapping):
         raise TypeError(f"{name} must be one id or a list of ids, not a mapping.")
-    if isinstance(values, str) or not hasattr(values, "__iter__"):
+    if isinstance(values, str) or not isinstance(values, Iterable | Sized):
         return _objects([values])
     if len(shape := getattr(values, "shape", ())) > 1:
         raise ValueError(f"{name} must be one id or a list of ids, not a table of shape {shape}.")
-    if isinstance(values, np.ndarray | pd.Series | pd.Index):
-        return np.atleast_1d(unmasked(values, name)) if isinstance(values, np.ndarray) else values
+    if isinstance(values, np.ndarray):
+        return np.atleast_1d(unmasked(values, name))
+    if isinstance(values, pd.Series | pd.Index):
+        return without_views(pd.Series(values, copy=False))
     if hasattr(values, "to_pylist"):  # Arrow's arrays yield its own scalars
         return _objects(values.to_pylist())
     series = nw.from_native(values, series_only=True, pass_through=True)
@@ -256,7 +259,7 @@ def _objects(values: list[Any]) -> np.ndarray:
 
 
 def _is_text(column: nw.Series) -> bool:
-    return column.dtype in (nw.String, nw.Categorical, nw.Enum) and isinstance(column[0], str)
+    return column.dtype in (nw.Categorical, nw.Enum) and isinstance(column[0], str)
 
 
 def _kind(ids: np.ndarray) -> str:

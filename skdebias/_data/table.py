@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._threads import SERIAL, Workers
+from .arrow import without_views
 from .checks import refuse_rows, unmasked
 from .ids import Coded, factorize
 
@@ -28,6 +29,7 @@ class Table:
                 f"{name} must be a table with one row per pair here, not a sparse matrix; "
                 "skdebias.preprocessing.pairs_from_matrix converts one."
             )
+        X = without_views(X)
         # pandas is read directly: narwhals refuses the repeated column names that it allows.
         data = X if isinstance(X, pd.DataFrame) else nw.from_native(X, pass_through=True)
         if isinstance(data, nw.LazyFrame):

@@ -20,6 +20,7 @@ from .._kernels.simd import LANES, padded_zeros
 from .._threads import Workers
 
 MOST_EXACT_ITEMS, USUAL_NEIGHBORS = 5000, 100
+MOST_CLICKS_PER_USER = 10_000  # a user costs the square of theirs, so any more are sampled
 _MOST_EXACT_WEIGHTS = 4_000_000  # beyond these, the smallest are dropped
 # The sparse route keeps the leading block whole, and this many entries per neighbour of other rows.
 _HEAD_ITEMS, _KEPT_PER_NEIGHBOR = 6000, 3
@@ -85,6 +86,10 @@ def solve_ease(
 def _design(log: Log, inputs: np.ndarray, recipe: Recipe, workers: Workers) -> _Design:
     clicks = slice(None) if inputs.all() else inputs > 0
     users, columns, values = log.users[clicks], log.items[clicks], inputs[clicks]
+    activity = np.diff(row_offsets(users, log.shape[0]))
+    if activity.max() > MOST_CLICKS_PER_USER:
+        kept = np.random.default_rng(0).random(len(users)) * activity[users] < MOST_CLICKS_PER_USER
+        users, columns, values = users[kept], columns[kept], values[kept]
     counts = sums_by(columns, None, log.shape[1])
     items = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
     recipe.check_memory(len(items))

@@ -23,7 +23,7 @@ class NumberTypeError(TypeError, IndexError):
 
 def is_one(ids: Any) -> bool:
     """Tell one id, which gets 1-d results, from a collection of them."""
-    return type(ids) is int or np.isscalar(ids)
+    return isinstance(ids, int | float | np.generic | str)
 
 
 def numbers(ids: Any, size: int, name: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The few ways in which a fit talks to the cluster."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
@@ -9,6 +10,10 @@ from distributed import Future, get_client
 from ._shards import add
 
 _FAN_IN = 8
+_CANCELLED = (
+    "The cluster has dropped this model's tasks: its client was closed or restarted, or they were "
+    "cancelled. Fit again, and call to_local() to keep a model beyond its cluster."
+)
 
 
 class Cluster:
@@ -41,14 +46,26 @@ class Cluster:
 
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Fetch the results of `each`."""
-        return self.client.gather(self.each(function, *args))
+        return self.fetch(self.each(function, *args))
+
+    def fetch(self, futures: Any) -> Any:
+        """Wait for a future, or a list of them."""
+        try:
+            return self.client.gather(futures)
+        except CancelledError as error:
+            raise RuntimeError(_CANCELLED) from error
+
+    def check_held(self, futures: list[Future]) -> None:
+        """Refuse to build on results that the cluster has dropped."""
+        if any(future.cancelled() or future.client.status != "running" for future in futures):
+            raise RuntimeError(_CANCELLED)
 
     def total(self, function: Callable[..., tuple], *args: Any) -> tuple:
         """Add up the results of `each` on the workers, in a fixed order."""
         parts = self.each(function, *args)
         while len(parts) > 1:
             parts = [self.run(add, *parts[n : n + _FAN_IN]) for n in range(0, len(parts), _FAN_IN)]
-        return parts[0].result()
+        return self.fetch(parts[0])
 
 
 class _Constant:

@@ -190,7 +190,8 @@ class DaskGradedIPSMF(BaseEstimator):
         Dask DataFrame
             Columns ``user``, ``item``, ``rank`` and ``score``.
         """
-        items_only, shards = snapshot_of(self)
+        (items_only, shards), cluster = snapshot_of(self), Cluster()
+        cluster.check_held(shards)
         serve = partial(_serve, k=k, exclude_seen=exclude_seen, items=items, exclude=exclude)
         serve = partial(serve, item_groups=item_groups, max_per_group=max_per_group)
         if users is not None:
@@ -201,7 +202,6 @@ class DaskGradedIPSMF(BaseEstimator):
         meta = serve(items_only, anyone, known=False).iloc[:0]
         parts = [delayed(serve)(shard, users) for shard in shards]
         if users is not None:
-            cluster = Cluster()
             known = np.any(cluster.gather(_knows, shards, users), axis=0)
             if not known.all():
                 parts.append(delayed(serve)(cluster.share(items_only), users[~known], known=False))
@@ -220,8 +220,9 @@ class DaskGradedIPSMF(BaseEstimator):
         -------
         GradedIPSMF
         """
-        items_only, shards = snapshot_of(self)
-        parts = Cluster().gather(_users_part, shards, keep_history)
+        (items_only, shards), cluster = snapshot_of(self), Cluster()
+        cluster.check_held(shards)
+        parts = cluster.gather(_users_part, shards, keep_history)
         logs, grades, vectors, means = zip(*parts, strict=True)
         ids = concatenate_ids([log.user_map.ids for log in logs])
         order = np.argsort(ids)

@@ -74,7 +74,7 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
     samples = cluster.each(_shards.sample, logs, items, stride)
     sample = cluster.run(_stacked, *samples)
     grader = auto_grader(model.grader, max(largest_signals))
-    grader = cluster.run(fit_grader, grader, sample).result()
+    grader = cluster.fetch(cluster.run(fit_grader, grader, sample))
     binary = grader is None and model.grader is not None and min(smallest_signals) == 1
     grading = Grading(layout, rule, grader, binary)
     histories = cluster.each(_shards.graded, logs, items, cluster.share(grader))
@@ -84,13 +84,13 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
     summaries = cluster.gather(_shards.summarise, histories, propensity.model, setting.grade_power)
     counts = ItemCounts(*_shards.add(*(summary.counts for summary in summaries)))
     exposure, item_rows, n_rows = _shards.add(*(summary[1:4] for summary in summaries))
-    no_users = cluster.run(_without_users, histories[0]).result()
+    no_users = cluster.fetch(cluster.run(_without_users, histories[0]))
     levels = Exposure.of_items(propensity.model, counts, None)
     publish(propensity, PropensitySnapshot(grading, no_users.user_map, item_map, levels))
     weighting = Weighting(model.ips_power, model.zero_weight, grade_power=setting.grade_power)
     weigher = InversePropensity(propensity if model.propensity_col is None else None, weighting)
     shared = cluster.share(weigher), cluster.share(grader)
-    weighting, size = cluster.run(_weigh_sample, *shared, sample, model.max_weight).result()
+    weighting, size = cluster.fetch(cluster.run(_weigh_sample, *shared, sample, model.max_weight))
     weigher = replace(weigher, weighting=weighting)
 
     if n_rows >= _SAMPLE_ROWS:
@@ -101,7 +101,9 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
     n_held = [varied * -(-MOST_HELD * summary.n_rows // n_rows) for summary in summaries]
     samples = cluster.each(_shards.sample_but_held, histories, stride, n_held, seed)
     sample = cluster.run(_stacked, *samples)
-    head, predictable = cluster.run(sample_head, grading, sample, model.zero_weight, seed).result()
+    head, predictable = cluster.fetch(
+        cluster.run(sample_head, grading, sample, model.zero_weight, seed)
+    )
     setting = setting.sized(size, predictable)
     mass = item_mass(exposure, item_rows, setting.unobserved_power)
     shared = cluster.share(weigher), cluster.share(setting.terms() | {"item_mass": mass})

@@ -10,12 +10,13 @@ from .._coclick.rows import read_clicks, read_propensities
 from .._data.checks import check_number
 from .._data.table import Column, Table, read_signal
 from .._position.lookup import read_examination
+from ._routing import WeightedScorer
 
 _MARGIN = 1e-3
 
 
 @dataclass(frozen=True)
-class CounterfactualScorer:
+class CounterfactualScorer(WeightedScorer):
     """The scorer that `counterfactual_scorer` builds."""
 
     examination: Any
@@ -45,10 +46,6 @@ class CounterfactualScorer:
             return self.examination
         position = table.ids(table.position(self.position_col, "position_col"))
         return read_examination(self.examination, position.ids)[position.codes]
-
-    def _accept_sample_weight(self) -> bool:
-        """Answer scikit-learn, which asks this of each scorer in a dict."""
-        return True
 
 
 def counterfactual_scorer(

@@ -10,10 +10,11 @@ from .._data.checks import check_count
 from .._data.pairs import sums_by
 from .._data.table import Column, Table, read_numbers, read_signal
 from .._position.lookup import read_examination, read_positions
+from ._routing import WeightedScorer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ImpressionScorer:
+class ImpressionScorer(WeightedScorer):
     """Call as ``scorer(estimator, X, y)``; greater is better."""
 
     examination: dict[Any, float]
@@ -41,10 +42,6 @@ class ImpressionScorer:
 
     def __repr__(self) -> str:
         return f"impression_scorer(k={self.k})"
-
-    def _accept_sample_weight(self) -> bool:
-        """Searches ask this of every scorer in a dict."""
-        return True
 
 
 def impression_scorer(

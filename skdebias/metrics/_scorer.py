@@ -1,25 +1,23 @@
 """Ranking scorers for GridSearchCV and cross_validate."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.table import Column
 from ._heldout import Options
 from ._lists import make_lists
+from ._routing import WeightedScorer
 from ._values import Truth, user_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RankingScorer:
+class RankingScorer(WeightedScorer):
     """Call as ``scorer(estimator, X, y=None)``; greater is better."""
 
     metric: str
     options: Options
-    requests: dict[str, bool | str | None] = field(default_factory=dict)
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         lists = make_lists(self.options, estimator, X, y, sample_weight)
@@ -32,26 +30,6 @@ class RankingScorer:
     def __repr__(self) -> str:
         debias = f", debias={self.options.debias!r}" if self.options.debias else ""
         return f"ranking_scorer({self.metric!r}, k={self.options.k}{debias})"
-
-    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Say whether metadata routing should pass `sample_weight`, or name its alias."""
-        if not get_config()["enable_metadata_routing"]:
-            raise RuntimeError(
-                "set_score_request needs sklearn.set_config(enable_metadata_routing=True)."
-            )
-        self.requests["sample_weight"] = sample_weight
-        return self
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        """Tell scikit-learn what `set_score_request` has asked for."""
-        routing = MetadataRequest(owner=repr(self))
-        for name, alias in self.requests.items():
-            routing.score.add_request(param=name, alias=alias)
-        return routing
-
-    def _accept_sample_weight(self) -> bool:
-        """Searches ask this of every scorer in a dict."""
-        return True
 
 
 def ranking_scorer(

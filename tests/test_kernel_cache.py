@@ -1,0 +1,46 @@
+"""Compiled code is reused only while it is whole and current."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import skdebias
+
+RUN = """
+import numpy as np
+from _kernels.grouping import add_by_code
+add_by_code(np.array([1, 1], np.int32), None, out := np.zeros(2))
+print(out[1], "loaded" if add_by_code.stats.cache_hits else "compiled")
+"""
+
+
+def runner(folder):
+    source = Path(skdebias.__file__).with_name("_kernels")
+    shutil.copytree(source, folder / "_kernels", ignore=lambda *_: ["__pycache__"])
+
+    def run(**variables):
+        env = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")} | variables
+        options = {"cwd": folder, "env": env, "capture_output": True, "text": True}
+        done = subprocess.run([sys.executable, "-c", RUN], check=False, **options)
+        return done.stdout.strip() or done.stderr
+
+    return run
+
+
+def test_damaged_or_stale_code_is_compiled_afresh(tmp_path):
+    run = runner(tmp_path)
+    assert run() == "2.0 compiled"
+    index, code = (next(tmp_path.rglob(f"*.{suffix}")) for suffix in ("nbi", "nbc"))
+    content = bytearray(code.read_bytes())
+    content[len(content) // 3] ^= 1
+    simd = tmp_path / "_kernels" / "simd.py"
+    for file, changed in (code, content), (index, b"\x80"), (simd, simd.read_bytes() + b"\n"):
+        file.write_bytes(changed)
+        assert run() == "2.0 compiled"
+    assert run() == "2.0 loaded"
+
+
+def test_disabling_the_compiler_gets_a_clear_error(tmp_path):
+    assert "cannot run under NUMBA_DISABLE_JIT" in runner(tmp_path)(NUMBA_DISABLE_JIT="1")

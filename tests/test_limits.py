@@ -1,0 +1,62 @@
+"""What is too large is refused by name, before it is allocated."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from skdebias import GradedIPSEASE
+from skdebias._solvers import ease
+from skdebias.preprocessing import pairs_from_matrix
+
+UNDER_A_CAP = """
+import resource
+import numpy as np, pandas as pd, pytest
+from scipy.sparse import coo_array
+from skdebias import *
+from skdebias.baselines import ItemPop
+from skdebias.compat import ImplicitAdapter
+from skdebias.preprocessing import coclick_pairs
+
+rows = np.arange(200_000)
+bot = pd.DataFrame({"session": "bot", "item": rows, "position": rows, "click": rows % 4 == 0})
+matrix = lambda size: coo_array(([1.0, 1.0], ([0, size - 1], [0, 1])))
+adapter = ImplicitAdapter(GradedIPSMF(2, n_jobs=1)).fit(matrix(3), show_progress=False)
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30,) * 2)
+for call, message in [
+    (lambda: coclick_pairs(bot), "session 'bot' .* limit is 10,000,000"),
+    (lambda: coclick_pairs(bot.assign(session=rows // 4000)), "200,000,000 pairs needs"),
+    (lambda: ClickModel().fit(bot, bot["click"]), "at most 1,000"),
+    (lambda: ItemPop().fit(matrix(4 * 10**9)), "limit of 2,147,483,647"),
+    (lambda: GradedIPSMF().fit(matrix(10**8)), "Every row and column is an id"),
+    (lambda: adapter.fit(matrix(10**9)), "Every row and column is an id"),
+    (lambda: adapter.partial_fit_users([10**9], matrix(1)), "Every row and column is an id"),
+    (lambda: adapter.similar_items(0, N=10**9), "N=1,000,000,000"),
+    (lambda: GradedIPSMF(10**5).fit(matrix(9)), "Lower n_components"),
+    (lambda: GradedIPSMF().fit(matrix(2), item_features=([0, 1], matrix(10**7).T)), "features"),
+    (lambda: GradedIPSEASE(n_neighbors=None).fit(bot), "Lower n_neighbors"),
+]:
+    with pytest.raises((ValueError, MemoryError), match=message):
+        call()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it caps the address space")
+def test_each_limit_is_named_under_a_memory_cap():
+    done = subprocess.run([sys.executable, "-c", UNDER_A_CAP], capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr.decode()[-2000:]
+
+
+def test_a_matrix_too_large_to_fit_still_gives_its_pairs():
+    X, y = pairs_from_matrix(sparse.coo_array(([2.0], ([4 * 10**9], [7]))))
+    assert X.to_numpy().tolist() == [[4 * 10**9, 7]] and y.tolist() == [2]
+
+
+def test_the_item_model_learns_from_a_sample_of_a_huge_history_and_filters_it_all(monkeypatch):
+    monkeypatch.setattr(ease, "MOST_CLICKS_PER_USER", 50)
+    model = GradedIPSEASE().fit([*([0, item] for item in range(500)), [1, 500]])
+    taught = model.similar_items(np.arange(500), 1)["score"] > 0
+    assert 30 < taught.sum() < 70 and model.recommend(0)["item"].tolist() == [500]
