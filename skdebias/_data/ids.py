@@ -1,6 +1,6 @@
 """Map the user's own ids, integers or strings, to row numbers and back."""
 
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -156,7 +156,7 @@ def _as_column(values: Any, name: str) -> Any:
         raise TypeError(f"{name} is {values[:20]!r}, but ids are integers or strings: decode it.")
     if isinstance(values, Mapping):
         raise TypeError(f"{name} must be one id or a list of ids, not a mapping.")
-    if isinstance(values, str) or not isinstance(values, Iterable | Sized):
+    if isinstance(values, str) or not (hasattr(values, "__iter__") or hasattr(values, "__len__")):
         return _objects([values])
     if len(shape := getattr(values, "shape", ())) > 1:
         raise ValueError(f"{name} must be one id or a list of ids, not a table of shape {shape}.")
