@@ -10,9 +10,9 @@ import skdebias
 
 RUN = """
 import numpy as np
-from _kernels.grouping import add_by_code
-add_by_code(np.array([1, 1], np.int32), None, out := np.zeros(2))
-print(out[1], "loaded" if add_by_code.stats.cache_hits else "compiled")
+from _kernels.grouping import reduce_groups
+reduce_groups(np.ones(2), np.arange(2), np.array([0, 2]), 0, out := np.zeros(1))
+print(out[0], "loaded" if reduce_groups.stats.cache_hits else "compiled")
 """
 
 

@@ -5,7 +5,7 @@ from scipy import sparse
 from skdebias._algebra import pair_scores
 from skdebias._rankers.neighbors import Directions, by_distance
 from skdebias._rankers.protocol import Ranked, Rules, Skip, tie_keys
-from skdebias._rankers.topk import top_dot_products
+from skdebias._rankers.topk import NO_AFFINE, affine_of, top_dot_products
 from skdebias._threads import SERIAL, Workers
 
 
@@ -66,3 +66,20 @@ def test_neighbours_equal_numpy(n_queries):
         found, values = search(vectors[rows], vectors, 5, Rules(skip=Skip.themselves(rows)), SERIAL)
         np.testing.assert_array_equal(found, numpy_top_k(scores, 5))
         np.testing.assert_allclose(values, np.take_along_axis(scores, found, 1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("share", [0.3, 0.8])
+def test_a_large_batch_loses_nothing_by_passing_over_short_vectors(scaled, share):
+    rng = np.random.default_rng(0)
+    queries = rng.normal(size=(600, 5)).astype("f4")
+    queries[-1] = 0
+    vectors = (rng.normal(size=(1500, 5)) * rng.lognormal(0, 2, (1500, 1))).astype("f4")
+    vectors = np.tile(vectors, (2, 1))
+    affine = affine_of(rng.normal(size=3000), rng.normal(size=3000)) if scaled else NO_AFFINE
+    allowed = rng.random(3000) < share
+    rules = Rules(np.flatnonzero(allowed).astype("i4"))
+    found, _ = top_dot_products(queries, vectors, 7, rules, affine=affine)
+    scores = pair_scores(queries, vectors, *np.indices((600, 3000)).reshape(2, -1)).reshape(600, -1)
+    scores = scores * affine[0] + affine[1] if scaled else scores
+    np.testing.assert_array_equal(found, numpy_top_k(np.where(allowed, scores, -np.inf), 7))

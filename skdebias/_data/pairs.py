@@ -11,6 +11,7 @@ RULES = {"sum": grouping.SUM, "max": grouping.MAX, "mean": grouping.MEAN}
 _BUCKET_SIZE = 1 << 15
 _MAX_BUCKETS = 1 << 11
 _CHUNK = 1 << 20
+_PACKED_BITS = 64
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class PairGroups:
 
         def reduce_part(part: slice) -> None:
             starts = self.starts[part.start : part.stop + 1]
-            grouping.reduce_groups(values, self.order, starts, RULES[rule], out[part])
+            if len(out) == len(values):  # no pair is repeated
+                out[part] = values.take(self.order[part])
+            else:
+                grouping.reduce_groups(values, self.order, starts, RULES[rule], out[part])
 
         workers.slices(reduce_part, len(out))
         return out
@@ -58,7 +62,10 @@ class PairGroups:
 def group_pairs(
     rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], workers: Workers = SERIAL
 ) -> PairGroups:
-    """Sort int32 pairs, all within `shape`, by row and then column, and find their repeats."""
+    """Sort int32 pairs, all within `shape`, by row and then column, and find their repeats.
+
+    They are first scattered into buckets of consecutive rows, each of which is sorted in cache.
+    """
     n = len(rows)
     if n >= 2**31:
         raise ValueError(f"{n:,} rows are more than one process can index; see skdebias.dask.")
@@ -66,12 +73,10 @@ def group_pairs(
     shift = max(row_bits - min(n // _BUCKET_SIZE, _MAX_BUCKETS).bit_length(), 0)
     n_buckets = 1 << (row_bits - shift)
 
-    counts = np.zeros((-(-n // _CHUNK), n_buckets), dtype=np.int64)
-    workers.slices(
-        lambda part: grouping.count_buckets(rows[part], shift, counts[part.start // _CHUNK]),
-        n,
-        _CHUNK,
-    )
+    counts = np.reshape(
+        workers.slices(lambda part: sums_by(rows[part] >> shift, None, n_buckets), n, _CHUNK),
+        (-1, n_buckets),
+    ).astype(np.int64)
     edges = offsets(counts.sum(axis=0))
     cursors = edges[:-1] + counts.cumsum(axis=0) - counts
     keys, order = np.empty(n, dtype=np.int64), np.empty(n, dtype=np.int32)
@@ -84,18 +89,37 @@ def group_pairs(
 
     workers.slices(scatter, n, _CHUNK)
     buckets = [slice(edges[b], edges[b + 1]) for b in range(n_buckets)]
-    slots = offsets(
-        workers.map(lambda b: grouping.sort_bucket(keys[b], order[b], shift + column_bits), buckets)
-    )
-    out = [np.empty(slots[-1] + extra, dtype=np.int32) for extra in (0, 0, 1)]
-    out[2][-1] = n
+    slots = offsets(workers.map(lambda b: _sort(keys[b], order[b], shift + column_bits), buckets))
+    rows, columns, starts = (np.empty(slots[-1] + extra, dtype=np.int32) for extra in (0, 0, 1))
+    starts[-1] = n
 
     def unpack(b: int) -> None:
-        tails = (array[slots[b] :] for array in out)
-        grouping.unpack_distinct(keys[buckets[b]], edges[b], column_bits, *tails)
+        firsts, part = np.flatnonzero(_is_first(keys[buckets[b]])), slice(*slots[b : b + 2])
+        distinct = keys[buckets[b]].take(firsts)
+        rows[part], columns[part] = distinct >> column_bits, distinct & ((1 << column_bits) - 1)
+        starts[part] = edges[b] + firsts
 
     workers.map(unpack, range(n_buckets))
-    return PairGroups(out[0], out[1], order, out[2])
+    return PairGroups(rows, columns, order, starts)
+
+
+def _sort(keys: np.ndarray, order: np.ndarray, key_bits: int) -> int:
+    """Sort a bucket stably, in place, and count its distinct keys; only their low bits differ."""
+    place_bits = len(keys).bit_length()
+    if key_bits + place_bits < _PACKED_BITS:  # a plain sort is several times faster than argsort
+        packed = (keys & ((1 << key_bits) - 1)) << place_bits | np.arange(len(keys))
+        packed.sort()
+        places = packed & ((1 << place_bits) - 1)
+    else:
+        places = keys.argsort(kind="stable")
+    keys[:], order[:] = keys.take(places), order.take(places)
+    return int(np.count_nonzero(_is_first(keys)))
+
+
+def _is_first(sorted_keys: np.ndarray) -> np.ndarray:
+    result = np.ones(len(sorted_keys), dtype=bool)
+    result[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return result
 
 
 def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
@@ -119,5 +143,7 @@ def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def sums_by(codes: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarray:
     """Return ``np.bincount``'s sums, as floats, without its 64-bit copies of both inputs."""
     result = np.zeros(size)
-    grouping.add_by_code(codes.astype(np.int32, copy=False), values, result)
+    for start in range(0, len(codes), _BUCKET_SIZE):
+        part = slice(start, start + _BUCKET_SIZE)
+        np.add.at(result, codes[part], 1.0 if values is None else values[part].astype(np.float64))
     return result

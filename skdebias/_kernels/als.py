@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from .jit import bare_kernel, helper
+from .jit import helper, kernel
+from .scalars import larger, smaller
 from .simd import LANES, div, fma, load, mul, prefetch, row_width, splat, store, sub, total
 
-_RESIDUAL, _DIRECTION, _PRODUCT, _DECAY, _DIAGONAL = range(5)
+_RESIDUAL, _DIRECTION, _PRODUCT, _DECAY, _DIAGONAL = np.arange(5)  # the rows of `work`
 _AHEAD = 6
 _TINY = 1e-20
 
@@ -18,7 +19,7 @@ def _dot(left: np.ndarray, row: int, right: np.ndarray, column: int, hint: tuple
     return total(sums)
 
 
-@bare_kernel
+@kernel
 def solve_rows(
     indptr: np.ndarray,
     entries: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -44,7 +45,7 @@ def solve_rows(
     `centers` may have no rows, which means zeros. `work` is five rows of scratch space.
     """
     columns, weights, targets = entries
-    width, last = row_width(vectors, hint), np.uint64(max(columns.size - 1, 0))
+    width, last = row_width(vectors, hint), np.uint64(larger(columns.size - 1, 0))
     for row in range(vectors.shape[0]):
         start, stop = indptr[row], indptr[row + 1]
         for d in range(0, width, LANES):
@@ -55,10 +56,10 @@ def solve_rows(
             store(work, _RESIDUAL, d, sub(pull, mul(decay, load(vectors, row, d))))
             store(work, _DIRECTION, d, splat(0))
         for n in range(np.uint64(start), np.uint64(stop)):
-            j, coming = np.uint32(columns[n]), columns[min(n + np.uint64(_AHEAD), last)]
+            j, coming = np.uint32(columns[n]), columns[smaller(n + np.uint64(_AHEAD), last)]
             curvature = weights[n] - mass[row] * other_mass[j]
             error = splat(weights[n] * targets[n] - curvature * _dot(vectors, row, other, j, hint))
-            bend = splat(max(curvature, np.float32(0)))
+            bend = splat(larger(curvature, np.float32(0)))
             for d in range(0, width, LANES):
                 prefetch(other, coming, d)
                 v = load(other, j, d)
@@ -76,7 +77,7 @@ def solve_rows(
             size = total(sums)
             if step == 0:
                 first = size
-            if not size > max(1e-12 * first, _TINY):
+            if not size > larger(1e-12 * first, _TINY):
                 break
             momentum, previous = splat(size / previous if step else 0), size
             for d in range(0, width, LANES):
@@ -90,7 +91,7 @@ def solve_rows(
                 for d in range(0, width, LANES):
                     product = fma(change, load(other, j, d), load(work, _PRODUCT, d))
                     store(work, _PRODUCT, d, product)
-            bending = _dot(work, _DIRECTION, work, _PRODUCT, hint)
+            bending = _dot(work, _DIRECTION, work, np.uint32(_PRODUCT), hint)
             if not bending > 0:
                 break
             forward, back = splat(size / bending), splat(-size / bending)

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.core import caching, serialize
 
-_SHARED_SOURCES = "jit.py", "simd.py"  # Numba itself watches only a kernel's own file
+_SHARED_SOURCES = "jit.py", "scalars.py", "simd.py"  # Numba watches only a kernel's own file
 
 
 @cache

@@ -6,7 +6,8 @@ examination e). At squared distance s its loss is ``n log(1 + s) - (n - k) log(s
 
 import numpy as np
 
-from .jit import helper, kernel, scramble
+from .jit import helper, kernel
+from .scalars import scramble
 from .simd import LANES, fma, load, row_width, splat, store, sub, total, width_hint
 
 MIN_GAP = 1e-3
@@ -21,7 +22,15 @@ def descend(
     vectors: np.ndarray, steps: np.ndarray, ends: np.ndarray, sums: np.ndarray, level: float
 ) -> None:
     """Move both items of each pair in turn, with every examination multiplied by `level`."""
-    _descend(vectors, width_hint(vectors), steps, ends.ravel(), sums.ravel(), level)
+    _descend(
+        vectors,
+        width_hint(vectors),
+        steps,
+        ends.ravel(),
+        sums.ravel(),
+        level,
+        np.empty(BATCH, np.float32),
+    )
 
 
 def squared_distances(vectors: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -48,9 +57,10 @@ def _descend(
     ends: np.ndarray,
     sums: np.ndarray,
     level: float,
+    pulls: np.ndarray,
 ) -> None:
     one, ceiling, limit = np.float32(1), np.float32(1 - MIN_GAP), np.float32(MAX_MOVE)
-    scale, pulls = np.float32(level), np.empty(BATCH, np.float32)
+    scale = np.float32(level)
     for first in range(0, ends.size // 2, BATCH):
         size = min(BATCH, ends.size // 2 - first)
         items, values = ends[2 * first :], sums[3 * first :]
@@ -77,10 +87,15 @@ def _measure(vectors: np.ndarray, hint: tuple[int, ...], ends: np.ndarray, out: 
         out[n] = _squared_distance(vectors, hint, ends[2 * n], ends[2 * n + 1])
 
 
-@kernel
 def deal(blocks: np.ndarray, starts: np.ndarray, seed: int, order: np.ndarray) -> None:
     """List each block's pairs in random order, from ``order[starts[block]]`` on."""
-    filled = np.zeros(starts.size, np.int64)
+    _deal(blocks, starts, seed, order, np.zeros(len(starts), np.int64))
+
+
+@kernel
+def _deal(
+    blocks: np.ndarray, starts: np.ndarray, seed: int, order: np.ndarray, filled: np.ndarray
+) -> None:
     for pair in range(blocks.size):
         block = blocks[pair]
         last = starts[block] + filled[block]

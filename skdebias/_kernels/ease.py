@@ -5,7 +5,7 @@ Sparse matrices come as CSR tuples of (indptr, columns, values).
 
 import numpy as np
 
-from .jit import bare_kernel, helper
+from .jit import helper, kernel
 from .simd import LANES, fma, load, splat, store
 
 N_BUCKETS, _BUCKET_SHIFT = 2048, 19  # positive floats up to 1, by exponent and four further bits
@@ -40,7 +40,7 @@ def _keep_largest(found: tuple, size: int, buckets: np.ndarray, kept: tuple, row
             place += 1
 
 
-@bare_kernel
+@kernel
 def gram_rows(
     first: int,
     by_item: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -115,7 +115,7 @@ def _conjugate_gradients(system: np.ndarray, size: int, work: np.ndarray) -> Non
             residual[a] -= length / bending * product[a]
 
 
-@bare_kernel
+@kernel
 def regress_on_neighbors(
     neighbors: np.ndarray,
     cosines: np.ndarray,
@@ -158,7 +158,7 @@ def regress_on_neighbors(
             cosines[row, a], places[neighbors[row, a]] = work[0, a], -1
 
 
-@bare_kernel
+@kernel
 def add_rows(
     ranges: np.ndarray,
     inputs: tuple[np.ndarray, np.ndarray],
@@ -175,7 +175,7 @@ def add_rows(
                 out[row, np.uint32(columns[m])] += value * entries[m]
 
 
-@bare_kernel
+@kernel
 def pair_sums(
     ranges: np.ndarray,
     inputs: tuple[np.ndarray, np.ndarray],

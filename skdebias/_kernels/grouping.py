@@ -1,18 +1,10 @@
-"""Sort integer pairs and reduce their repeats: a coarse scatter, then radix sorts in cache."""
+"""Loops over grouped entries that NumPy has no fast form of."""
 
 import numpy as np
 
 from .jit import kernel
 
 SUM, MAX, MEAN = 0, 1, 2
-_DIGIT_BITS = 9
-
-
-@kernel
-def count_buckets(rows: np.ndarray, shift: int, counts: np.ndarray) -> None:
-    """Count the entries in each bucket of ``2**shift`` consecutive rows."""
-    for n in range(rows.size):
-        counts[np.uint32(rows[n] >> shift)] += 1
 
 
 @kernel
@@ -33,57 +25,6 @@ def scatter_buckets(
         cursors[bucket] += 1
         keys[slot] = (np.int64(rows[n]) << column_bits) | columns[n]
         order[slot] = first + n
-
-
-@kernel
-def sort_bucket(keys: np.ndarray, order: np.ndarray, n_bits: int) -> int:
-    """Sort both arrays, stably, by the keys' lowest bits; return the number of distinct keys."""
-    source_keys, source_order = keys, order
-    target_keys, target_order = np.empty_like(keys), np.empty_like(order)
-    cursors = np.empty(1 << _DIGIT_BITS, np.uint32)
-    mask = (1 << _DIGIT_BITS) - 1
-    for shift in range(0, n_bits, _DIGIT_BITS):
-        for digit in range(cursors.size):
-            cursors[digit] = 0
-        for n in range(keys.size):
-            cursors[(source_keys[n] >> shift) & mask] += 1
-        start = 0
-        for digit in range(cursors.size):
-            cursors[digit], start = start, start + cursors[digit]
-        for n in range(keys.size):
-            digit = (source_keys[n] >> shift) & mask
-            slot = cursors[digit]
-            cursors[digit] += 1
-            target_keys[slot], target_order[slot] = source_keys[n], source_order[n]
-        source_keys, target_keys = target_keys, source_keys
-        source_order, target_order = target_order, source_order
-    distinct, previous = 0, -1
-    for n in range(keys.size):
-        key = source_keys[n]
-        keys[n], order[n] = key, source_order[n]
-        distinct += key != previous
-        previous = key
-    return distinct
-
-
-@kernel
-def unpack_distinct(
-    keys: np.ndarray,
-    first: int,
-    column_bits: int,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    starts: np.ndarray,
-) -> None:
-    """Write each distinct sorted key's row, column and first position."""
-    slot, previous = 0, -1
-    for n in range(keys.size):
-        if keys[n] != previous:
-            previous = keys[n]
-            rows[slot] = previous >> column_bits
-            columns[slot] = previous & ((1 << column_bits) - 1)
-            starts[slot] = first + n
-            slot += 1
 
 
 @kernel
@@ -119,13 +60,6 @@ def rank_in_groups(
         below += table[below] < values[n]
         upto += table[upto] <= values[n]
         out[n] = (below + upto - 2 * start + (upto > below)) / (2 * (stop - start))
-
-
-@kernel
-def add_by_code(codes: np.ndarray, values: np.ndarray | None, out: np.ndarray) -> None:
-    """Add each value, or 1 if there are none, to ``out[code]``."""
-    for n in range(codes.size):
-        out[np.uint32(codes[n])] += 1.0 if values is None else values[n]
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .jit import bare_kernel
+from .jit import kernel
+from .scalars import smaller
 from .simd import LANES, fma, load, mul, prefetch, splat, store, sub
 
 MOMENTS = 4 * LANES  # the padded width of an id's moments
@@ -10,7 +11,7 @@ SUMS = MOMENTS + LANES
 _AHEAD = 8
 
 
-@bare_kernel
+@kernel
 def add_moments(
     owners: np.ndarray,
     others: np.ndarray,
@@ -22,7 +23,7 @@ def add_moments(
     """For each entry, add w·moments[other], and then w·t times its first lanes, to sums[owner]."""
     last = owners.size - 1
     for n in range(owners.size):
-        owner, other, coming = owners[n], others[n], min(n + _AHEAD, last)
+        owner, other, coming = owners[n], others[n], smaller(n + _AHEAD, last)
         weight = splat(weights[n])
         for d in range(0, MOMENTS, LANES):
             prefetch(moments, others[coming], d)
@@ -32,7 +33,7 @@ def add_moments(
         store(sums, owner, MOMENTS, fma(pull, load(moments, other, 0), load(sums, owner, MOMENTS)))
 
 
-@bare_kernel
+@kernel
 def solve_moments(
     sums: np.ndarray,
     places: np.ndarray,

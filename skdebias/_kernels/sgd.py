@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .jit import bare_kernel, scramble
+from .jit import kernel
+from .scalars import larger, scramble, smaller
 from .simd import LANES, fma, load, mul, prefetch, row_width, splat, store, sub, total
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -13,43 +14,30 @@ _AHEAD = 16
 _WINDOW = 256  # shuffling within a window keeps its users in the first-level cache
 
 
-@bare_kernel
-def fill_blocks(
-    source: Entries,
-    start: int,
-    stop: int,
-    block_of_item: np.ndarray,
+@kernel
+def order_by_block(
+    blocks: np.ndarray,
+    first: int,
     seed: int,
     edges: np.ndarray,
     filled: np.ndarray,
-    out: Entries,
+    out: np.ndarray,
 ) -> None:
-    """Regroup one strip of entries by item block, shuffled locally.
+    """List a strip's entries, numbered from `first`, by their `blocks` and shuffled locally.
 
-    `edges`, zero on entry, receives where each block starts and where the last one ends;
-    `filled`, zero too, is scratch space of the same size.
+    `edges` are where each block starts in `out`; `filled`, zero on entry, is scratch space.
     """
-    users, items, weights, targets, held = source
-    for n in range(np.uint64(start), np.uint64(stop)):
-        edges[np.uint32(block_of_item[np.uint32(items[n])] + 1)] += 1
-    edges[0] = start
-    for b in range(1, edges.size):
-        edges[b] += edges[b - 1]
-    for n in range(np.uint64(start), np.uint64(stop)):
-        block = np.uint32(block_of_item[np.uint32(items[n])])
-        slot, place = edges[block] + filled[block], filled[block] % _WINDOW
+    for n in range(np.uint64(blocks.size)):
+        block, entry = np.uint32(blocks[n]), first + np.int64(n)
+        slot, place = edges[block] + filled[block], filled[block] & (_WINDOW - 1)
         filled[block] += 1
         # Inside-out Fisher-Yates: the newcomer takes a random place in the open window.
-        back = (np.int64(scramble(seed, n)) * (place + 1)) >> 32
-        last, chosen = np.uint64(slot), np.uint64(slot - back)
-        out[0][last], out[1][last] = out[0][chosen], out[1][chosen]
-        out[2][last], out[3][last] = out[2][chosen], out[3][chosen]
-        out[4][last], out[4][chosen] = out[4][chosen], held[n]
-        out[0][chosen], out[1][chosen] = users[n], items[n]
-        out[2][chosen], out[3][chosen] = weights[n], targets[n]
+        chosen = np.uint64(slot - ((np.int64(scramble(seed, entry)) * (place + 1)) >> 32))
+        out[np.uint64(slot)] = out[chosen]
+        out[chosen] = entry
 
 
-@bare_kernel
+@kernel
 def descend(
     entries: Entries,
     start: int,
@@ -78,7 +66,7 @@ def descend(
     width, last = row_width(P, hint), np.uint64(stop - 1)
     one, loss = np.float32(1), 0.0
     for first in range(np.uint64(start), np.uint64(stop), np.uint64(BATCH)):
-        size = min(np.uint64(BATCH), np.uint64(stop) - first)
+        size = smaller(np.uint64(BATCH), np.uint64(stop) - first)
         for b in range(size):
             u, i = np.uint32(users[first + b]), np.uint32(items[first + b])
             dots = user_reach = item_reach = splat(0)
@@ -98,7 +86,7 @@ def descend(
                 logit = np.float32(4) * score - np.float32(2)
                 small = np.exp(-abs(logit))
                 residual = targets[n] - (one if logit > 0 else small) / (one + small)
-                misfit = np.log1p(small) + max(logit, np.float32(0)) - targets[n] * logit
+                misfit = np.log1p(small) + larger(logit, np.float32(0)) - targets[n] * logit
                 misfit /= one + one
             else:
                 residual = targets[n] - score
@@ -111,7 +99,7 @@ def descend(
             scratch[0, b] = np.float32(0) if hold_out and held[n] else force
         for b in range(size):
             u, i = np.uint32(users[first + b]), np.uint32(items[first + b])
-            ahead = min(first + b + np.uint64(2 * BATCH), last)
+            ahead = smaller(first + b + np.uint64(2 * BATCH), last)
             next_user, next_item = users[ahead], items[ahead]
             user_push = splat(user_rates[u, 0] * scratch[0, b])
             item_push = splat(item_rates[i, 0] * scratch[0, b])
@@ -134,7 +122,7 @@ def descend(
     return loss
 
 
-@bare_kernel
+@kernel
 def accumulate(
     entries: Entries,
     start: int,
@@ -148,7 +136,7 @@ def accumulate(
     width, last = row_width(out, hint), np.uint64(stop - 1)
     for n in range(np.uint64(start), np.uint64(stop)):
         row, column = np.uint32(rows[n]), np.uint32(columns[n])
-        ahead = min(n + np.uint64(_AHEAD), last)
+        ahead = smaller(n + np.uint64(_AHEAD), last)
         next_row, next_column = rows[ahead], columns[ahead]
         value = splat(np.float32(0) if held[n] else weights[n] * targets[n])
         for d in range(0, width, LANES):

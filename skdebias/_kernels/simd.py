@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from .jit import helper
-
-intrinsic: Any = extending.intrinsic  # its stubs keep the typing context as an argument
+from .jit import intrinsic
 
 LANES = 16
 WIDEST_UNROLLED = 80  # each width up to here gets kernels of its own
@@ -44,10 +42,16 @@ def width_hint(matrix: np.ndarray) -> tuple[int, ...]:
     return (0,) * (matrix.shape[1] // LANES) if matrix.shape[1] <= WIDEST_UNROLLED else ()
 
 
-@helper
-def row_width(matrix: np.ndarray, hint: tuple[int, ...]) -> int:
+@intrinsic
+def row_width(_: Any, matrix: Any, hint: Any) -> Any:
     """Return the width: a compile-time constant, if `width_hint` could make it one."""
-    return len(hint) * LANES if len(hint) else matrix.shape[1]
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if len(hint):
+            return context.get_constant(types.intp, len(hint) * LANES)
+        return builder.extract_value(context.make_array(matrix)(context, builder, args[0]).shape, 1)
+
+    return types.intp(matrix, hint), build
 
 
 class _Vector(types.Type):

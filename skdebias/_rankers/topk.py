@@ -1,16 +1,34 @@
 """The best dot products for each query, without ever storing them all."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 
 from .._kernels import topk
-from .._kernels.simd import LANES, padded_zeros
-from .._threads import SERIAL, Workers
-from .protocol import NO_RULES, Ranked, Rules, Skip
+from .._threads import SERIAL, Workers, serial_blas
+from .protocol import NO_RULES, UNKNOWN, Ranked, Rules, Skip
 
 NO_AFFINE = np.empty((2, 0), dtype=np.float32)
-_EVERY = np.empty(0, dtype=np.int32)
-_FEW_QUERIES = 3
-_BATCH_FLOPS = 1 << 29
+_FEW_QUERIES, _MANY_QUERIES = 3, 256
+_TILE_QUERIES, _TILE_SCORES = 512, 1 << 17  # a tile stays in the second-level cache
+_ROUNDING, _TINY = 1.001, 1e-30  # by which a query's length is overstated
+
+
+class _Columns(NamedTuple):
+    """The vectors to rank, their scales and offsets if any, and the candidate that each one is."""
+
+    vectors: np.ndarray
+    affine: np.ndarray
+    names: np.ndarray
+
+    def take(self, places: np.ndarray | slice) -> "_Columns":
+        affine = self.affine[:, places].copy() if self.affine.size else self.affine
+        return _Columns(self.vectors[places], affine, self.names[places])
+
+    def lengths(self) -> np.ndarray:
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors, dtype=np.float64))
+        return lengths * abs(self.affine[topk.SCALE]) if self.affine.size else lengths
 
 
 def affine_of(scales: np.ndarray, offsets: np.ndarray | float = 0.0) -> np.ndarray:
@@ -27,31 +45,75 @@ def top_dot_products(
     affine: np.ndarray = NO_AFFINE,
 ) -> Ranked:
     """Rank the rows of `vectors` for each query; `affine` is from `affine_of`."""
-    allowed, skip, tie_seeds = rules
     queries = np.ascontiguousarray(queries, dtype=np.float32)
     vectors = np.ascontiguousarray(vectors, dtype=np.float32)
-    n_queries, n_allowed = len(queries), len(vectors if allowed is None else allowed)
-    ranges, skipped = Skip.nothing(n_queries) if skip is None else skip
-    seeds = np.zeros(n_queries, np.int64) if tie_seeds is None else tie_seeds.astype(np.int64)
-    shape = n_queries, min(int(k), n_allowed)
-    found, scores = np.empty(shape, np.int32), np.empty(shape)
+    (found, scores), (ranges, skipped, seeds) = empty_lists(len(queries), len(vectors), k, rules)
     if found.size == 0:
         return Ranked(found, scores)
-    if n_queries <= _FEW_QUERIES and 8 * n_allowed > len(vectors):
-        # So few queries are bound by memory, where nothing beats BLAS.
-        dots = np.empty((n_queries, len(vectors)), dtype=np.float32)
-        for n in range(n_queries):
+    if (candidates := rules.allowed) is not None and 2 * len(candidates) < len(vectors):
+        columns = _Columns(vectors, affine, _numbers(len(vectors))).take(candidates)
+    else:
+        columns = _Columns(vectors, affine, column_names(len(vectors), candidates))
+
+    if len(queries) <= _FEW_QUERIES:  # these are bound by memory, and need no tiles
+        (vectors, affine, names), heaps = columns, (scores, found)
+        dots = np.empty((len(queries), len(vectors)), dtype=np.float32)
+        for n in range(len(queries)):
             np.dot(vectors, queries[n], out=dots[n])
-        only, filters = _EVERY if allowed is None else allowed, (ranges, skipped, seeds)
-        topk.select_scored(queries, vectors, affine, only, filters, (scores, found), dots)
+        topk.select(dots, names, (queries, vectors, affine), (ranges, skipped, seeds), heaps)
+        topk.sort_heaps(seeds, heaps)
         return Ranked(found, scores)
-    rows = np.arange(len(vectors), dtype=np.int32) if allowed is None else allowed
+
+    # Long vectors first: the heaps soon hold good scores, which the short ones cannot reach.
+    reach = np.full(len(columns.names), np.inf)
+    if len(queries) >= _MANY_QUERIES:
+        reach = columns.lengths()
+        order = np.argsort(-reach)
+        columns, reach = columns.take(order), reach[order]
+    most_offset = affine[topk.OFFSET].max() if affine.size else 0
 
     def rank(part: slice) -> None:
-        scratch = padded_zeros(vectors.shape[1], LANES), padded_zeros(topk.TILE + 1, LANES)
-        filters, heaps = (ranges[part], skipped, seeds[part]), (scores[part], found[part])
-        topk.select(queries[part], vectors, affine, rows, filters, heaps, *scratch)
+        own, heaps = queries[part], (scores[part], found[part])
+        filters, width = (ranges[part], skipped, seeds[part]), _TILE_SCORES // len(own)
+        buffer = np.empty(_TILE_SCORES, dtype=np.float32)
+        lengths = np.linalg.norm(own, axis=1) * _ROUNDING + _TINY
+        for first in range(0, len(reach), width):
+            if (lengths * reach[first] + most_offset < scores[part, 0]).all():
+                break
+            vectors, affine, names = columns.take(slice(first, first + width))
+            dots = buffer[: len(own) * len(names)].reshape(len(own), -1)
+            np.matmul(own, vectors.T, out=dots)
+            topk.select(dots, names, (own, vectors, affine), filters, heaps)
+        topk.sort_heaps(seeds[part], heaps)
 
-    batch = _BATCH_FLOPS // (n_allowed * vectors.shape[1])
-    workers.slices(rank, n_queries, LANES * min(max(batch // LANES, 1), 256))
+    with serial_blas():
+        workers.slices(rank, len(queries), _TILE_QUERIES)
     return Ranked(found, scores)
+
+
+def empty_lists(
+    n_queries: int, n_candidates: int, k: int, rules: Rules
+) -> tuple[Ranked, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Return lists of nothing but padding, and the rules as the kernel's filters."""
+    allowed, skip, tie_seeds = rules
+    ranges, skipped = Skip.nothing(n_queries) if skip is None else skip
+    seeds = np.zeros(n_queries, np.int64) if tie_seeds is None else tie_seeds.astype(np.int64)
+    shape = n_queries, min(int(k), n_candidates if allowed is None else len(allowed))
+    found, scores = np.empty(shape, np.int32), np.empty(shape)
+    found.fill(UNKNOWN)
+    scores.fill(-np.inf)
+    return Ranked(found, scores), (ranges, skipped, seeds)
+
+
+def column_names(n_columns: int, allowed: np.ndarray | None) -> np.ndarray:
+    """Return each column's own number, or -1 if it is not allowed."""
+    if allowed is None:
+        return _numbers(n_columns)
+    names = np.full(n_columns, UNKNOWN, dtype=np.int32)
+    names[allowed] = allowed
+    return names
+
+
+@lru_cache(maxsize=4)
+def _numbers(n: int) -> np.ndarray:
+    return np.arange(n, dtype=np.int32)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from .._kernels.sgd import fill_blocks
+from .._data.pairs import offsets, sums_by
+from .._kernels.sgd import order_by_block
 from .._threads import Workers
 from .objective import Objective
 
@@ -36,8 +37,14 @@ class BlockGrid:
         self.edges = np.zeros((self.side, self.side + 1), dtype=np.int64)
 
         def fill(strip: int) -> None:
-            start, stop, edges = cuts[strip], cuts[strip + 1], self.edges[strip]
-            fill_blocks(source, start, stop, block_of_item, seed, edges, edges.copy(), self.entries)
+            part = slice(cuts[strip], cuts[strip + 1])
+            blocks = block_of_item.take(objective.items[part])
+            edges = offsets(sums_by(blocks, None, self.side).astype(np.int64))
+            order = np.empty(len(blocks), dtype=np.int64)
+            order_by_block(blocks, part.start, seed, edges, np.zeros_like(edges), order)
+            self.edges[strip] = part.start + edges
+            for values, regrouped in zip(source, self.entries, strict=True):
+                values.take(order, out=regrouped[part], mode="clip")  # "raise" would copy
 
         workers.map(fill, range(self.side))
 
