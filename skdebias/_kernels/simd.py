@@ -72,10 +72,11 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Point at ``matrix[row, column]``, the first three arguments of a call."""
     if signature.args[0].layout != "C" or signature.args[0].dtype != types.float32:
         raise TypeError("vector access needs a C-contiguous float32 matrix")
-    matrix = context.make_array(signature.args[0])(context, builder, args[0])
+    fields = context.data_model_manager[signature.args[0]]
+    data, shape = (fields.get(builder, args[0], name) for name in ("data", "shape"))
     row, column = (context.cast(builder, args[n], signature.args[n], types.intp) for n in (1, 2))
-    offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
-    return builder.bitcast(builder.gep(matrix.data, [offset]), _PACKED.as_pointer())
+    offset = builder.add(builder.mul(row, builder.extract_value(shape, 1)), column)
+    return builder.bitcast(builder.gep(data, [offset]), _PACKED.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, args: Any) -> Any:
