@@ -213,6 +213,8 @@ def _sorted(codes: np.ndarray, distinct: np.ndarray, name: str) -> Coded:
         if ids.dtype == object
         else np.argsort(ids)
     )
+    if codes.dtype == np.int32 and codes.flags.writeable and (np.diff(order) > 0).all():
+        return Coded(codes, ids)
     rank = np.empty(len(ids), dtype=np.int32)
     rank[order] = np.arange(len(ids))
     return Coded(rank[codes], ids[order])

@@ -142,8 +142,9 @@ def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 def sums_by(codes: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarray:
     """Return ``np.bincount``'s sums, as floats, without its 64-bit copies of both inputs."""
-    result = np.zeros(size)
-    for start in range(0, len(codes), _BUCKET_SIZE):
+    result, ones = np.zeros(size), np.ones(min(len(codes), _BUCKET_SIZE))
+    for start in range(0, len(codes), _BUCKET_SIZE):  # copies of one type need one compilation
         part = slice(start, start + _BUCKET_SIZE)
-        np.add.at(result, codes[part], 1.0 if values is None else values[part].astype(np.float64))
+        own = ones if values is None else values[part].astype(np.float64)
+        grouping.add_by_code(codes[part].astype(np.int32), own, result)
     return result

@@ -89,7 +89,8 @@ class GradedIPSMF(TimeMixin, FeaturesMixin, FactorizationMixin, Recommender):
         SGD's step, relative to each row's curvature. An epoch that raises the loss is run again
         with a smaller step.
     tol : float or None, default=1e-4
-        Wind down when epochs gain less than this share of the loss. None runs all `max_iter`.
+        Wind down when epochs gain less than this share of the loss or, on a log of millions of
+        rows, turn users' scores by as little. None runs all `max_iter`.
     early_stopping : bool, default=False
         Also wind down when the loss on held-out clicks stops falling. They then rejoin.
     warm_start : bool, default=False

@@ -5,6 +5,7 @@ import numpy as np
 from .jit import kernel
 
 SUM, MAX, MEAN = 0, 1, 2
+_SCANNED = 128  # so few values are counted faster than they are searched
 
 
 @kernel
@@ -51,15 +52,25 @@ def rank_in_groups(
     """Write each value's percentile among its group's sorted `table` entries; ties share theirs."""
     for n in range(out.size):
         start, stop = indptr[groups[n]], indptr[groups[n] + 1]
-        below, upto, size = start, start, stop - start
-        while size > 1:  # two binary searches in step, without branches
+        below, upto, size, value = start, start, stop - start, values[n]
+        while size > _SCANNED:  # two binary searches in step, without branches
             half = size >> 1
-            below += half * (table[np.uint64(below + half)] < values[n])
-            upto += half * (table[np.uint64(upto + half)] <= values[n])
+            below += half * (table[np.uint64(below + half)] < value)
+            upto += half * (table[np.uint64(upto + half)] <= value)
             size -= half
-        below += table[below] < values[n]
-        upto += table[upto] <= values[n]
+        n_below = n_upto = np.int32(0)
+        for step in range(np.uint64(size)):
+            n_below = np.int32(n_below + (table[np.uint64(below) + step] < value))
+            n_upto = np.int32(n_upto + (table[np.uint64(upto) + step] <= value))
+        below, upto = below + n_below, upto + n_upto
         out[n] = (below + upto - 2 * start + (upto > below)) / (2 * (stop - start))
+
+
+@kernel
+def add_by_code(codes: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Add each value to ``out[code]``."""
+    for n in range(np.uint64(codes.size)):
+        out[np.uint32(codes[n])] += values[n]
 
 
 @kernel

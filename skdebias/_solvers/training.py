@@ -14,10 +14,10 @@ from .grid import BlockGrid
 from .objective import Objective
 from .prior import Priors
 from .start import spectral_start
+from .stopping import RankingWatch, stalled
 
 HOLD_OUT_EPOCHS = 6
-_FEWEST_LAST_EPOCHS = 6
-_PATIENCE = 2
+_FEWEST_LAST_EPOCHS, _FEWEST_IF_SETTLED = 6, 3
 _WARM_NOISE, _LEAST_NOISE = 0.2, 1e-3
 _LAST_STEPS, _LAST_STEPS_IF_LARGE, _LARGE_LOG = 8, 2, 1_000_000
 
@@ -60,8 +60,9 @@ def train(
 ) -> Solution:
     """Minimise the objective. The caller holds `serial_blas`.
 
-    SGD runs at its full rate until the loss stalls, or for two thirds of `max_iter`. The rate
-    then falls to zero over half as many epochs again, which removes the noise of the steps.
+    SGD runs at its full rate until the loss stalls or the ranking settles, or for two thirds of
+    `max_iter`. The rate then falls to zero over half as many epochs again, which removes the noise
+    of the steps.
     """
     rng, k = np.random.default_rng(seed), schedule.n_components
     grid = BlockGrid(objective, seed, workers)
@@ -89,6 +90,7 @@ def train(
     holding, held_scores = len(held) > 0, np.empty(0)
     losses: list[float] = []
     validation: list[float] = []
+    watch, fewest_last = RankingWatch(schedule.tol, len(objective)), _FEWEST_LAST_EPOCHS
 
     def run(solver: SGD | ALS, share: float) -> None:
         losses.append(solver.epoch(share, holding) / len(objective))
@@ -102,11 +104,14 @@ def train(
                 ridge = objective.ridge * (2 * factors.spectrum.sum() - factors.explained)
                 validation.append((factors.loss(held) - ridge) / len(objective))
             holding = schedule.early_stopping or len(losses) < HOLD_OUT_EPOCHS
+        if watch.has_settled(*factors.vectors):
+            fewest_last = _FEWEST_IF_SETTLED
+            break
         if stalled(validation, schedule.tol or 0.0) or (
             not holding and stalled(losses, schedule.tol)
         ):
             break
-    n_last = max(len(losses) // 2, _FEWEST_LAST_EPOCHS) if solver.anneals or holding else 0
+    n_last = max(len(losses) // 2, fewest_last) if solver.anneals or holding else 0
     n_last, holding = min(n_last, schedule.max_iter - len(losses)), False
     for remaining in range(n_last, 0, -1):
         run(solver, remaining / (n_last + 1))
@@ -120,11 +125,3 @@ def train(
     P, Q = (np.ascontiguousarray(side[:, :k]) for side in factors.vectors)
     Q[objective.item_counts == 0] = 0
     return Solution(P, Q, losses, validation if schedule.early_stopping else None, held_scores)
-
-
-def stalled(losses: list[float], tol: float | None) -> bool:
-    """Tell whether the last few epochs each gained less than `tol` of the best earlier loss."""
-    if tol is None or len(losses) <= _PATIENCE:
-        return False
-    best = min(losses[:-_PATIENCE])
-    return min(losses[-_PATIENCE:]) > best - _PATIENCE * tol * abs(best)

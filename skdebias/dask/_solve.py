@@ -16,7 +16,8 @@ from .._serving.snapshot import Snapshot
 from .._solvers.evidence import CLICKS
 from .._solvers.factorization import Factorization, Terms
 from .._solvers.rows import FixedSide
-from .._solvers.training import HOLD_OUT_EPOCHS, stalled
+from .._solvers.stopping import stalled
+from .._solvers.training import HOLD_OUT_EPOCHS
 from . import _shards
 from ._cluster import Cluster
 from ._prepare import Prepared
