@@ -11,6 +11,7 @@ from scipy.special import expit
 from skdebias._algebra import balancing
 from skdebias._data.pairs import sums_by
 from skdebias._kernels import sgd
+from skdebias._kernels.als import add_item_pulls
 from skdebias._kernels.grouping import mark_rows
 from skdebias._kernels.simd import padded, padded_zeros, width_hint
 from skdebias._solvers.grid import BlockGrid
@@ -146,3 +147,22 @@ def test_mark_rows():
     pattern, marks = sparse.csr_array(cells), np.zeros(50, dtype=bool)
     mark_rows(pattern.indptr.astype("i8"), pattern.indices.astype("i4"), chosen, marks)
     np.testing.assert_array_equal(marks, cells[:, chosen].any(axis=1))
+
+
+@pytest.mark.parametrize("with_targets", [False, True])
+def test_add_item_pulls(with_targets):
+    rng = np.random.default_rng(0)
+    users, items, weights, targets, _ = random_entries(rng, 200, (9, 7))
+    users.sort()
+    P, Q, out = (
+        padded(rng.normal(size=(9, 20))),
+        padded(rng.normal(size=(7, 20))),
+        padded_zeros(7, 20),
+    )
+    indptr, unclicked = users.searchsorted(np.arange(10)), rng.random(7, dtype="f4")
+    given = (items, weights, targets), P, Q, unclicked, with_targets
+    loss = add_item_pulls(indptr, *given, out, width_hint(out))
+    s, t = np.sum(P[users] * Q[items], axis=1), targets * with_targets
+    pulls = sparse.coo_array((weights * (t - s) + unclicked[items] * s, (items, users)), (7, 9))
+    np.testing.assert_allclose(out, pulls @ P, rtol=1e-4, atol=1e-3)
+    assert loss == pytest.approx(np.sum(weights * (t - s) ** 2 - unclicked[items] * s**2), rel=1e-4)

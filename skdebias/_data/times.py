@@ -46,6 +46,12 @@ def read_times(column: Any, name: str) -> tuple[np.ndarray, str]:
     return (in_utc - np.datetime64(0, "s")) / _SECOND, ZONED if zoned else NAIVE
 
 
+def check_half_life(value: Any, has_times: bool) -> None:
+    """Refuse a half-life for a log without times."""
+    if not has_times and value not in ("auto", None):
+        raise ValueError(f"half_life={value!r} needs times: name their column in time_col.")
+
+
 def read_half_life(value: Any, kind: str) -> float:
     """Return a positive span in the unit of times of this kind; None is infinite."""
     if value is None:

@@ -100,3 +100,35 @@ def solve_rows(
                 store(vectors, row, d, moved)
                 residual = fma(back, load(work, _PRODUCT, d), load(work, _RESIDUAL, d))
                 store(work, _RESIDUAL, d, residual)
+
+
+@kernel
+def add_item_pulls(
+    indptr: np.ndarray,
+    entries: tuple[np.ndarray, np.ndarray, np.ndarray],
+    users: np.ndarray,
+    items: np.ndarray,
+    unclicked: np.ndarray,
+    with_targets: bool,
+    out: np.ndarray,
+    hint: tuple[int, ...],
+) -> float:
+    """Add the entries' part of each item's descent direction to `out`, and return their loss.
+
+    `entries` are CSR columns j, weights w and targets t, by user. With s = p·items[j], each adds
+    (w·t − (w − unclicked[j])·s)·p. Without targets, that is minus the Hessian times `items`.
+    """
+    columns, weights, targets = entries
+    width, last, loss = row_width(users, hint), np.uint64(larger(columns.size - 1, 0)), 0.0
+    for row in range(users.shape[0]):
+        for n in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            j, coming = np.uint32(columns[n]), columns[smaller(n + np.uint64(_AHEAD), last)]
+            score = _dot(users, row, items, j, hint)
+            residual = (targets[n] if with_targets else np.float32(0)) - score
+            loss += weights[n] * residual * residual - unclicked[j] * score * score
+            pull = splat(weights[n] * residual + unclicked[j] * score)
+            for d in range(0, width, LANES):
+                prefetch(items, coming, d)
+                prefetch(out, coming, d)
+                store(out, j, d, fma(pull, load(users, row, d), load(out, j, d)))
+    return loss

@@ -26,14 +26,18 @@ class RankingWatch:
 
     def has_settled(self, users: np.ndarray, items: np.ndarray) -> bool:
         """Take an epoch's vectors, and tell whether they score nearly as the last ones did."""
-        sides = (users, _PROBED_USERS), (items, _PROBED_ITEMS)
-        probed = [vectors[:: len(vectors) // most + 1].copy() for vectors, most in sides]
+        probed = [probed_users(users), items[:: len(items) // _PROBED_ITEMS + 1].copy()]
         earlier, self.earlier = self.earlier, probed
         return bool(earlier) and score_change(earlier, probed) < self.limit
 
 
+def probed_users(users: np.ndarray) -> np.ndarray:
+    """Copy evenly spaced vectors: all that a `RankingWatch` needs."""
+    return users[:: len(users) // _PROBED_USERS + 1].copy()
+
+
 def score_change(before: list[np.ndarray], after: list[np.ndarray]) -> float:
-    """Return 1 less the cosine of a user's scores under two (users, items), as a mean over users."""
+    """Return 1 less the cosine of a user's scores under two (users, items), on average."""
 
     def products(left: list[np.ndarray], right: list[np.ndarray]) -> np.ndarray:
         across = (left[1].T @ right[1]).astype(np.float64)

@@ -15,7 +15,7 @@ from .._data.history import History
 from .._data.pairs import RULES, sums_by
 from .._data.reading import read_events, read_like
 from .._data.table import Column, Layout, Table
-from .._data.times import warn_of_gap
+from .._data.times import check_half_life, warn_of_gap
 from .._threads import SERIAL, Workers
 from ..preprocessing._events import EventGrader
 from ..preprocessing._graders import (
@@ -163,8 +163,7 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
     del events  # as large as the log, which grading is about to copy
     if not log.signal.any():
         raise ValueError("y has no positive value once each pair keeps only its last.")
-    if kind is None and half_life not in ("auto", None):
-        raise ValueError(f"half_life={half_life!r} needs times: name their column in time_col.")
+    check_half_life(half_life, kind is not None)
     if kind is not None:
         warn_of_gap(log.extras[TIME], kind)
     clock = None if kind is None else Clock.of(half_life, kind, log)

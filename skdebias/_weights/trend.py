@@ -14,7 +14,7 @@ from .._data.times import read_half_life
 # An item's trend is (decayed clicks + RECENT_PRIOR) / (clicks + CLICKS_PRIOR).
 RECENT_PRIOR, CLICKS_PRIOR = 0.05, 5.0
 _FADE_POWER = 4  # the trend counts in full at the usual aims, and fades only near relevance
-_ROWS_PER_STRAY, _MOST_STRAYS = 1000, 20
+_ROWS_PER_STRAY, MOST_STRAYS = 1000, 20
 # "auto" predicts each of some last stretches of the log from all that came before it.
 _JUDGED_SHARE, _N_STRETCHES = 0.2, 8
 _HALF_LIVES = 2.0 ** np.arange(-12, 0.1, 0.5)  # as shares of the log's duration
@@ -37,6 +37,10 @@ class Clicks(NamedTuple):
     def take(self, rows: np.ndarray) -> Self:
         """Keep some clicks."""
         return type(self)(*(values[rows] for values in self))
+
+    def decay(self, now: float, half_life: float) -> np.ndarray:
+        """Return how much each click still counts; later ones count in full."""
+        return np.exp2(np.minimum(self.times - now, 0) / half_life)
 
 
 @dataclass(frozen=True)
@@ -79,11 +83,9 @@ class Recency:
         return replace(self, decayed=decayed.clip(0), strays=strays).adding(new, totals)
 
     def trend(self, totals: ItemTotals) -> np.ndarray:
-        """Return each item's multiplier, which is 1 on average over all clicks."""
+        """Return each item's multiplier."""
         recent = self.decayed + sums_by(self.strays.items, None, len(self.decayed))
-        trend = (recent + RECENT_PRIOR) / (totals.clicks + CLICKS_PRIOR)
-        trend /= np.average(trend, weights=totals.clicks)
-        return np.where(totals.rows == 0, 1, trend).astype(np.float32)  # new, and not stale
+        return trend_of(recent, totals)
 
     def adding(self, new: Clicks, totals: ItemTotals) -> Self:
         """Count further clicks, which `totals` include, and move the present on."""
@@ -94,8 +96,15 @@ class Recency:
         return replace(self, now=now, decayed=decayed, strays=clicks.take(clicks.times > now))
 
     def _sums(self, clicks: Clicks, now: float, n_items: int) -> np.ndarray:
-        decay = np.exp2(np.minimum(clicks.times - now, 0) / self.half_life)
+        decay = clicks.decay(now, self.half_life)
         return sums_by(clicks.items, decay * (clicks.times <= now), n_items)
+
+
+def trend_of(recent: np.ndarray, totals: ItemTotals) -> np.ndarray:
+    """Turn each item's decayed clicks into its multiplier, which averages 1 over all clicks."""
+    trend = (recent + RECENT_PRIOR) / (totals.clicks + CLICKS_PRIOR)
+    trend /= np.average(trend, weights=totals.clicks)
+    return np.where(totals.rows == 0, 1, trend).astype(np.float32)  # new, and not stale
 
 
 def present(times: np.ndarray, n_times: int | None = None) -> float:
@@ -104,7 +113,7 @@ def present(times: np.ndarray, n_times: int | None = None) -> float:
     If these are only the latest of `n_times`, and too few to tell, the result is -inf.
     """
     n_times = len(times) if n_times is None else n_times
-    n_strays = min(n_times // _ROWS_PER_STRAY + 1, _MOST_STRAYS, (n_times - 1) // 2)
+    n_strays = min(n_times // _ROWS_PER_STRAY + 1, MOST_STRAYS, (n_times - 1) // 2)
     if len(times) <= n_strays:
         return -np.inf
     return float(np.partition(times, -1 - n_strays)[-1 - n_strays])

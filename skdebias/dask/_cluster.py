@@ -7,8 +7,6 @@ from typing import Any
 import dask
 from distributed import Future, get_client
 
-from ._shards import add
-
 _FAN_IN = 8
 _CANCELLED = (
     "The cluster has dropped this model's tasks: its client was closed or restarted, or they were "
@@ -66,6 +64,11 @@ class Cluster:
         while len(parts) > 1:
             parts = [self.run(add, *parts[n : n + _FAN_IN]) for n in range(0, len(parts), _FAN_IN)]
         return self.fetch(parts[0])
+
+
+def add(*parts: tuple) -> tuple:
+    """Add up tuples of arrays and numbers, place by place."""
+    return tuple(sum(values[1:], values[0]) for values in zip(*parts, strict=True))
 
 
 class _Constant:

@@ -15,6 +15,7 @@ from .._data.events import Log
 from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, read_ids
 from .._data.table import Column
+from .._data.times import shown_span
 from .._fitting import draw_seed, reporting
 from .._graded.estimator import GradedIPSMF, checked_setting
 from .._serving.lists import recommendations
@@ -29,8 +30,6 @@ from ._shards import with_users
 from ._solve import solve
 
 _ONLY = {
-    "time_col": None,
-    "half_life": "auto",
     "solver": "als",
     "loss": "squared",
     "fit_intercept": False,
@@ -57,7 +56,9 @@ class DaskGradedIPSMF(BaseEstimator):
         It is fitted on whole users' rows, about 200,000 at most, and then grades every row.
     propensity : PropensityEstimator, default=None
         Any model but "mf".
-    time_col, half_life, solver, loss, fit_intercept, early_stopping, warm_start
+    time_col, half_life
+        As for :class:`~skdebias.GradedIPSMF`. "auto" is judged on the grader's sample.
+    solver, loss, fit_intercept, early_stopping, warm_start
         Only their defaults are supported; `fit` refuses any other value.
     learning_rate, n_jobs
         For the model that `to_local` returns. On the cluster, each task uses one thread.
@@ -164,6 +165,12 @@ class DaskGradedIPSMF(BaseEstimator):
             data = prepare(cluster, self, setting, X, y, seed)
             publish(self, solve(cluster, self, data, seed, on_epoch))
         return self
+
+    @property
+    def half_life_(self) -> Any:
+        """The half-life in use: a Timedelta or a number, as the times are; None without them."""
+        clock = snapshot_of(self).items_only.grading.clock
+        return None if clock is None else shown_span(clock.half_life, clock.kind)
 
     def recommend(
         self,

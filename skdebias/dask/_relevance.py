@@ -7,18 +7,16 @@ import numpy as np
 from distributed import Future
 
 from .._data.events import Log
-from .._data.features import NO_FEATURES
 from .._data.history import History
 from .._data.ids import IdMap
-from .._graded.calibration import JudgedClicks, held_clicks
+from .._graded.calibration import JudgedClicks
 from .._solvers.factorization import Factorization
 from .._solvers.heads import TwoHeads
 from .._solvers.relevance import Parts, RelevanceHead
-from .._solvers.relevance_fit import fit_relevance, predictability
 from .._solvers.variational import means_of
 from .._threads import SERIAL, serial_blas
-from .._weights.grading import GradedLog, Grading, grade
 from ._cluster import Cluster
+from ._prepare import Prepared
 from ._shards import Shard, unknown_users
 
 _SWEEPS = 2
@@ -33,30 +31,16 @@ class HeldClicks(NamedTuple):
     items: np.ndarray
 
 
-def sample_head(
-    grading: Grading, log: Log, zero_weight: float, seed: int
-) -> tuple[RelevanceHead | None, float]:
-    """Fit a head on a sample, and return it without its users, and the grades' predictability."""
-    data = GradedLog(log, grade(grading.grader, log).astype(np.float32), grading)
-    with serial_blas():
-        fit = fit_relevance(
-            data, held_clicks(data.grades, seed), NO_FEATURES, zero_weight, seed, SERIAL
-        )
-    return None if fit is None else replace(fit.head, users=fit.head.users[:0]), predictability(fit)
-
-
 def two_heads(
     cluster: Cluster,
-    shards: list[Future],
+    data: Prepared,
     click_users: list[Future],
     click: Factorization,
-    head: RelevanceHead,
     held: HeldClicks,
-    item_map: IdMap,
-    aim: float | None,
 ) -> TwoHeads:
     """Finish the head on all rows, and join it to the click head. The result knows no user."""
-    counts = click.terms.solved_counts
+    shards, head, counts, aim = data.shards, data.relevance, data.item_rows, data.setting.aim
+    assert head is not None
     typical = float(np.log(counts[counts > 0]).mean())
     head = replace(head, appeal_prior=replace(head.appeal_prior, typical=typical))
 
@@ -74,7 +58,7 @@ def two_heads(
 
     # The heads are judged and standardised on a log with one user for each held-out click.
     users, width = np.arange(len(items), dtype=np.int32), click.ranker.n_components
-    log = Log(users, items, held.grades, IdMap.of_sorted(users), item_map)
+    log = Log(users, items, held.grades, IdMap.of_sorted(users), data.no_users.item_map)
     estimated = click.weigher.attributes()["propensity_"] is not None
     judged = JudgedClicks.of(
         log, held.grades, held.theta, parts, replace(head, users=means), estimated, True
@@ -82,7 +66,7 @@ def two_heads(
     sample = judged.sample(np.einsum("ij,ij->i", held.users, held.items), held.users, held.items)
     stand_in = replace(click, ranker=replace(click.ranker, users=vectors[:, :width].copy()))
     model = TwoHeads.of(stand_in, replace(head, users=means), sample, np.ones(len(users), bool))
-    model = model.aimed(
+    model = replace(model, trend=data.trend).aimed(
         model.automatic_aim if aim is None else aim, History.of(log, held.grades), SERIAL
     )
     offsets = None if model.ranker.offsets is None else model.ranker.offsets[-1:]

@@ -7,28 +7,21 @@ import numpy as np
 import pandas as pd
 from dask.sizeof import sizeof
 
-from .._algebra import gramian, pair_scores, project
-from .._data.events import Log
-from .._data.history import History, inverse_grades
+from .._data.events import TIME, Log
+from .._data.history import History, ItemTotals, inverse_grades
 from .._data.ids import IdMap
-from .._data.pairs import sums_by
 from .._data.ragged import Ragged
 from .._data.reading import read_events
+from .._data.times import read_times
 from .._graded.calibration import held_clicks
-from .._kernels.sgd import accumulate
-from .._kernels.simd import padded_zeros, width_hint
 from .._rankers.protocol import UNKNOWN
 from .._serving.snapshot import Snapshot
-from .._solvers.epochs import user_rows
 from .._solvers.heads import TwoHeads
 from .._solvers.objective import Objective
-from .._solvers.rows import FixedSide
 from .._threads import serial_blas
 from .._weights.exposure import ItemCounts
 from .._weights.grading import grade
 from .._weights.weighers import InversePropensity, item_exposure
-
-_USER_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ class Summary(NamedTuple):
 
     counts: ItemCounts
     exposure: np.ndarray  # Σ 1/γ by item
-    item_rows: np.ndarray
+    totals: ItemTotals
     n_rows: int
     grade_range: tuple[float, float]
     target_squares: float
@@ -60,11 +53,13 @@ def _size(value: Any) -> int:
     return sum(sizeof(field) for field in vars(value).values())
 
 
-def largest_signal(frame: pd.DataFrame) -> float:
-    """Return the largest y of a partition, which decides the "auto" rule for merging."""
-    if "y" not in frame or frame.empty:
-        return 0.0
-    return float(np.nan_to_num(pd.to_numeric(frame["y"], errors="coerce").max()))
+def glance(frame: pd.DataFrame) -> tuple[float, str | None]:
+    """Return what decides the rule for merging: a partition's largest y, and its kind of times."""
+    if frame.empty:
+        return 0.0, None
+    largest = pd.to_numeric(frame["y"], errors="coerce").max() if "y" in frame else 1.0
+    kind = read_times(frame[TIME].iloc[:1], "The time column")[1] if TIME in frame else None
+    return float(np.nan_to_num(largest)), kind
 
 
 def merge(frame: pd.DataFrame, rule: str) -> Log | None:
@@ -104,13 +99,13 @@ def graded(log: Log, item_map: IdMap, grader: Any) -> History:
 def summarise(history: History, model: str, grade_power: float) -> Summary:
     """Count what the propensities and the default settings depend on."""
     log, grades = history.log(), history.grades
-    targets, clicks = inverse_grades(grades), grades[grades > 0]
+    targets = inverse_grades(grades)
     return Summary(
         ItemCounts.of(log, targets, model),
         item_exposure(log.items, grades, log.shape[1]),
-        sums_by(log.items, None, log.shape[1]),
+        history.totals,
         len(log),
-        (float(clicks.min(initial=1)), float(clicks.max(initial=0))),
+        (float(grades.min()), float(grades.max())),
         float((grades ** (2 * grade_power)).sum(dtype=np.float64)),
     )
 
@@ -129,57 +124,6 @@ def weighted(
     objective = Objective.of(log.users, log.items, *entries, log.shape)
     held = held_clicks(history.grades, seed, n_held)
     return Shard(history, replace(objective, held=held, **terms))
-
-
-def solve_users(shard: Shard, items: FixedSide, hold_out: bool) -> np.ndarray:
-    """Solve the shard's users from scratch, so that a lost result needs no earlier epoch."""
-    rows, mass = user_rows(shard.objective, hold_out), shard.objective.user_mass
-    with serial_blas():
-        return items.solve(rows, mass, n_steps=_USER_STEPS)
-
-
-def user_moments(users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the shard's part of the users' Gramian, and of their sum."""
-    ones = np.ones(len(users), dtype=np.float32)
-    with serial_blas():
-        return gramian(users, ones), (ones @ users).astype(np.float64)
-
-
-def rebased(users: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Move the shard's users to another basis."""
-    with serial_blas():
-        return project(users, matrix)
-
-
-def gradient(
-    shard: Shard, users: np.ndarray, items: np.ndarray, hold_out: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the entries' part of the items' descent direction and curvature, and their loss."""
-    objective = shard.objective
-    rows = user_rows(objective, hold_out)
-    scores = pair_scores(users, items, objective.users, objective.items)
-    net = _net_weights(objective, rows.weights)
-    residuals = rows.weights * rows.targets - net * scores.astype(np.float32)
-    return (
-        _to_items(objective, residuals, users),
-        _to_items(objective, np.maximum(net, 0), users**2),
-        objective.entry_loss(slice(None), scores),
-    )
-
-
-def curvature(
-    shard: Shard, users: np.ndarray, direction: np.ndarray, hold_out: bool
-) -> tuple[np.ndarray]:
-    """Return the entries' part of the items' Hessian times a direction."""
-    objective = shard.objective
-    net = _net_weights(objective, user_rows(objective, hold_out).weights)
-    net *= pair_scores(users, direction, objective.users, objective.items)
-    return (_to_items(objective, net, users),)
-
-
-def add(*parts: tuple) -> tuple:
-    """Add up tuples of arrays and numbers, place by place."""
-    return tuple(sum(values[1:], values[0]) for values in zip(*parts, strict=True))
 
 
 def held_out(
@@ -212,16 +156,3 @@ def snapshot(shard: Shard, users: np.ndarray, items_only: Snapshot) -> Snapshot:
         with serial_blas():
             means = model.relevance.fold_in(log, shard.history.grades, unknown_users(log)).copy()
     return with_users(items_only, shard.history, users, means)
-
-
-def _net_weights(objective: Objective, weights: np.ndarray) -> np.ndarray:
-    """Take from each entry's weight what the term over all pairs already gives it."""
-    return weights - np.float32(objective.unobserved) * objective.item_mass[objective.items]
-
-
-def _to_items(objective: Objective, values: np.ndarray, users: np.ndarray) -> np.ndarray:
-    out = padded_zeros(len(objective.item_mass), users.shape[1])
-    weights, held = np.ones_like(values), np.zeros(len(values), dtype=bool)
-    entries = objective.items, objective.users, weights, values, held
-    accumulate(entries, 0, len(values), users, out, width_hint(out))
-    return out

@@ -1,0 +1,120 @@
+"""Alternating least squares across shards. Only arrays of the item factors' size ever travel."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+from distributed import Future
+
+from .._algebra import balancing, gramian, matrix_power, project
+from .._kernels.simd import LANES, padded, padded_zeros
+from .._solvers.rows import FixedSide
+from . import _passes
+from ._cluster import Cluster
+from ._prepare import Prepared
+
+_POWER_STEPS, _USER_STEPS, _ITEM_STEPS = map(int, os.environ.get("S", "3,4,2").split(","))
+_LAST_USER_STEPS = 6
+_START_OVER_RIDGE = float(
+    os.environ.get("R", 10)
+)  # so that the ridge hardly shrinks the first users
+_TINY = np.float32(1e-20)
+
+
+class Epoch(NamedTuple):
+    """The users that an epoch solved, the items that they were solved against, and the loss."""
+
+    users: list[Future]
+    items: np.ndarray
+    spectrum: np.ndarray
+    loss: float
+
+
+class ShardedALS:
+    """The client's side of the fit: the items' vectors, padded."""
+
+    def __init__(self, cluster: Cluster, data: Prepared, n_components: int, seed: int) -> None:
+        self.cluster, self.data, self.n_components = cluster, data, n_components
+        self.unobserved, self.ridge = data.setting.unobserved_weight, data.setting.alpha
+        self.items = self._spectral_start(np.random.default_rng(seed))
+        net_weights = cluster.total(_passes.net_weights, data.shards)[0]
+        self.net_per_user = (net_weights.clip(0) / data.n_users).astype(np.float32)[:, None]
+
+    def item_gram(self) -> np.ndarray:
+        """Return the items' weighted Gramian."""
+        return gramian(self.items, self.data.item_mass)[: self.n_components, : self.n_components]
+
+    def solve_users(self, hold_out: bool = False, n_steps: int = _LAST_USER_STEPS) -> list[Future]:
+        """Turn the items to their principal axes, and solve the users against them."""
+        spectrum, axes = np.linalg.eigh(self.item_gram())
+        self.items = project(self.items, axes[:, ::-1])
+        gram, terms = np.diag(spectrum[::-1].clip(0)), (self.unobserved, self.ridge)
+        fixed = self.cluster.share(FixedSide(self.items, self.data.item_mass, gram, *terms))
+        self.shared_items = self.cluster.run(_vectors, fixed)
+        return self.cluster.each(_passes.solve_users, self.data.shards, fixed, hold_out, n_steps)
+
+    def epoch(self, hold_out: bool) -> Epoch:
+        """Solve the users, and then the items.
+
+        The items are solved in the balanced basis, while the users stay as they are on the workers.
+        Each item has its own conjugate-gradient run; they share every pass over the shards.
+        """
+        cluster, shards, k = self.cluster, self.data.shards, self.n_components
+        users = self.solve_users(hold_out, _USER_STEPS)
+        before = self.items
+        pulls, loss, gram = cluster.total(
+            _passes.gradient, shards, users, self.shared_items, hold_out
+        )
+        user_map, item_map, spectrum = balancing(gram[:k, :k], self.item_gram())
+        items, by_axis = project(before, item_map), padded(spectrum[None])
+
+        decay = self.data.item_mass[:, None] * (self.unobserved * by_axis + self.ridge) + _TINY
+        decay = decay.astype(np.float32)
+        diagonal = decay + self.net_per_user * by_axis
+        residual = project(pulls, user_map) - decay * items
+        direction, previous = np.zeros_like(items), np.zeros((len(items), 1), np.float32)
+        for _ in range(_ITEM_STEPS):
+            size = _row_dots(residual, residual / diagonal)
+            direction = residual / diagonal + _ratio(size, previous) * direction
+            shared = cluster.share(project(direction, user_map.T))
+            pulls = cluster.total(_passes.curvature, shards, users, shared, hold_out)[0]
+            product = decay * direction - project(pulls, user_map)
+            step, previous = _ratio(size, _row_dots(direction, product)), size
+            items, residual = items + step * direction, residual - step * product
+        self.items = items
+        loss += self.unobserved * spectrum @ spectrum + 2 * self.ridge * spectrum.sum()
+        return Epoch(users, before, spectrum, float(loss / self.data.item_rows.sum()))
+
+    def _spectral_start(self, rng: np.random.Generator) -> np.ndarray:
+        """Return the leading item vectors of the weighted targets, as the local start does."""
+        data = self.data
+        curvature = self.unobserved * data.n_users * data.item_mass + data.item_rows
+        curvature = (np.maximum(curvature, 1) / curvature.max()).astype(np.float32)
+        items = padded_zeros(len(curvature), self.n_components + LANES)
+        items[:] = rng.random(items.shape, dtype=np.float32) - 0.5
+        for _ in range(_POWER_STEPS):
+            items = project(items, matrix_power(gramian(items, curvature), -0.5))
+            product = self.cluster.total(_passes.power_step, data.shards, self.cluster.share(items))
+            items = product[0] / curvature[:, None]
+            items /= max(np.abs(items).max(), 1e-30)
+        squares, axes = np.linalg.eigh(gramian(items, curvature))
+        items = project(items, axes[:, ::-1][:, : self.n_components])
+        items = project(
+            items, matrix_power(gramian(items, data.item_mass), -float(os.environ.get("W", 0.5)))
+        )
+        items /= np.sqrt(np.linalg.eigvalsh(gramian(items, data.item_mass))[-1]).astype("f4")
+        density = data.item_rows.sum() / data.n_users / len(items)
+        square = max(_START_OVER_RIDGE * self.ridge / (self.unobserved + density), 1)
+        return items * np.float32(square**0.5)
+
+
+def _vectors(fixed: FixedSide) -> np.ndarray:
+    return fixed.vectors
+
+
+def _row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", left, right)[:, None]
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 1e-30)
