@@ -18,7 +18,6 @@ from skdebias._fitting import listening
 from skdebias.dask import DaskGradedIPSMF
 
 ROWS_PER_FILE = 5_000_000
-EPOCHS = 6
 LIMIT = "3GB"
 
 
@@ -41,16 +40,14 @@ def main(n_rows):
         ):
             workers, marks = set(client.scheduler_info()["workers"]), [mark()]
             with listening(lambda _: marks.append(mark())):
-                model = DaskGradedIPSMF(max_iter=EPOCHS, random_state=0).fit(
-                    dd.read_parquet(folder)
-                )
+                model = DaskGradedIPSMF(random_state=0).fit(dd.read_parquet(folder))
             local = model.to_local(keep_history=False)
             total = mark()[0] - marks[0][0]
             pids = client.run(lambda: psutil.Process().pid)
             peaks = [memory("VmHWM", pid) / 1e9 for pid in pids.values()]
     steps = np.diff(marks, axis=0)
     seconds, moved = np.median(steps[1:], axis=0)
-    print(f"{n_rows:,} rows, {EPOCHS} epochs: {total:.0f} s, NDCG@10 {task.ndcg(local):.4f}")
+    print(f"{n_rows:,} rows, {model.n_iter_} epochs: {total:.0f} s, NDCG@10 {task.ndcg(local):.4f}")
     print(f"Setup: {steps[0, 0] - seconds:.0f} s, {(steps[0, 1] - moved) / 1e6:,.0f} MB moved")
     print(f"Per epoch: {seconds:.1f} s, {moved / 1e6:,.0f} MB moved")
     print(

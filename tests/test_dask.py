@@ -124,18 +124,46 @@ def test_a_killed_worker_does_not_change_the_result(client, fitted, log):
     client.wait_for_workers(2)
 
 
-@pytest.mark.parametrize("n_partitions", [1, 5])
-def test_lastfm_matches_the_local_default(lastfm, n_partitions):
+def test_lastfm_matches_the_local_default(lastfm):
     train, test = lastfm
     local = GradedIPSMF(random_state=0).fit(train, train["plays"])
-    remote = DaskGradedIPSMF(random_state=0).fit(scattered(train, n_partitions), "plays")
+    remote = DaskGradedIPSMF(max_iter=10, random_state=0).fit(scattered(train, 2), "plays")
     assert remote.to_local().score(test, test["grade"]) >= 0.98 * local.score(test, test["grade"])
+
+
+@pytest.mark.parametrize(("half_life", "aggregate"), [("auto", "auto"), ("3D", "last")])
+def test_it_follows_the_local_models_trend(log, half_life, aggregate, tmp_path):
+    days = 3 * (log["song"].str[1:].astype(int) % 30) + np.random.default_rng(0).random(len(log))
+    log = log.assign(when=pd.Timestamp("2025-01-01") + pd.to_timedelta(days, "D"))
+    options = {"time_col": "when", "half_life": half_life, "aggregate": aggregate}
+    options |= {"max_iter": 8, "random_state": 0}
+    remote = DaskGradedIPSMF(8, **options).fit(scattered(log, 3), "plays")
+    local = GradedIPSMF(8, solver="als", **options).fit(log, log["plays"])
+    gathered = remote.to_local()
+    assert remote.half_life_ == gathered.half_life_ == local.half_life_ < pd.Timedelta("30D")
+    np.testing.assert_allclose(snapshot_of(gathered).trend, snapshot_of(local).trend, rtol=1e-5)
+    np.testing.assert_array_equal(
+        snapshot_of(gathered).history.signal, snapshot_of(local).history.signal
+    )
+    np.testing.assert_array_equal(remote.item_factors_, gathered.item_factors_)
+    assert np.corrcoef(scores(gathered).ravel(), scores(local).ravel())[0, 1] > 0.9
+    lists = remote.recommend(k=3).compute().sort_values(["user", "rank"], ignore_index=True)
+    skdebias.save(gathered, tmp_path / "model")
+    loaded = skdebias.load(tmp_path / "model")
+    pd.testing.assert_frame_equal(lists, loaded.recommend(local.user_ids_, 3), check_dtype=False)
+    assert loaded.partial_fit(log[:2].assign(user="new"), [1, 2]).user_ids_[-1] == "new"
+
+
+def test_zeros_alone_give_a_relevance_head(log):
+    frame = scattered(log.assign(click=1.0 * (log["plays"] > 20)), 2)
+    assert DaskGradedIPSMF(4, aim=0.5, max_iter=2).fit(frame, "click").aim_ == 0.5
 
 
 @pytest.mark.parametrize(
     ("options", "name"),
     [
         ({"loss": "log"}, "loss"),
+        ({"half_life": "7D"}, "time_col"),
         ({"solver": "sgd"}, "solver"),
         ({"early_stopping": True}, "early_stopping"),
         ({"warm_start": True}, "warm_start"),

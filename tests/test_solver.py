@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from skdebias import GradedIPSMF
+from skdebias._solvers import stopping
 from skdebias.datasets import make_graded_log
 
 
@@ -157,3 +158,23 @@ def test_the_progress_bar_follows_verbose(sim, capsys, verbose):
 def test_bad_parameters_are_named(sim, options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         GradedIPSMF(**options).fit(sim.X, sim.y)
+
+
+def test_the_change_of_scores_is_that_of_the_full_matrices_in_any_basis():
+    rng = np.random.default_rng(0)
+    before = [rng.normal(size=(n, 5)) for n in (30, 20)]
+    after = [side + rng.normal(0, 0.1, side.shape) for side in before]
+    old, new = (P @ Q.T for P, Q in (before, after))
+    cosines = np.sum(old * new, axis=1) / np.linalg.norm(old, axis=1) / np.linalg.norm(new, axis=1)
+    basis = rng.normal(size=(5, 5))
+    turned = [after[0] @ basis, after[1] @ np.linalg.inv(basis).T]
+    assert stopping.score_change(before, turned) == pytest.approx(1 - cosines.mean())
+
+
+def test_a_large_log_stops_when_its_ranking_has_settled(sim, monkeypatch):
+    full = GradedIPSMF(16, random_state=0).fit(sim.X, sim.y)
+    monkeypatch.setattr(stopping, "_ROWS_FOR_MOST", len(sim.y))
+    short = GradedIPSMF(16, random_state=0).fit(sim.X, sim.y)
+    assert short.n_iter_ < full.n_iter_
+    assert np.corrcoef(short.predict(sim.X), full.predict(sim.X))[0, 1] > 0.98
+    assert GradedIPSMF(16, tol=None, max_iter=30).fit(sim.X, sim.y).n_iter_ == 30

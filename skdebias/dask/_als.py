@@ -1,6 +1,5 @@
 """Alternating least squares across shards. Only arrays of the item factors' size ever travel."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,9 @@ from . import _passes
 from ._cluster import Cluster
 from ._prepare import Prepared
 
-_POWER_STEPS, _USER_STEPS, _ITEM_STEPS = map(int, os.environ.get("S", "3,4,2").split(","))
-_LAST_USER_STEPS = 6
-_START_OVER_RIDGE = float(
-    os.environ.get("R", 10)
-)  # so that the ridge hardly shrinks the first users
+_POWER_STEPS = 3
+_USER_STEPS, _LAST_USER_STEPS, _ITEM_STEPS = 3, 6, 2  # of conjugate gradients
+_START_OVER_RIDGE = 10  # the first items are so long that the ridge hardly shrinks the users
 _TINY = np.float32(1e-20)
 
 
@@ -44,14 +41,16 @@ class ShardedALS:
         """Return the items' weighted Gramian."""
         return gramian(self.items, self.data.item_mass)[: self.n_components, : self.n_components]
 
-    def solve_users(self, hold_out: bool = False, n_steps: int = _LAST_USER_STEPS) -> list[Future]:
-        """Turn the items to their principal axes, and solve the users against them."""
+    def solve_users(
+        self, hold_out: bool = False, n_steps: int = _LAST_USER_STEPS
+    ) -> tuple[list[Future], Future]:
+        """Turn the items to their principal axes, send them, and solve the users."""
         spectrum, axes = np.linalg.eigh(self.item_gram())
         self.items = project(self.items, axes[:, ::-1])
         gram, terms = np.diag(spectrum[::-1].clip(0)), (self.unobserved, self.ridge)
         fixed = self.cluster.share(FixedSide(self.items, self.data.item_mass, gram, *terms))
-        self.shared_items = self.cluster.run(_vectors, fixed)
-        return self.cluster.each(_passes.solve_users, self.data.shards, fixed, hold_out, n_steps)
+        shards = self.data.shards
+        return self.cluster.each(_passes.solve_users, shards, fixed, hold_out, n_steps), fixed
 
     def epoch(self, hold_out: bool) -> Epoch:
         """Solve the users, and then the items.
@@ -60,11 +59,9 @@ class ShardedALS:
         Each item has its own conjugate-gradient run; they share every pass over the shards.
         """
         cluster, shards, k = self.cluster, self.data.shards, self.n_components
-        users = self.solve_users(hold_out, _USER_STEPS)
+        users, fixed = self.solve_users(hold_out, _USER_STEPS)
         before = self.items
-        pulls, loss, gram = cluster.total(
-            _passes.gradient, shards, users, self.shared_items, hold_out
-        )
+        pulls, loss, gram = cluster.total(_passes.gradient, shards, users, fixed, hold_out)
         user_map, item_map, spectrum = balancing(gram[:k, :k], self.item_gram())
         items, by_axis = project(before, item_map), padded(spectrum[None])
 
@@ -97,19 +94,12 @@ class ShardedALS:
             product = self.cluster.total(_passes.power_step, data.shards, self.cluster.share(items))
             items = product[0] / curvature[:, None]
             items /= max(np.abs(items).max(), 1e-30)
-        squares, axes = np.linalg.eigh(gramian(items, curvature))
+        axes = np.linalg.eigh(gramian(items, curvature))[1]
         items = project(items, axes[:, ::-1][:, : self.n_components])
-        items = project(
-            items, matrix_power(gramian(items, data.item_mass), -float(os.environ.get("W", 0.5)))
-        )
-        items /= np.sqrt(np.linalg.eigvalsh(gramian(items, data.item_mass))[-1]).astype("f4")
         density = data.item_rows.sum() / data.n_users / len(items)
-        square = max(_START_OVER_RIDGE * self.ridge / (self.unobserved + density), 1)
-        return items * np.float32(square**0.5)
-
-
-def _vectors(fixed: FixedSide) -> np.ndarray:
-    return fixed.vectors
+        wanted = max(_START_OVER_RIDGE * self.ridge / (self.unobserved + density), 1)
+        largest = np.linalg.eigvalsh(gramian(items, data.item_mass))[-1]
+        return items * np.float32(np.sqrt(wanted / max(largest, 1e-30)))
 
 
 def _row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:

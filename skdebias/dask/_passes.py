@@ -4,6 +4,7 @@ import numpy as np
 
 from .._algebra import gramian
 from .._data.pairs import sums_by
+from .._data.patched import whole
 from .._kernels.als import add_item_pulls
 from .._kernels.sgd import accumulate
 from .._kernels.simd import padded_zeros, width_hint
@@ -52,10 +53,10 @@ def net_weights(shard: Shard) -> tuple[np.ndarray]:
 
 
 def gradient(
-    shard: Shard, users: np.ndarray, items: np.ndarray, hold_out: bool
+    shard: Shard, users: np.ndarray, items: FixedSide, hold_out: bool
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Return the entries' part of the items' descent direction, their loss, and a user Gramian."""
-    return *_pulls(shard, users, items, hold_out, True), user_moments(users)[0]
+    return *_pulls(shard, users, whole(items.vectors), hold_out, True), user_moments(users)[0]
 
 
 def curvature(

@@ -47,7 +47,7 @@ def solve(
     """Minimise the objective and calibrate, as the parameters of `model` say."""
     solver = ShardedALS(cluster, data, model.n_components, seed)
     losses, held = _train(solver, model.max_iter, model.tol, on_epoch)
-    users = solver.solve_users()
+    users, _ = solver.solve_users()
     fitted, norm = _click_head(solver, users)
     report = {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
     report |= data.setting.attributes()
