@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from protocols import show
+from protocols import data_folder, show
 from workload import make_workload, memory, timed
 
 FIRST_USE = """
-import numpy as np, skdebias
-rng = np.random.default_rng(0)
-model = skdebias.GradedIPSMF().fit(rng.integers(300, size=(5000, 2)), rng.integers(1, 9, 5000))
-model.recommend([0])
+import sys, skdebias.datasets
+data = skdebias.datasets.load_lastfm(sys.argv[1])
+model = skdebias.GradedIPSMF().fit(data.X, data.y)
+model.recommend(model.user_ids_)
 """
 
 
@@ -23,7 +23,8 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
 
         def run(code, repeats):
-            command, env = [sys.executable, "-c", code], os.environ | {"NUMBA_CACHE_DIR": cache}
+            command = [sys.executable, "-c", code, data_folder("lastfm")]
+            env = os.environ | {"NUMBA_CACHE_DIR": cache}
             return timed(subprocess.run, command, env=env, check=True, repeats=repeats)[0]
 
         table = {

@@ -27,7 +27,7 @@ def ours(**options):
 
 
 def time_to_quality(task):
-    """Each peer gets the best of a small search, and every library its own fewest epochs."""
+    """Peers get the best of a small search, and their fewest epochs; ours has nothing set."""
     searches = {
         "irspack": [
             IrspackALS(task.shape, 64, alpha0, reg)
@@ -46,18 +46,19 @@ def time_to_quality(task):
     target = 0.98 * max(converged.values())
     print(f"Target NDCG@10: {target:.4f}")
 
-    def race(model, epochs):
+    def race(model):
         for n in range(1, CONVERGED + 1):
-            seconds, _ = timed(model.set_params(**{epochs: n}).fit, task.X)
+            seconds, _ = timed(model.set_params(iterations=n).fit, task.X)
             if (quality := task.ndcg(model)) >= target:
                 seconds = min(seconds, timed(model.fit, task.X, repeats=2)[0])
                 return {"epochs": n, "seconds": seconds, "NDCG@10": quality}
         return {"epochs": np.inf, "seconds": np.inf, "NDCG@10": quality}
 
-    rows = {"skdebias": race(ours(ips_power=0), "max_iter")}
+    seconds, model = timed(ours().fit, task.X, repeats=3)
+    rows = {"skdebias": {"epochs": model.n_iter_, "seconds": seconds, "NDCG@10": task.ndcg(model)}}
     for name, peers in searches.items():
         best = max(peers, key=converged.get)
-        rows[name] = race(best, "iterations") | {"converged": converged[best]}
+        rows[name] = race(best) | {"converged": converged[best]}
         print(name, best)
     table = pd.DataFrame(rows).T
     show("Time to quality", table.assign(ratio=table["seconds"] / table["seconds"].iloc[0]), 4)
@@ -76,28 +77,26 @@ def defaults(task):
         rng.normal(0.6, 0.1, task.shape[1])[task.X["item"]] + rng.normal(0, 0.2, len(plays))
     ).clip(0.05, 1)
     runs = {
-        "skdebias": (ours(), {}, 3),
+        "skdebias": (ours(), {}, 2),
         "skdebias, one thread": (ours(n_jobs=1), {}, 2),
-        "skdebias, 100 epochs": (ours(tol=None), {}, 1),
+        "skdebias, 30 epochs": (ours(tol=None, max_iter=30), {}, 1),
         "skdebias, play counts": (ours(), {"y": plays}, 2),
         "skdebias, informative grades": (ours(), {"y": grades}, 2),
-        "skdebias, 50 item features": (ours(), {"item_features": items}, 3),
-        "skdebias, 50 user features": (ours(), {"user_features": users}, 3),
+        "skdebias, 50 item features": (ours(), {"item_features": items}, 2),
+        "skdebias, 50 user features": (ours(), {"user_features": users}, 2),
         "irspack": (IrspackALS(task.shape), {}, 1),
         "implicit ALS": (ImplicitALS(task.shape), {}, 1),
-        "implicit ALS, 64 factors": (ImplicitALS(task.shape, 64, iterations=3), {}, 1),
         "LightFM WARP, 64 factors": (LightFMWARP(task.shape, 64, iterations=1, threads=2), {}, 1),
     }
     rows = {}
     for name, (model, given, repeats) in runs.items():
         seconds, _ = timed(model.fit, task.X, repeats=repeats, **given)
         epochs = model.n_iter_ if isinstance(model, GradedIPSMF) else model.iterations
-        rows[name] = {"seconds": seconds, "epochs": epochs, "per epoch": seconds / epochs}
-        rows[name]["NDCG@10"] = task.ndcg(model)
+        rows[name] = {"seconds": seconds, "epochs": epochs, "NDCG@10": task.ndcg(model)}
     show("Default fits", pd.DataFrame(rows).T, 4)
     # Equal grades take the same steps as informative ones, but for the relevance head and the mix.
     pairs = [
-        [timed(ours().fit, task.X, y)[0] for y in (grades, 0 * grades + 0.5)] for _ in range(4)
+        [timed(ours().fit, task.X, y)[0] for y in (grades, 0 * grades + 0.5)] for _ in range(2)
     ]
     print(f"The second head adds {np.divide(*np.min(pairs, axis=0)) - 1:.0%}")
 
@@ -119,9 +118,6 @@ def serving(task, peer):
             for name, call in calls.items():
                 rates[name] = max(rates[name], len(users) / timed(call, repeats=2)[0])
     show("Top 10 of 30,000 items", {"users per second": rates})
-    square = np.ones((3000, 3000), np.float32)
-    peak = 2 * 3000**3 / timed(np.matmul, square, square, repeats=3)[0]
-    print(f"BLAS reaches {peak / 1e9:.0f} GFLOP/s: {peak / (128 * 30_000):,.0f} users per second")
 
 
 if __name__ == "__main__":

@@ -13,13 +13,14 @@ from ._cluster import Cluster
 from ._prepare import Prepared
 
 _POWER_STEPS = 3
-_USER_STEPS, _LAST_USER_STEPS, _ITEM_STEPS = 3, 6, 2  # of conjugate gradients
+_USER_STEPS, _LAST_USER_STEPS, _MOST_ITEM_STEPS = 3, 6, 3  # of conjugate gradients
+_SHARE_LEFT = 0.1  # of the items' squared residual, which is not worth another pass
 _START_OVER_RIDGE = 10  # the first items are so long that the ridge hardly shrinks the users
 _TINY = np.float32(1e-20)
 
 
 class Epoch(NamedTuple):
-    """The users that an epoch solved, the items that they were solved against, and the loss."""
+    """The users that an epoch solved, and the items after it, in the same basis."""
 
     users: list[Future]
     items: np.ndarray
@@ -60,27 +61,29 @@ class ShardedALS:
         """
         cluster, shards, k = self.cluster, self.data.shards, self.n_components
         users, fixed = self.solve_users(hold_out, _USER_STEPS)
-        before = self.items
         pulls, loss, gram = cluster.total(_passes.gradient, shards, users, fixed, hold_out)
         user_map, item_map, spectrum = balancing(gram[:k, :k], self.item_gram())
-        items, by_axis = project(before, item_map), padded(spectrum[None])
+        items, by_axis = project(self.items, item_map), padded(spectrum[None])
 
         decay = self.data.item_mass[:, None] * (self.unobserved * by_axis + self.ridge) + _TINY
         decay = decay.astype(np.float32)
         diagonal = decay + self.net_per_user * by_axis
         residual = project(pulls, user_map) - decay * items
         direction, previous = np.zeros_like(items), np.zeros((len(items), 1), np.float32)
-        for _ in range(_ITEM_STEPS):
+        enough = _SHARE_LEFT * _row_dots(residual, residual / diagonal).sum()
+        for _ in range(_MOST_ITEM_STEPS):
             size = _row_dots(residual, residual / diagonal)
+            if size.sum() < enough:
+                break
             direction = residual / diagonal + _ratio(size, previous) * direction
             shared = cluster.share(project(direction, user_map.T))
             pulls = cluster.total(_passes.curvature, shards, users, shared, hold_out)[0]
             product = decay * direction - project(pulls, user_map)
             step, previous = _ratio(size, _row_dots(direction, product)), size
             items, residual = items + step * direction, residual - step * product
-        self.items = items
+        self.items, n_rows = items, self.data.item_rows.sum()
         loss += self.unobserved * spectrum @ spectrum + 2 * self.ridge * spectrum.sum()
-        return Epoch(users, before, spectrum, float(loss / self.data.item_rows.sum()))
+        return Epoch(users, project(items, user_map.T), spectrum, float(loss / n_rows))
 
     def _spectral_start(self, rng: np.random.Generator) -> np.ndarray:
         """Return the leading item vectors of the weighted targets, as the local start does."""

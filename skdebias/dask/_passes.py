@@ -1,4 +1,9 @@
-"""The solver's passes over one shard. Each is a pure function, so a lost result is made again."""
+"""The solver's passes over one shard. Each is a pure function, so a lost result is made again.
+
+Arrays that have travelled no longer start on cache lines, so the passes pad them afresh.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,7 +12,7 @@ from .._data.pairs import sums_by
 from .._data.patched import whole
 from .._kernels.als import add_item_pulls
 from .._kernels.sgd import accumulate
-from .._kernels.simd import padded_zeros, width_hint
+from .._kernels.simd import padded, padded_zeros, width_hint
 from .._solvers.epochs import user_rows
 from .._solvers.rows import FixedSide
 from .._threads import SERIAL, serial_blas
@@ -18,7 +23,8 @@ def power_step(shard: Shard, items: np.ndarray) -> tuple[np.ndarray]:
     """Multiply by the weighted targets, divide by the users' curvature, and multiply back."""
     objective, held = shard.objective, np.zeros(len(shard.objective), dtype=bool)
     held[objective.held] = True
-    values, hint = (objective.weights, objective.targets, held), width_hint(items)
+    values, items = (objective.weights, objective.targets, held), padded(items)
+    hint = width_hint(items)
     users, out = (
         padded_zeros(len(objective.user_counts), items.shape[1]),
         padded_zeros(*items.shape),
@@ -34,7 +40,9 @@ def solve_users(shard: Shard, items: FixedSide, hold_out: bool, n_steps: int) ->
     """Solve the users from scratch, so that they need no earlier epoch; the Gramian is diagonal."""
     rows, mass = user_rows(shard.objective, hold_out), shard.objective.user_mass
     users = padded_zeros(len(mass), len(items.gram))
-    items.improve(rows, mass, users, None, n_steps, SERIAL)
+    replace(items, vectors=padded(whole(items.vectors))).improve(
+        rows, mass, users, None, n_steps, SERIAL
+    )
     return users
 
 
@@ -72,5 +80,5 @@ def _pulls(
     objective, out = shard.objective, padded_zeros(*items.shape)
     indptr, *entries = user_rows(objective, hold_out)
     unclicked = np.float32(objective.unobserved) * objective.item_mass
-    given = tuple(entries), users, items, unclicked, with_targets
+    given = tuple(entries), users, padded(items), unclicked, with_targets
     return out, add_item_pulls(indptr, *given, out, width_hint(out))
