@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -59,6 +60,12 @@ def test_every_estimator_round_trips(models, tmp_path, way):
 def test_files_of_every_format_version_still_answer_the_same(file):
     expected = json.loads(file.with_name("answers.json").read_text())[file.stem]
     assert answers(skdebias.load(file)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_present_versions_fixtures_hold_every_class_of_the_format():
+    files = (FIXTURES / f"v{schema.VERSION}").glob("*.skd")
+    manifests = "".join(zipfile.Path(file, "model.json").read_text("utf-8") for file in files)
+    assert set(re.findall(r'"class": ?"(\w+)"', manifests)) == set(schema.MODULES)
 
 
 @pytest.mark.parametrize("kind", schema.VALUES)
@@ -170,11 +177,8 @@ def saved_bytes(model):
 @pytest.mark.parametrize("source", ["features", "coclick", "adapter", "v1/naive.skd"])
 def test_a_damaged_file_gives_the_whole_model_or_a_value_error(models, source, tmp_path):
     content = saved_bytes(models[source]) if source in models else (FIXTURES / source).read_bytes()
-    whole, rng, n_refused = (
-        saved_bytes(skdebias.load(io.BytesIO(content))),
-        np.random.default_rng(0),
-        0,
-    )
+    whole = saved_bytes(skdebias.load(io.BytesIO(content)))
+    rng, n_refused = np.random.default_rng(0), 0
     for _ in range(300):
         (tmp_path / "model").write_bytes(damaged(content, rng))
         try:

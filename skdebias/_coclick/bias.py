@@ -10,7 +10,7 @@ from sklearn.base import clone
 from .._data.ids import Coded, read_ids
 from .._data.table import Table
 from .._position.estimate import Impressions, estimate_curves
-from .._position.lookup import examination_at, read_examination
+from .._position.lookup import examination_at, is_given_curve, read_examination
 from .._threads import Workers
 from .calibration import Probe
 from .position import PositionBiasEstimator
@@ -64,7 +64,7 @@ class Bias:
 
     def by_position(self, rows: CoClicks, given: Any) -> dict[Any, float]:
         """Return the examination by position: a `given` mapping whole, a logged one averaged."""
-        if hasattr(given, "items"):
+        if is_given_curve(given):
             labels, values = zip(*given.items(), strict=True)
             positions = read_ids(list(labels), "The keys of examination")
             return dict(zip(positions.tolist(), map(float, values), strict=True))
@@ -89,7 +89,9 @@ def read_bias(
 ) -> Bias:
     """Resolve the `examination` parameter, given where each role's column is `at`."""
     auto = isinstance(examination, str) and examination == "auto"
-    if not (auto or examination is None or any(hasattr(examination, a) for a in ("items", "fit"))):
+    if not (
+        auto or examination is None or is_given_curve(examination) or hasattr(examination, "fit")
+    ):
         raise ValueError(
             "examination must be 'auto', None, a mapping from position to probability or a "
             f"PositionBiasEstimator, not {examination!r}."
@@ -124,7 +126,7 @@ def read_bias(
             position, rows.counts, rows.clicks, compared, workers, intervals=False
         )
         rank_effect = np.log(click_rate / curve)
-    elif hasattr(examination, "items"):
+    elif is_given_curve(examination):
         curve = read_examination(examination, position.ids)
     else:
         estimator = clone(examination)  # a FrozenEstimator stays as it is, and ignores `fit`
@@ -134,5 +136,5 @@ def read_bias(
             estimator.set_params(n_jobs=workers.count, **columns)
         curve = examination_at(estimator.fit(X, rows.clicks).examination_, position.ids)
         curve /= curve.max()
-    free_level = not hasattr(examination, "items")
+    free_level = not is_given_curve(examination)
     return Bias(look_up(curve, position.codes, workers), position, curve, free_level, rank_effect)

@@ -43,7 +43,7 @@ class QuickCompiler(compiler.Compiler):
         library = _Library(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
         self.state.library = library
-        collecting = gc.isenabled()
+        collecting = gc.isenabled()  # collections would walk all of pandas and scikit-learn
         gc.disable()
         try:
             return super().compile_extra(function)

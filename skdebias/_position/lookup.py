@@ -25,6 +25,11 @@ def number_rows(session: Coded) -> Coded:
     return Coded(codes, np.arange(1, codes.max() + 2))
 
 
+def is_given_curve(examination: Any) -> bool:
+    """Tell a mapping or series of probabilities by position from a way to estimate them."""
+    return hasattr(examination, "items")
+
+
 def read_examination(examination: Any, positions: np.ndarray) -> np.ndarray:
     """Look these positions up in a user's mapping from position to probability."""
     known = dict(examination.items())

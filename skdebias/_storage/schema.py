@@ -119,20 +119,20 @@ VALUES = {
     "Weighting": ("._weights.weighting", "power zero_weight cap mean grade_power"),
 }
 
-_MODULES = _PUBLISHERS | {kind: entry[0] for kind, entry in (_WITH_ATTRIBUTES | VALUES).items()}
+MODULES = _PUBLISHERS | {kind: entry[0] for kind, entry in (_WITH_ATTRIBUTES | VALUES).items()}
 
 
 def class_of(kind: str) -> type:
     """Return the class that a name in a file stands for."""
-    if kind not in _MODULES:
+    if kind not in MODULES:
         raise ValueError(f"it names the class {kind!r}, which is not one of skdebias's")
-    return getattr(import_module(_MODULES[kind], "skdebias"), kind)
+    return getattr(import_module(MODULES[kind], "skdebias"), kind)
 
 
 def describe(value: Any, where: str) -> Record:
     """Return the record of an object; `where` names it in an error."""
     kind = type(value).__name__
-    if kind not in _MODULES or type(value) is not class_of(kind):
+    if kind not in MODULES or type(value) is not class_of(kind):
         raise TypeError(
             f"Cannot save {where}: {kind} is not one of the classes that skdebias.load will "
             "build. Save the skdebias estimator inside it (best_estimator_, a Pipeline's last "

@@ -66,7 +66,8 @@ def coclick_pairs(
 def _count(pages: pd.DataFrame, pairing: str, n_buckets: int) -> pd.DataFrame | None:
     if pages.empty:
         return None
-    X, y, sessions = paired(Table(pages, "log"), pairing, ROLES, [], SERIAL)
+    columns = {role: role for role in ROLES}
+    X, y, sessions = paired(Table(pages, "log"), pairing, columns, [], SERIAL)
     buckets = (pd.util.hash_array(sessions) % n_buckets).astype(np.int64)
     return _pool([X.assign(session=buckets, count=1, clicks=y.astype(np.int64))])
 

@@ -29,7 +29,7 @@ from ._prepare import prepare
 from ._shards import with_users
 from ._solve import solve
 
-_ONLY = {
+_SUPPORTED = {
     "solver": "als",
     "loss": "squared",
     "fit_intercept": False,
@@ -151,7 +151,10 @@ class DaskGradedIPSMF(BaseEstimator):
         self
         """
         setting = checked_setting(self)
-        refused = [f"{k}={getattr(self, k)!r}" for k, v in _ONLY.items() if getattr(self, k) != v]
+        given = self.get_params(deep=False)
+        refused = [
+            f"{name}={given[name]!r}" for name, only in _SUPPORTED.items() if given[name] != only
+        ]
         if self.propensity is not None and self.propensity.model == "mf":
             refused.append("a propensity with model='mf'")
         if is_per_event(self.grader):

@@ -9,7 +9,7 @@ from .._coclick.formulas import log_likelihood
 from .._coclick.rows import read_clicks, read_propensities
 from .._data.checks import check_number
 from .._data.table import Column, Table, read_signal
-from .._position.lookup import read_examination
+from .._position.lookup import is_given_curve, read_examination
 from ._routing import WeightedScorer
 
 _MARGIN = 1e-3
@@ -42,7 +42,7 @@ class CounterfactualScorer(WeightedScorer):
     def _examination(self, table: Table) -> Any:
         if self.examination_col is not None:
             return read_propensities(table, table.position(self.examination_col, "examination_col"))
-        if not hasattr(self.examination, "items"):
+        if not is_given_curve(self.examination):
             return self.examination
         position = table.ids(table.position(self.position_col, "position_col"))
         return read_examination(self.examination, position.ids)[position.codes]
@@ -107,7 +107,7 @@ def counterfactual_scorer(
             "Give exactly one of examination and examination_col. A fitted CoClickEmbedding's "
             "examination_ will do, and examination=1 says that every row was examined."
         )
-    if hasattr(examination, "items"):
+    if is_given_curve(examination):
         examination = dict(examination.items())
     elif examination is not None:
         check_number(examination, "examination", high=1, closed=False)

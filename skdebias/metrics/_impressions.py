@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import check_count
 from .._data.pairs import sums_by
 from .._data.table import Column, Table, read_numbers, read_signal
-from .._position.lookup import read_examination, read_positions
+from .._position.lookup import is_given_curve, read_examination, read_positions
 from ._routing import WeightedScorer
 
 
@@ -82,7 +82,7 @@ def impression_scorer(
     2.0
     """
     check_count(k, "k")
-    if not hasattr(examination, "items"):
+    if not is_given_curve(examination):
         raise TypeError(f"examination must map positions to probabilities, not be {examination!r}.")
     read_examination(examination, np.empty(0))
     return ImpressionScorer(dict(examination.items()), k, session_col, position_col)

@@ -15,7 +15,7 @@ from .._data.table import Column, Table
 from .._position.lookup import number_rows, read_positions
 from .._threads import Workers
 
-ROLES = {role: role for role in ("session", "item", "position", "click")}
+ROLES = "session", "item", "position", "click"
 MOST_PAIRS_PER_SESSION = 10_000_000
 _OUTPUT = ("anchor", "item", "position", "session")
 _CHUNK = 1 << 16

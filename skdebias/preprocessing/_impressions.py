@@ -10,7 +10,7 @@ from .._data.checks import check_choice
 from .._data.pairs import PairGroups, group_pairs
 from .._data.table import Column, Table, read_signal
 from .._position.estimate import Impressions, estimate_curves
-from .._position.lookup import examination_at, read_examination, read_positions
+from .._position.lookup import examination_at, is_given_curve, read_examination, read_positions
 from .._threads import SERIAL
 
 _PRIOR_EXAMINATIONS = 2.0
@@ -63,7 +63,7 @@ class ImpressionGrader(BaseEstimator):
         if not clicks.any():
             raise ValueError("y has no positive value, so there is no click rate to learn.")
         position = read_positions(table, table.position(self.position_col, "position_col"))
-        if hasattr(self.examination, "items"):
+        if is_given_curve(self.examination):
             read_examination(self.examination, position.ids)
             self.examination_ = {label: float(value) for label, value in self.examination.items()}
         else:
