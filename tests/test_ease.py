@@ -83,10 +83,8 @@ def test_the_scoring_kernels_are_a_sparse_product():
     x, B = (sparse.random_array((n, 50), density=0.2, rng=n, dtype="f4").tocsr() for n in (8, 50))
     B.sort_indices()
     expected, weights = (x @ B).toarray(), (B.indptr.astype("i8"), B.indices.astype("i4"), B.data)
-    skip, inputs = (
-        Skip.of_rows(x.indptr, x.indices.astype("i4"), np.arange(8)),
-        (x.indices.astype("i4"), x.data),
-    )
+    inputs = x.indices.astype("i4"), x.data
+    skip = Skip.of_rows(x.indptr, inputs[0], np.arange(8))
     ease.add_rows(
         skip.ranges, inputs, np.full(8, 2, "f4"), weights, block := np.ones((8, 50), "f4")
     )
@@ -94,8 +92,11 @@ def test_the_scoring_kernels_are_a_sparse_product():
     targets = np.tile(np.arange(50, dtype="i4"), 8)
     ease.pair_sums(skip.ranges.repeat(50, axis=0), inputs, targets, weights, sums := np.empty(400))
     np.testing.assert_allclose(sums, expected.ravel(), atol=1e-5)
-    heaps = np.empty((8, 5)), np.empty((8, 5), "i4")
-    topk.select_from_rows(block, targets[:0], (*skip, np.zeros(8, "i8")), heaps)
+    heaps, no_vectors = (
+        (np.full((8, 5), -np.inf), np.full((8, 5), -1, "i4")),
+        np.empty((2, 0), "f4"),
+    )
+    topk.select(block, targets[:50], (no_vectors,) * 3, (*skip, np.zeros(8, "i8")), heaps)
     np.testing.assert_array_equal(np.sort(heaps[0]), np.sort(block * (x.toarray() == 0))[:, -5:])
 
 
