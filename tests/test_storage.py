@@ -65,14 +65,14 @@ def test_files_of_every_format_version_still_answer_the_same(file):
 def test_the_present_versions_fixtures_hold_every_class_of_the_format():
     files = (FIXTURES / f"v{schema.VERSION}").glob("*.skd")
     manifests = "".join(zipfile.Path(file, "model.json").read_text("utf-8") for file in files)
-    assert set(re.findall(r'"class": ?"(\w+)"', manifests)) == set(schema.MODULES)
+    assert set(re.findall(r'"class": ?"(\w+)"', manifests)) == set(schema.CLASSES)
 
 
 @pytest.mark.parametrize("kind", schema.VALUES)
 def test_the_schema_lists_every_field(kind):
     derived = {"History": ["totals", "latest", "clickless"], "Snapshot": ["recency"]}.get(kind, [])
     fields = [field.name for field in dataclasses.fields(schema.class_of(kind)) if field.init]
-    assert fields == schema.VALUES[kind][1].split() + derived
+    assert fields == [*schema.fields_of(kind).values(), *derived]
 
 
 def test_attributes_that_others_added_come_back(models):

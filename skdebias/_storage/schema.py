@@ -1,7 +1,8 @@
 """The present format: every kind of object that a file may hold, and its fields.
 
-The names are part of the format; modules may move. An estimator is stored as its parameters and
-its fitted state, and rebuilt by its constructor, so a parameter that a file lacks gets its default.
+Stored names are part of the format, and these tables map them to Python names, which are free to
+change. An estimator is stored under its public name, as its parameters and its fitted state. It is
+rebuilt by its constructor, so a parameter that a file lacks gets its default.
 Attributes that others have added to it, as scikit-learn's ``set_output`` does, come along.
 """
 
@@ -19,127 +20,157 @@ _NOT_STORED = SNAPSHOT, "_metadata_request", "fit_callback"
 
 # Estimators whose fitted state is a snapshot, by module.
 _PUBLISHERS = {
-    "BlendedRecommender": "._graded.blend",
-    "GradedIPSEASE": "._graded.ease",
-    "ClickModel": "._coclick",
-    "CoClickEmbedding": "._coclick",
-    "PositionBiasEstimator": "._coclick",
-    "GradedIPSMF": "._graded.estimator",
-    "GradedIPSMFCV": "._graded.cv",
-    "PropensityEstimator": "._weights.propensity",
-    "ExpoMF": ".baselines",
-    "ItemPop": ".baselines",
-    "NaiveMF": ".baselines",
-    "RelMF": ".baselines",
+    "BlendedRecommender": "skdebias",
+    "GradedIPSEASE": "skdebias",
+    "ClickModel": "skdebias",
+    "CoClickEmbedding": "skdebias",
+    "PositionBiasEstimator": "skdebias",
+    "GradedIPSMF": "skdebias",
+    "GradedIPSMFCV": "skdebias",
+    "PropensityEstimator": "skdebias",
+    "ExpoMF": "skdebias.baselines",
+    "ItemPop": "skdebias.baselines",
+    "NaiveMF": "skdebias.baselines",
+    "RelMF": "skdebias.baselines",
 }
 
 # Other classes with parameters: the module, and the attributes that `fit` sets.
 _WITH_ATTRIBUTES = {
-    "EventGrader": (".preprocessing", "grades_"),
+    "EventGrader": ("skdebias.preprocessing", "grades_"),
     "FrozenEstimator": ("sklearn.frozen", ""),
-    "ImplicitAdapter": (".compat", "estimator_"),
-    "ImpressionGrader": (".preprocessing", "examination_ rate_"),
-    "PairKFold": (".model_selection", ""),
-    "QuantileGrader": (".preprocessing", "_users _percentiles"),
-    "RatingGrader": (".preprocessing", "max_rating_"),
-    "SaturatingGrader": (".preprocessing", "midpoint_"),
-    "WatchTimeGrader": (".preprocessing", "length_power_ bin_edges_ _percentiles"),
+    "ImplicitAdapter": ("skdebias.compat", "estimator_"),
+    "ImpressionGrader": ("skdebias.preprocessing", "examination_ rate_"),
+    "PairKFold": ("skdebias.model_selection", ""),
+    "QuantileGrader": ("skdebias.preprocessing", "_users _percentiles"),
+    "RatingGrader": ("skdebias.preprocessing", "max_rating_"),
+    "SaturatingGrader": ("skdebias.preprocessing", "midpoint_"),
+    "WatchTimeGrader": ("skdebias.preprocessing", "length_power_ bin_edges_ _percentiles"),
 }
 
-# Immutable values: the module, and the fields.
+# Immutable values by stored name: "module:class", and the fields. A field that is written
+# "stored=python" has another name in the code than in the file.
 VALUES = {
-    "AppealPrior": ("._solvers.relevance", "intercept slope typical"),
-    "Blend": ("._graded.blend_model", "members weights repeats aim ranker link estimators"),
+    "AppealPrior": ("._solvers.relevance:AppealPrior", "intercept slope typical"),
+    "Blend": ("._graded.blend_model:Blend", "members weights repeats aim ranker link estimators"),
     "Calibration": (
-        "._solvers.heads",
+        "._solvers.heads:Calibration",
         "grades weights click_scores standardised_clicks predicted_grades",
     ),
-    "ClickOverPopularity": ("._weights.weighers", "power floor theta"),
+    "ClickOverPopularity": ("._weights.weighers:ClickOverPopularity", "power floor theta"),
     "ClickSnapshot": (
-        "._coclick.clicks",
+        "._coclick.clicks:ClickSnapshot",
         "layout item_map context_map positions cells appeal ranks shown item_appeal "
         "context_factors examination intervals rank_effects",
     ),
-    "ClickWeights": ("._graded.item_model", "recipe weigher ranker"),
-    "Clock": ("._weights.trend", "kind half_life"),
+    "ClickWeights": ("._graded.item_model:ClickWeights", "recipe weigher ranker"),
+    "Clock": ("._weights.trend:Clock", "kind half_life"),
     "EmbeddingSnapshot": (
-        "._coclick.snapshots",
+        "._coclick.snapshots:EmbeddingSnapshot",
         "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias",
     ),
-    "Encoding": ("._data.encoding", "numeric means scales categories"),
-    "EqualWeights": ("._weights.weighers", ""),
-    "Evidence": ("._solvers.evidence", "taste_weight click_weight explained explained_by_taste"),
-    "Exposure": ("._weights.exposure", "model user_levels item_levels user_sums item_sums mean"),
-    "ExposureEM": ("._solvers.exposure_em", "precision ridge"),
-    "ExposureFactorization": ("._solvers.exposure_em", "ranker em mu"),
-    "Factorization": ("._solvers.factorization", "ranker weigher terms priors"),
-    "Factors": ("._rankers.factors", "users items average_user average_item offsets multipliers"),
-    "FittedPrior": ("._solvers.prior", "encoding coef cold offset centers"),
-    "GradeScale": ("._solvers.relevance", "mean deviation zero_weight"),
-    "Grading": ("._weights.grading", "layout aggregate grader binary clock"),
-    "History": ("._data.history", "rows user_map item_map counted n_added"),
-    "IdMap": ("._data.ids", "ids sorter"),
-    "InversePropensity": ("._weights.weighers", "estimator weighting"),
-    "ItemModel": ("._graded.item_model", "clicks relevance aim mix ranker link trend"),
+    "Encoding": ("._data.encoding:Encoding", "numeric means scales categories"),
+    "EqualWeights": ("._weights.weighers:EqualWeights", ""),
+    "Evidence": (
+        "._solvers.evidence:Evidence",
+        "taste_weight click_weight explained explained_by_taste",
+    ),
+    "Exposure": (
+        "._weights.exposure:Exposure",
+        "model user_levels item_levels user_sums item_sums mean",
+    ),
+    "ExposureEM": ("._solvers.exposure_em:ExposureEM", "precision ridge"),
+    "ExposureFactorization": ("._solvers.exposure_em:ExposureFactorization", "ranker em mu"),
+    "Factorization": ("._solvers.factorization:Factorization", "ranker weigher terms priors"),
+    "Factors": (
+        "._rankers.factors:Factors",
+        "users items average_user average_item offsets multipliers",
+    ),
+    "FittedPrior": ("._solvers.prior:FittedPrior", "encoding coef cold offset centers"),
+    "GradeScale": ("._solvers.relevance:GradeScale", "mean deviation zero_weight"),
+    "Grading": ("._weights.grading:Grading", "layout aggregate grader binary clock"),
+    "History": ("._data.history:History", "rows user_map item_map counted n_added"),
+    "IdMap": ("._data.ids:IdMap", "ids sorter"),
+    "InversePropensity": ("._weights.weighers:InversePropensity", "estimator weighting"),
+    "ItemModel": ("._graded.item_model:ItemModel", "clicks relevance aim mix ranker link trend"),
     "ItemWeights": (
-        "._rankers.item_weights",
+        "._rankers.item_weights:ItemWeights",
         "weights norms popularity inputs scales pulls multipliers",
     ),
-    "Layout": ("._data.table", "positions names n_columns n_matrix_rows"),
-    "Link": ("._serving.link", "center scale offset slopes knots"),
-    "Mix": ("._graded.item_model", "share sketch faint item_mean item_covariance damping"),
-    "Percentiles": (".preprocessing._percentiles", "groups"),
-    "Popularity": (".baselines._popularity", "ranker"),
-    "PositionBiasSnapshot": ("._coclick.snapshots", "layout examination intervals"),
-    "Projection": ("._solvers.mixing", "user_map item_map"),
-    "PropensitySnapshot": ("._weights.propensity", "grading user_map item_map exposure"),
-    "Ragged": ("._data.ragged", "indptr columns"),
+    "Layout": ("._data.table:Layout", "positions names n_columns n_matrix_rows"),
+    "Link": ("._serving.link:Link", "center scale offset slopes knots"),
+    "Mix": ("._graded.item_model:Mix", "share sketch faint item_mean item_covariance damping"),
+    "Percentiles": (".preprocessing._percentiles:Percentiles", "groups"),
+    "Popularity": (".baselines._popularity:Popularity", "ranker"),
+    "PositionBiasSnapshot": (
+        "._coclick.snapshots:PositionBiasSnapshot",
+        "layout examination intervals",
+    ),
+    "Projection": ("._solvers.mixing:Projection", "user_map item_map"),
+    "PropensitySnapshot": (
+        "._weights.propensity:PropensitySnapshot",
+        "grading user_map item_map exposure",
+    ),
+    "Ragged": ("._data.ragged:Ragged", "indptr columns"),
     "Recipe": (
-        "._solvers.ease",
+        "._solvers.ease:Recipe",
         "alpha n_neighbors popularity_ridge activity_power grade_power ips_power",
     ),
-    "Relevance": ("._graded.item_model", "head evidence link"),
+    "Relevance": ("._graded.item_model:Relevance", "head evidence link"),
     "RelevanceHead": (
-        "._solvers.relevance",
+        "._solvers.relevance:RelevanceHead",
         "scale users item_moments user_doubt noise spreads appeal_prior priors",
     ),
-    "Repeats": ("._graded.repeats", "coefficients horizon weight now item_habits trend"),
-    "Snapshot": ("._serving.snapshot", "grading history model link report trend"),
-    "SparseMatrix": ("._rankers.item_weights", "indptr columns values"),
-    "Standards": ("._solvers.mixing", "item_mean item_covariance faint popularity"),
+    "Repeats": ("._graded.repeats:Repeats", "coefficients horizon weight now item_habits trend"),
+    "Snapshot": ("._serving.snapshot:Snapshot", "grading history model link report trend"),
+    "SparseMatrix": ("._rankers.item_weights:SparseMatrix", "indptr columns values"),
+    "Standards": ("._solvers.mixing:Standards", "item_mean item_covariance faint popularity"),
     "Terms": (
-        "._solvers.factorization",
+        "._solvers.factorization:Terms",
         "unobserved unobserved_power ridge log_loss item_mass item_gram solved_counts user_gram",
     ),
     "TwoHeads": (
-        "._solvers.heads",
+        "._solvers.heads:TwoHeads",
         "click relevance standards evidence calibration aim projection ranker trend",
     ),
-    "WeightedSum": ("._rankers.weighted_sum", "parts weights n_items neighbors_from"),
-    "Weighting": ("._weights.weighting", "power zero_weight cap mean grade_power"),
+    "WeightedSum": ("._rankers.weighted_sum:WeightedSum", "parts weights n_items neighbors_from"),
+    "Weighting": ("._weights.weighting:Weighting", "power zero_weight cap mean grade_power"),
 }
 
-MODULES = _PUBLISHERS | {kind: entry[0] for kind, entry in (_WITH_ATTRIBUTES | VALUES).items()}
+# Every stored name, and the "module:class" that it stands for.
+CLASSES = {
+    **{kind: f"{module}:{kind}" for kind, module in _PUBLISHERS.items()},
+    **{kind: f"{module}:{kind}" for kind, (module, _) in _WITH_ATTRIBUTES.items()},
+    **{kind: place for kind, (place, _) in VALUES.items()},
+}
+_KINDS_BY_CLASS_NAME = {place.partition(":")[2]: kind for kind, place in CLASSES.items()}
 
 
 def class_of(kind: str) -> type:
     """Return the class that a name in a file stands for."""
-    if kind not in MODULES:
+    if kind not in CLASSES:
         raise ValueError(f"it names the class {kind!r}, which is not one of skdebias's")
-    return getattr(import_module(MODULES[kind], "skdebias"), kind)
+    module, name = CLASSES[kind].split(":")
+    return getattr(import_module(module, "skdebias"), name)
+
+
+def fields_of(kind: str) -> dict[str, str]:
+    """Return the Python name of each stored field of one of the `VALUES`."""
+    return {field.split("=")[0]: field.split("=")[-1] for field in VALUES[kind][1].split()}
 
 
 def describe(value: Any, where: str) -> Record:
     """Return the record of an object; `where` names it in an error."""
-    kind = type(value).__name__
-    if kind not in MODULES or type(value) is not class_of(kind):
+    kind = _KINDS_BY_CLASS_NAME.get(type(value).__name__)
+    if kind is None or type(value) is not class_of(kind):
         raise TypeError(
-            f"Cannot save {where}: {kind} is not one of the classes that skdebias.load will "
-            "build. Save the skdebias estimator inside it (best_estimator_, a Pipeline's last "
-            "step, or to_local()), or use pickle, joblib or skops for your own classes."
+            f"Cannot save {where}: {type(value).__name__} is not one of the classes that "
+            "skdebias.load will build. Save the skdebias estimator inside it (best_estimator_, a "
+            "Pipeline's last step, or to_local()), or use pickle, joblib or skops for your own "
+            "classes."
         )
     if kind in VALUES:
-        return Record(kind, {name: whole(getattr(value, name)) for name in VALUES[kind][1].split()})
+        fields = {stored: whole(getattr(value, name)) for stored, name in fields_of(kind).items()}
+        return Record(kind, fields)
     parameters = {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
     state = {name: item for name, item in vars(value).items() if name not in _NOT_STORED}
     if kind in _PUBLISHERS:
@@ -157,7 +188,7 @@ def build(record: Record) -> Any:
     kind, fields = record.kind, record.fields
     if kind in VALUES:
         make = getattr(class_of(kind), "restored", class_of(kind))  # which derives further fields
-        return make(**{name: fields[name] for name in VALUES[kind][1].split()})
+        return make(**{name: fields[stored] for stored, name in fields_of(kind).items()})
     result, fitted = class_of(kind)(**fields["parameters"]), fields["fitted"]
     vars(result).update(fields["added"])
     if fitted is not None and kind in _PUBLISHERS:
