@@ -2,11 +2,13 @@
 
 from importlib.metadata import version
 
-from ._coclick import ClickModel, CoClickEmbedding, PositionBiasEstimator
-from ._graded.blend import BlendedRecommender
-from ._graded.cv import GradedIPSMFCV
-from ._graded.ease import GradedIPSEASE
-from ._graded.estimator import GradedIPSMF
+from ._click_model.estimator import ClickModel
+from ._coclick.estimator import CoClickEmbedding
+from ._estimators.blend import BlendedRecommender
+from ._estimators.ease import GradedIPSEASE
+from ._estimators.mf import GradedIPSMF
+from ._estimators.mf_cv import GradedIPSMFCV
+from ._position.estimator import PositionBiasEstimator
 from ._serving.wrappers import recommend
 from ._storage import load, save
 from ._warm_up import warm_up

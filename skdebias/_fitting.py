@@ -53,3 +53,10 @@ def pair_tags(tags: Tags) -> Tags:
     tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.sparse = True
     tags.target_tags.positive_only = True
     return tags
+
+
+def impression_tags(tags: Tags) -> Tags:
+    """Declare that X holds ids and that y, the clicks, is required."""
+    tags.input_tags.categorical = tags.input_tags.string = True
+    tags.target_tags.required = tags.target_tags.positive_only = True
+    return tags

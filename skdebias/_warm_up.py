@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from ._coclick import ClickModel, CoClickEmbedding
-from ._graded.blend import BlendedRecommender
-from ._graded.ease import GradedIPSEASE
-from ._graded.estimator import GradedIPSMF
+from ._click_model.estimator import ClickModel
+from ._coclick.estimator import CoClickEmbedding
+from ._estimators.blend import BlendedRecommender
+from ._estimators.ease import GradedIPSEASE
+from ._estimators.mf import GradedIPSMF
 from ._kernels.simd import LANES, WIDEST_UNROLLED
 from ._weights.propensity import PropensityEstimator
 from .preprocessing import coclick_pairs

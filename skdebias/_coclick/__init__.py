@@ -1,7 +1,6 @@
-"""Click models, position bias and item embeddings, learned from impression logs."""
+"""The co-click embedding. `formulas` holds the model, and `fit` calls the steps in this order.
 
-from .click_model import ClickModel
-from .embedding import CoClickEmbedding
-from .position import PositionBiasEstimator
-
-__all__ = ["ClickModel", "CoClickEmbedding", "PositionBiasEstimator"]
+`rows` reads the pairs, and `bias` gives each its examination; `item_bias` may add a factor per
+item. `pooling` merges the rows by pair. `training` moves the vectors from a spectral `start`, and
+`calibration` fits the few numbers that they share.
+"""

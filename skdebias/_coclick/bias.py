@@ -8,13 +8,15 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data.ids import Coded, read_ids
+from .._data.impressions import read_propensities
+from .._data.pairs import look_up
 from .._data.table import Table
 from .._position.estimate import Impressions, estimate_curves
+from .._position.estimator import PositionBiasEstimator
 from .._position.lookup import examination_at, is_given_curve, read_examination
 from .._threads import Workers
 from .calibration import Probe
-from .position import PositionBiasEstimator
-from .rows import CoClicks, look_up, read_propensities
+from .rows import CoClicks
 
 _MAX_CURVE_ROWS = 1_500_000
 
@@ -110,7 +112,7 @@ def read_bias(
             "X has no position column, so position bias is not corrected. Name it in "
             "position_col, or pass examination=None. If X is a raw impression log, turn it into "
             "pairs with skdebias.preprocessing.coclick_pairs first.",
-            stacklevel=3,
+            stacklevel=4,
         )
         return Bias(np.ones(len(rows)), None)
     rank_effect = None

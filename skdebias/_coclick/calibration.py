@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq, minimize
 
+from .._click_model.likelihood import log_likelihood
 from .._kernels import coclick
 from .._kernels.coclick import MIN_GAP
-from .formulas import log_likelihood, relevance_at
+from .formulas import relevance_at
 
 _OCTAVES = (-16, 16)
 _BINS_PER_OCTAVE = 6
@@ -25,7 +26,7 @@ _BLEND_COST = 0.001
 """A full blend must lower the loss by this share, since it brings position bias back."""
 
 
-class Calibration(NamedTuple):
+class SharedFit(NamedTuple):
     """The shared numbers, and the total negative log-likelihood that they give."""
 
     level: float
@@ -102,7 +103,7 @@ class Cells(NamedTuple):
         free_level: bool,
         free_blend: bool = False,
         level_penalty: float = 0.0,
-    ) -> Calibration:
+    ) -> SharedFit:
         """Find the best scale and, where they are free, the best level (at most 1) and blend.
 
         The loss is charged `level_penalty` per click for each e-fold rise of the level.
@@ -123,7 +124,7 @@ class Cells(NamedTuple):
         options = {"ftol": 1e-9, "gtol": 1e-6}
         best = minimize(objective, start, jac=True, bounds=bounds, options=options)
         log_level, log_scale, blend = best.x.tolist()
-        return Calibration(np.exp(log_level), np.exp(log_scale), blend, best.fun * unit)
+        return SharedFit(np.exp(log_level), np.exp(log_scale), blend, best.fun * unit)
 
     def relevance(self, scale: float) -> float:
         """Return the mean of ``1 / (1 + scale · d²)`` over examined impressions."""

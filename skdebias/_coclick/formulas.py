@@ -32,8 +32,3 @@ def saturated(products: np.ndarray) -> np.ndarray:
     """Turn products of factors into chances: above a knee, they approach 1 ever more slowly."""
     excess = np.maximum(products - _KNEE, 0)
     return products - excess + (1 - _KNEE) * excess / (excess + 1 - _KNEE)
-
-
-def log_likelihood(chance: np.ndarray, clicks: np.ndarray, impressions: Any) -> np.ndarray:
-    """Return each row's term of Eq. 1, negated; with click/examination as `clicks`, the IPS one."""
-    return clicks * np.log(chance) + (impressions - clicks) * np.log1p(-chance)

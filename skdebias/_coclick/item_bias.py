@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._click_model.likelihood import MOST_CHANCE, STRENGTHS, log_likelihood
 from .._data.ids import Coded
-from .._data.pairs import sums_by
+from .._data.pairs import look_up, sums_by
 from .._threads import Workers
-from .appeal import MOST_CHANCE, STRENGTHS
 from .bias import Bias
-from .formulas import log_likelihood, pair_relevance
-from .rows import CoClicks, look_up
+from .formulas import pair_relevance
+from .rows import CoClicks
 
 _N_FOLDS, _MOST_JUDGED, _FEWEST_SESSIONS = 8, 100_000, 16
 # A page's only click yields no clicked row, but it does anchor others: that is evidence too.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.ids import Coded
-from .._data.pairs import group_pairs, offsets, sums_by
+from .._data.pairs import group_pairs, look_up, offsets, sums_by
 from .._kernels import coclick
 from .._threads import Workers
-from .rows import CoClicks, look_up
+from .rows import CoClicks
 
 IPS_CEILING = 0.9
 """The IPS loss is taken of this multiple of click and probability, which bounds it below."""

@@ -1,4 +1,7 @@
-"""The optimisation: a spectral start, epochs until held-out loss stalls, and a cooling phase."""
+"""The optimisation: a spectral start, epochs until held-out loss stalls, and then annealing.
+
+To anneal is to let the step size fall linearly to zero.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +11,8 @@ from tqdm import tqdm
 from .._kernels import coclick
 from .._kernels.simd import padded
 from .._threads import Workers
-from .calibration import Calibration, Cells, Probe
+from .bias import Bias
+from .calibration import Cells, Probe, SharedFit
 from .formulas import squared_distance_for
 from .pooling import PairBlocks, Pairs
 from .start import spectral_start
@@ -18,9 +22,9 @@ AMPLE_CLICKS = 10
 
 _STEP_CLICKS = 30.0
 """Items with fewer clicks than this take equal steps; busier ones take shorter steps."""
-_STRANGERS = 4
-_STRANGER_CLICKS = 2.0
-"""Each epoch pairs each item with `_STRANGERS` random ones, which weigh this many clicks in all."""
+_NEGATIVES = 4
+_NEGATIVE_CLICKS = 2.0
+"""Each epoch pairs each item with `_NEGATIVES` random ones, which weigh this many clicks in all."""
 _UNSHOWN_RELEVANCE = 0.25
 _RELEVANCE_CEILING = 0.9
 _START_RELEVANCE = 0.5
@@ -29,31 +33,29 @@ _MAX_RELEVANCE = 0.7
 _FLAT = 0.99
 """The mean relevance of vectors that predict nothing; they keep enough spread to be ranked."""
 _ANNEALING_STEP_SCALE = 2.5
-"""A run that cools throughout starts with longer steps, which shake flat maps out of folds."""
+"""A run that anneals throughout starts with longer steps, to escape folded local minima."""
 _PATIENCE = 4
 _MIN_GAIN = 4.0
 """A gain in held-out log-likelihood of fewer nats than this is chance: co-clicks count twice."""
-_MIN_COOLING = 4
+_MIN_ANNEALING_EPOCHS = 4
 _MAX_PROBED = 200_000
 
 
-class Settings(NamedTuple):
-    """The settings of one run."""
+class EmbeddingParameters(NamedTuple):
+    """`CoClickEmbedding`'s parameters of the same names."""
 
-    n_items: int
     n_components: int
+    item_bias: bool
+    loss: str
     max_iter: int
     learning_rate: float
     tol: float | None
-    free_level: bool
-    free_blend: bool
-    seed: int
 
 
 class Trained(NamedTuple):
     """Centred vectors, the examination's level and blend, and the loss after each epoch."""
 
-    vectors: np.ndarray
+    vectors: np.ndarray  # (n_items, n_components)
     level: float
     blend: float
     losses: list[float]
@@ -67,80 +69,103 @@ def count_parameters(n_items: int, n_components: int) -> float:
 class Descent:
     """The vectors and the examination level, and the two schedules that improve them."""
 
-    def __init__(self, blocks: PairBlocks, settings: Settings, workers: Workers, bar: tqdm) -> None:
-        self.blocks, self.settings, self.workers, self.bar = blocks, settings, workers, bar
-        self.rng = np.random.default_rng(settings.seed)
+    def __init__(
+        self,
+        blocks: PairBlocks,
+        n_items: int,
+        bias: Bias,
+        parameters: EmbeddingParameters,
+        seed: int,
+        workers: Workers,
+        bar: tqdm,
+    ) -> None:
+        self.blocks, self.n_items, self.parameters = blocks, n_items, parameters
+        self.free_level, self.free_blend = bias.free_level, bias.log_rank_effect is not None
+        self.workers, self.bar, self.rng = workers, bar, np.random.default_rng(seed)
         self.losses: list[float] = []
-        self.click_rate, self.steps = _step_sizes(blocks.pairs, settings, workers)
+        self.click_rate, self.steps = _step_sizes(
+            blocks.pairs, n_items, parameters.learning_rate, workers
+        )
         n_clicks = float(blocks.pairs.sums[:, 1].sum(dtype=np.float64))
-        self.support = n_clicks / count_parameters(settings.n_items, settings.n_components)
-        self.level = min(self.click_rate / _START_RELEVANCE, 1.0) if settings.free_level else 1.0
-        pairs, shape = blocks.training(), (settings.n_items, settings.n_components)
+        self.clicks_per_parameter = n_clicks / count_parameters(
+            self.n_items, parameters.n_components
+        )
+        self.level = min(self.click_rate / _START_RELEVANCE, 1.0) if self.free_level else 1.0
+        pairs, shape = blocks.training(), (self.n_items, parameters.n_components)
         start = spectral_start(pairs, self.level, shape, self.rng, workers)
         self.vectors = padded(start * (squared_distance_for(self._relevance()) / 2) ** 0.5)
         sample = pairs.take(np.arange(0, len(pairs.ends), 1 + len(pairs.ends) // _MAX_PROBED))
         self.sample = Probe.of(sample.ends, *sample.sums.T)
 
     def converge(self, probe: Probe) -> Trained:
-        """Cool over all `max_iter` epochs; `probe` samples the training rows."""
-        settings = self.settings
+        """Anneal over all `max_iter` epochs; `probe` samples the training rows."""
+        parameters = self.parameters
         # A higher level fits noise better, so it is charged for that as in Akaike's criterion.
-        level_penalty = (0.5 + 1 / settings.n_components) / max(self.support, AMPLE_CLICKS)
-        for epoch in range(settings.max_iter):
+        level_penalty = (0.5 + 1 / parameters.n_components) / max(
+            self.clicks_per_parameter, AMPLE_CLICKS
+        )
+        for epoch in range(parameters.max_iter):
             cells = self._epoch(
-                _ANNEALING_STEP_SCALE * (1 - epoch / settings.max_iter), everything=True
+                _ANNEALING_STEP_SCALE * (1 - epoch / parameters.max_iter), everything=True
             )
-            if settings.free_level:
+            if self.free_level:
                 fit = cells.calibrate(self.level, free_level=True, level_penalty=level_penalty)
                 self._rescale(fit.level, fit.scale)
-        if not settings.free_level:
+        if not self.free_level:
             return self._result(0.0)
         fit = self._calibrate(probe.measure(self.vectors), level_penalty)
         self._rescale(fit.level, fit.scale)
         return self._result(fit.blend)
 
     def stop_early(self, probe: Probe, rate_correction: float) -> Trained:
-        """Train while held-out rows gain, let them rejoin to cool, and shrink as they advise.
+        """Train until the loss on the held-out rows, in `probe`, stalls. Then anneal on all rows.
 
-        `rate_correction` is the whole log's click rate over theirs, as all rows tell it best.
+        Last, scale the vectors to the mean relevance that suited the held-out rows at the best
+        epoch. `rate_correction` is the whole log's click rate over that of the held-out rows.
         """
-        settings = self.settings
-        best, relevance, best_epoch = self._search(probe, rate_correction)
+        parameters = self.parameters
+        best, relevance, best_epoch = self._train_to_best_epoch(probe, rate_correction)
         # The more clicks per parameter, the more of the remaining error is the optimiser's.
-        n_epochs = max(best_epoch // 2, _MIN_COOLING, int(_MIN_COOLING * self.support))
-        n_epochs = min(n_epochs, settings.max_iter - len(self.losses))
+        n_epochs = max(
+            best_epoch // 2,
+            _MIN_ANNEALING_EPOCHS,
+            int(_MIN_ANNEALING_EPOCHS * self.clicks_per_parameter),
+        )
+        n_epochs = min(n_epochs, parameters.max_iter - len(self.losses))
         for epoch in range(n_epochs):
             self._epoch(1 - epoch / n_epochs, everything=True)
-        # Cooling has changed the scale, so the advice is carried over as a mean relevance.
+        # Annealing has changed the scale, so the best one is carried over as a mean relevance.
         rate = best.level * relevance * rate_correction
-        level = min(rate / min(relevance, _FLAT), 1.0) if settings.free_level else 1.0
+        level = min(rate / min(relevance, _FLAT), 1.0) if self.free_level else 1.0
         self._rescale(level, probe.measure(self.vectors).scale_for(min(rate / level, _FLAT)))
         return self._result(best.blend)
 
-    def _search(self, probe: Probe, rate_correction: float) -> tuple[Calibration, float, int]:
+    def _train_to_best_epoch(
+        self, probe: Probe, rate_correction: float
+    ) -> tuple[SharedFit, float, int]:
         """Go to the best state; return its calibration, calibrated mean relevance and epoch."""
-        settings, lowest = self.settings, np.inf
-        for epoch in range(2 * settings.max_iter // 3 + 1):
+        parameters, lowest = self.parameters, np.inf
+        for epoch in range(2 * parameters.max_iter // 3 + 1):
             if epoch > 0:
                 self._epoch(1.0, everything=False)
             cells = probe.measure(self.vectors)
             fit = self._calibrate(cells)
-            if settings.free_level and epoch == 0:  # the start, too, must beat having no vectors
+            if self.free_level and epoch == 0:  # the start, too, must beat having no vectors
                 flat = self._calibrate(cells._replace(squares=0 * cells.squares))
                 fit = fit if flat.loss - fit.loss > _MIN_GAIN else flat._replace(scale=0.0)
-            elif settings.free_level:
+            elif self.free_level:
                 level = min(max(fit.level * rate_correction, self.click_rate / _MAX_RELEVANCE), 1.0)
                 self._rescale(level, cells.scale_for(cells.relevance(1) * self.level / level))
-            if epoch == 0 or lowest - fit.loss > max((settings.tol or 0) * lowest, _MIN_GAIN):
+            if epoch == 0 or lowest - fit.loss > max((parameters.tol or 0) * lowest, _MIN_GAIN):
                 lowest, best = fit.loss, (fit, cells.relevance(fit.scale), epoch)
                 state = self.vectors.copy(), self.level
-            elif settings.tol is not None and epoch - best[2] >= _PATIENCE:
+            elif parameters.tol is not None and epoch - best[2] >= _PATIENCE:
                 break
         self.vectors[:], self.level = state
         return best
 
-    def _calibrate(self, cells: Cells, level_penalty: float = 0.0) -> Calibration:
-        free = {"free_level": self.settings.free_level, "free_blend": self.settings.free_blend}
+    def _calibrate(self, cells: Cells, level_penalty: float = 0.0) -> SharedFit:
+        free = {"free_level": self.free_level, "free_blend": self.free_blend}
         return cells.calibrate(self.level, level_penalty=level_penalty, **free)
 
     def _epoch(self, step_scale: float, *, everything: bool) -> Cells:
@@ -151,30 +176,30 @@ class Descent:
             for held in (False, True)[: 1 + everything]:
                 coclick.descend(self.vectors, steps, *self.blocks.block(block, held), self.level)
 
-        coclick.descend(self.vectors, steps, *self._strangers(), 1.0)
+        coclick.descend(self.vectors, steps, *self._negative_samples(), 1.0)
         for turn in self.rng.permutation(len(self.blocks.rounds)):
             self.workers.map(run, self.blocks.rounds[turn])
         if not np.abs(self.vectors).max() < 1e15:
             raise ValueError(
-                f"The fit diverged; lower learning_rate from {self.settings.learning_rate}."
+                f"The fit diverged; lower learning_rate from {self.parameters.learning_rate}."
             )
         cells = self.sample.measure(self.vectors)
         self.losses.append(cells.loss(self.level) / float(cells.impressions.sum()))
         self.bar.update()
         return cells
 
-    def _strangers(self) -> Pairs:
-        """Draw the prior's pairs, without which unclicked items drift off and strangers overlap.
+    def _negative_samples(self) -> Pairs:
+        """Draw random pairs as a prior, or unclicked items drift off and unrelated ones overlap.
 
         A pair that a log never shows is taken to be a quarter as relevant as one that it does.
         """
-        n_items = self.settings.n_items
-        ends = np.empty((_STRANGERS * n_items, 2), dtype=np.int32)
-        ends[:, 0] = np.tile(np.arange(n_items, dtype=np.int32), _STRANGERS)
+        n_items = self.n_items
+        ends = np.empty((_NEGATIVES * n_items, 2), dtype=np.int32)
+        ends[:, 0] = np.tile(np.arange(n_items, dtype=np.int32), _NEGATIVES)
         ends[:, 1] = self.rng.integers(n_items, size=len(ends), dtype=np.int32)
         shown = min(2 * self.blocks.n_training / max(n_items * (n_items - 1), 1), 1.0)
         relevance = self._relevance() * (shown + (1 - shown) * _UNSHOWN_RELEVANCE)
-        clicks, examination = _STRANGER_CLICKS / _STRANGERS, self.level / 2
+        clicks, examination = _NEGATIVE_CLICKS / _NEGATIVES, self.level / 2
         sums = np.array([clicks / (relevance * examination), clicks, examination], np.float32)
         return Pairs(ends, np.tile(sums, (len(ends), 1)))
 
@@ -186,12 +211,14 @@ class Descent:
         self.vectors *= np.float32(scale**0.5)
 
     def _result(self, blend: float) -> Trained:
-        vectors = self.vectors[:, : self.settings.n_components]
+        vectors = self.vectors[:, : self.parameters.n_components]
         centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         return Trained(vectors - centre, self.level, blend, self.losses)
 
 
-def _step_sizes(pairs: Pairs, settings: Settings, workers: Workers) -> tuple[float, np.ndarray]:
+def _step_sizes(
+    pairs: Pairs, n_items: int, learning_rate: float, workers: Workers
+) -> tuple[float, np.ndarray]:
     """Return the clicks per unit of examination, and each item's step.
 
     The steps are AdaGrad's, with the sum of squared gradients foreseen from the clicks that each
@@ -204,5 +231,5 @@ def _step_sizes(pairs: Pairs, settings: Settings, workers: Workers) -> tuple[flo
     size += clicks
     size /= 2
     size *= np.maximum(size, 1)
-    load = pairs.by_item(size, settings.n_items, workers)
-    return click_rate, (settings.learning_rate / np.sqrt(load + _STEP_CLICKS)).astype(np.float32)
+    load = pairs.by_item(size, n_items, workers)
+    return click_rate, (learning_rate / np.sqrt(load + _STEP_CLICKS)).astype(np.float32)

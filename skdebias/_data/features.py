@@ -13,6 +13,8 @@ from .events import Log
 from .ids import IdMap, factorize, read_ids
 from .table import Layout
 
+USERS, ITEMS = 0, 1  # the places of the two sides, in any pair of values
+
 
 class Features(NamedTuple):
     """Encoded features, with one row per id."""

@@ -205,3 +205,21 @@ def _extras(rows: Ragged) -> dict[str, np.ndarray]:
 
 def _latest(rows: Ragged) -> float:
     return float(rows.columns[TIME].max(initial=-np.inf)) if TIME in rows.columns else -np.inf
+
+
+class ItemRows(NamedTuple):
+    """Sorted items, all the rows of their users, and which `entries` of those are the items'."""
+
+    items: np.ndarray
+    raters: UserRows
+    entries: np.ndarray
+
+    @classmethod
+    def of(cls, history: History, items: np.ndarray) -> "ItemRows":
+        """Look up the rows."""
+        raters = history.of_rows(history.users_of(items))
+        return cls(items, raters, np.flatnonzero(np.isin(raters.log.items, items)))
+
+    def places(self) -> np.ndarray:
+        """Return the place in `items` of each entry's item."""
+        return self.items.searchsorted(self.raters.log.items[self.entries]).astype(np.int32)

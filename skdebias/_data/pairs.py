@@ -11,6 +11,7 @@ RULES = {"sum": grouping.SUM, "max": grouping.MAX, "mean": grouping.MEAN}
 _BUCKET_SIZE = 1 << 15
 _MAX_BUCKETS = 1 << 11
 _CHUNK = 1 << 20
+_LOOK_UP_CHUNK = 1 << 17
 _PACKED_BITS = 64
 
 
@@ -148,3 +149,12 @@ def sums_by(codes: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarr
         own = ones if values is None else values[part].astype(np.float64)
         grouping.add_by_code(codes[part].astype(np.int32), own, result)
     return result
+
+
+def look_up(values: np.ndarray, codes: np.ndarray, workers: Workers) -> np.ndarray:
+    """Return ``values[codes]`` without the 64-bit copy of all codes that NumPy would make."""
+    out = np.empty(len(codes), dtype=values.dtype)
+    workers.slices(
+        lambda part: np.copyto(out[part], values.take(codes[part])), len(out), _LOOK_UP_CHUNK
+    )
+    return out

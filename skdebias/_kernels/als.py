@@ -50,10 +50,10 @@ def solve_rows(
         start, stop = indptr[row], indptr[row + 1]
         for d in range(0, width, LANES):
             decay = fma(splat(mass[row]), load(spectrum, 0, d), splat(ridge[row] + _TINY))
-            pull = mul(splat(ridge[row]), load(centers, row, d)) if centers.shape[0] else splat(0)
+            prior = mul(splat(ridge[row]), load(centers, row, d)) if centers.shape[0] else splat(0)
             store(work, _DECAY, d, decay)
             store(work, _DIAGONAL, d, decay)
-            store(work, _RESIDUAL, d, sub(pull, mul(decay, load(vectors, row, d))))
+            store(work, _RESIDUAL, d, sub(prior, mul(decay, load(vectors, row, d))))
             store(work, _DIRECTION, d, splat(0))
         for n in range(np.uint64(start), np.uint64(stop)):
             j, coming = np.uint32(columns[n]), columns[smaller(n + np.uint64(_AHEAD), last)]
@@ -103,7 +103,7 @@ def solve_rows(
 
 
 @kernel
-def add_item_pulls(
+def add_item_descent(
     indptr: np.ndarray,
     entries: tuple[np.ndarray, np.ndarray, np.ndarray],
     users: np.ndarray,
@@ -126,9 +126,9 @@ def add_item_pulls(
             score = _dot(users, row, items, j, hint)
             residual = (targets[n] if with_targets else np.float32(0)) - score
             loss += weights[n] * residual * residual - unclicked[j] * score * score
-            pull = splat(weights[n] * residual + unclicked[j] * score)
+            slope = splat(weights[n] * residual + unclicked[j] * score)
             for d in range(0, width, LANES):
                 prefetch(items, coming, d)
                 prefetch(out, coming, d)
-                store(out, j, d, fma(pull, load(users, row, d), load(out, j, d)))
+                store(out, j, d, fma(slope, load(users, row, d), load(out, j, d)))
     return loss

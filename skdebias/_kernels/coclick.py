@@ -57,7 +57,7 @@ def _descend(
     ends: np.ndarray,
     sums: np.ndarray,
     level: float,
-    pulls: np.ndarray,
+    gradients: np.ndarray,
 ) -> None:
     one, ceiling, limit = np.float32(1), np.float32(1 - MIN_GAP), np.float32(MAX_MOVE)
     scale = np.float32(level)
@@ -65,15 +65,17 @@ def _descend(
         size = min(BATCH, ends.size // 2 - first)
         items, values = ends[2 * first :], sums[3 * first :]
         for n in range(size):
-            pulls[n] = _squared_distance(vectors, hint, items[2 * n], items[2 * n + 1])
+            gradients[n] = _squared_distance(vectors, hint, items[2 * n], items[2 * n + 1])
         for n in range(size):
-            near, seen = one + pulls[n], min(scale * values[3 * n + 2], ceiling)
+            near, seen = one + gradients[n], min(scale * values[3 * n + 2], ceiling)
             # The derivative n / (1 + s) - (n - k) / (s + 1 - e), without the cancellation.
-            pulls[n] = (values[3 * n + 1] * near - values[3 * n] * seen) / (near * (near - seen))
+            gradients[n] = (values[3 * n + 1] * near - values[3 * n] * seen) / (
+                near * (near - seen)
+            )
         for n in range(size):
             i, j = np.uint32(items[2 * n]), np.uint32(items[2 * n + 1])
-            move_i = splat(max(min(-pulls[n] * steps[i], limit), -limit))
-            move_j = splat(max(min(pulls[n] * steps[j], limit), -limit))
+            move_i = splat(max(min(-gradients[n] * steps[i], limit), -limit))
+            move_j = splat(max(min(gradients[n] * steps[j], limit), -limit))
             for d in range(0, row_width(vectors, hint), LANES):
                 left, right = load(vectors, i, d), load(vectors, j, d)
                 difference = sub(left, right)

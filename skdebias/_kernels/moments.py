@@ -29,8 +29,10 @@ def add_moments(
             prefetch(moments, others[coming], d)
             prefetch(sums, owners[coming], d)
             store(sums, owner, d, fma(weight, load(moments, other, d), load(sums, owner, d)))
-        pull = splat(weights[n] * targets[n])
-        store(sums, owner, MOMENTS, fma(pull, load(moments, other, 0), load(sums, owner, MOMENTS)))
+        target = splat(weights[n] * targets[n])
+        store(
+            sums, owner, MOMENTS, fma(target, load(moments, other, 0), load(sums, owner, MOMENTS))
+        )
 
 
 @kernel
@@ -38,7 +40,7 @@ def solve_moments(
     sums: np.ndarray,
     places: np.ndarray,
     precision: np.ndarray,
-    prior_pulls: np.ndarray,
+    prior_terms: np.ndarray,
     noise: float,
     moments: np.ndarray,
     work: np.ndarray,
@@ -47,8 +49,9 @@ def solve_moments(
     """Write each id's posterior moments: 1, then E[x], then the upper triangle of E[x xᵀ].
 
     ``sums[id, places[a, b]]`` is the coefficient of v[a]·v[b] in the squared prediction, where
-    v = (1, x). The prior's precision and pulls are scaled by `noise`. Each row of `work` is one
-    vector: a row of the system, with its right-hand side next to it. `identity` is padded alike.
+    v = (1, x). `precision` is the prior's, and `prior_terms` are its means times that; both are
+    scaled by `noise`. Each row of `work` is one vector: a row of the system, with its right-hand
+    side next to it. `identity` is padded alike.
     """
     width = precision.shape[0]
     for n in range(sums.shape[0]):
@@ -56,7 +59,7 @@ def solve_moments(
             for b in range(width):
                 work[a, b] = sums[n, places[a + 1, b + 1]] + precision[a, b]
             linear = sums[n, MOMENTS + places[a + 1, 1]] - sums[n, places[a + 1, 0]]
-            work[a, width] = linear + prior_pulls[n, a]
+            work[a, width] = linear + prior_terms[n, a]
         # Gauss–Jordan leaves the inverse in place of the system, and the solution beside it.
         for a in range(width):
             unit = load(identity, a, 0)

@@ -57,8 +57,8 @@ def bands(n_positions: int) -> np.ndarray:
         )
     depths = np.arange(n_positions, dtype=np.int32)
     if n_positions > _MOST_UNBANDED:
-        growth = np.log(depths[_FIRST_BANDED:] / _FIRST_BANDED) / np.log(_BAND_GROWTH)
-        depths[_FIRST_BANDED:] = _FIRST_BANDED + growth
+        update = np.log(depths[_FIRST_BANDED:] / _FIRST_BANDED) / np.log(_BAND_GROWTH)
+        depths[_FIRST_BANDED:] = _FIRST_BANDED + update
     return depths
 
 

@@ -9,7 +9,7 @@ from .._algebra import pair_scores
 from .._data.derived import derived
 from .._data.patched import Vectors, gathered, whole, with_vectors
 from .._threads import Workers
-from .._weights.remainder import Remainder
+from .._weights.kept_log import KeptLog
 from .neighbors import Directions
 from .protocol import UNKNOWN, Ranked, Rules, Search
 from .topk import NO_AFFINE, affine_of, top_dot_products
@@ -23,12 +23,12 @@ class Factors:
     dot products, and so change no cosine. The last of each is for an unknown id.
     """
 
-    users: Vectors
-    items: Vectors
-    average_user: np.ndarray
-    average_item: np.ndarray
-    offsets: np.ndarray | None = None
-    multipliers: np.ndarray | None = None
+    users: Vectors  # (n_users, n_components)
+    items: Vectors  # (n_items, n_components)
+    average_user: np.ndarray  # (n_components,)
+    average_item: np.ndarray  # (n_components,)
+    offsets: np.ndarray | None = None  # (n_users + 1,)
+    multipliers: np.ndarray | None = None  # (n_items + 1,)
 
     @classmethod
     def of(cls, users: np.ndarray, items: np.ndarray, has_rows: np.ndarray) -> Self:
@@ -44,6 +44,11 @@ class Factors:
     def n_components(self) -> int:
         """The length of each vector."""
         return len(self.average_item)
+
+    @property
+    def n_items(self) -> int:
+        """The size of the catalogue."""
+        return len(self.items)
 
     def user_vectors(self, users: np.ndarray) -> np.ndarray:
         """Return a new array with these users' vectors."""
@@ -74,14 +79,19 @@ class Factors:
         all_offsets[rows] = offsets
         return replace(self, users=users, offsets=all_offsets)
 
+    def without_users(self) -> Self:
+        """Keep only the average user."""
+        offsets = None if self.offsets is None else self.offsets[-1:]
+        return replace(self, users=self.user_vectors(np.arange(0)), offsets=offsets)
+
     def with_items(self, rows: np.ndarray, n_items: int, vectors: np.ndarray) -> Self:
         """Replace or add items; any others that make up `n_items` are zero."""
         return replace(self, items=with_vectors(self.items, rows, vectors, n_items))
 
-    def restricted(self, left: Remainder) -> Self:
+    def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids. There must be no multipliers."""
-        users, items = left.users.rows(self.users), left.items.rows(self.items)
-        offsets = None if self.offsets is None else left.users.rows_and_last(self.offsets)
+        users, items = kept.users.rows(self.users), kept.items.rows(self.items)
+        offsets = None if self.offsets is None else kept.users.rows_and_last(self.offsets)
         return replace(self, users=users, items=items, offsets=offsets)
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._kernels import ease
 from .._threads import Workers
-from .._weights.remainder import Remainder
+from .._weights.kept_log import KeptLog
 from .dense import top_of_blocks
 from .protocol import UNKNOWN, Ranked, Rules, Search, Skip
 
@@ -47,30 +47,38 @@ class SparseMatrix:
 
 @dataclass(frozen=True)
 class ItemWeights:
-    """A user's score for item i is  scale·(Σⱼ xⱼ·B[j, i]) + pull·popularity[i].
+    """A user's score for item i is  scale·(Σⱼ xⱼ·B[j, i]) + popularity_weight·popularity[i].
 
     Popularity serves users who have no rows, and orders the items that no weight reaches.
-    `multipliers` scale each item's scores. All four arrays end with an entry for unknown ids.
+    `multipliers` scale each item's scores. A last, extra entry is for unknown ids.
     The similarity of j and i is the standardised coefficient B[j, i]·norms[j]/norms[i].
     """
 
-    weights: SparseMatrix
-    norms: np.ndarray
-    popularity: np.ndarray
-    inputs: SparseMatrix
-    scales: np.ndarray
-    pulls: np.ndarray
-    multipliers: np.ndarray | None = None
+    weights: SparseMatrix  # B: (n_items, n_items)
+    norms: np.ndarray  # (n_items,)
+    popularity: np.ndarray  # (n_items + 1,)
+    inputs: SparseMatrix  # x: (n_users, n_items)
+    scales: np.ndarray  # (n_users + 1,)
+    popularity_weights: np.ndarray  # (n_users + 1,)
+    multipliers: np.ndarray | None = None  # (n_items + 1,)
+
+    @property
+    def n_items(self) -> int:
+        """The size of the catalogue."""
+        return len(self.norms)
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the score of each pair."""
         sums = self._sums(self.inputs, users, items, workers)
-        sums = self.scales[users] * sums + self.pulls[users].astype(float) * self.popularity[items]
+        sums = (
+            self.scales[users] * sums
+            + self.popularity_weights[users].astype(float) * self.popularity[items]
+        )
         return sums if self.multipliers is None else sums * self.multipliers[items]
 
     def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
         """Add a multiple of each user's scores for all items."""
-        block = np.outer(weight * self.pulls[users], self.popularity[:-1])
+        block = np.outer(weight * self.popularity_weights[users], self.popularity[:-1])
         self._add_rows(self.inputs, users, weight * self.scales[users], block)
         if self.multipliers is not None:
             block *= self.multipliers[:-1]
@@ -80,16 +88,16 @@ class ItemWeights:
         """Scale each item's scores."""
         return replace(self, multipliers=multipliers)
 
-    def restricted(self, left: Remainder) -> Self:
+    def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids. There must be no multipliers."""
-        users, items, n_items = left.users, left.items, len(self.norms)
+        users, items, n_items = kept.users, kept.items, self.n_items
         return type(self)(
             SparseMatrix.of(self.weights.scipy(n_items)[items.mask][:, items.mask]),
             items.rows(self.norms),
             items.rows_and_last(self.popularity),
             SparseMatrix.of(self.inputs.scipy(n_items)[users.mask][:, items.mask]),
             users.rows_and_last(self.scales),
-            users.rows_and_last(self.pulls),
+            users.rows_and_last(self.popularity_weights),
         )
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
@@ -98,11 +106,11 @@ class ItemWeights:
         def fill(some: np.ndarray, out: np.ndarray) -> None:
             self.add_scores(some, 1.0, out)
 
-        return top_of_blocks(users, len(self.norms), fill, self.scores, k, rules, workers)
+        return top_of_blocks(users, self.n_items, fill, self.scores, k, rules, workers)
 
     def item_search(self, trust: np.ndarray) -> Search:
         """Return a search for each item's largest standardised coefficients."""
-        n_items = len(self.norms)
+        n_items = self.n_items
         alone = SparseMatrix(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), self.norms)
 
         def fill(some: np.ndarray, out: np.ndarray) -> None:

@@ -131,6 +131,10 @@ Search = Callable[[np.ndarray, int, Rules, Workers], Ranked]
 class Ranker(Protocol):
     """Scores of users for items, both given by row. An `UNKNOWN` row gets a fallback."""
 
+    @property
+    def n_items(self) -> int:
+        """The size of the catalogue."""
+
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the float64 score of each pair."""
 

@@ -11,12 +11,12 @@ from .._data.checks import check_count
 from .._data.events import Events, Log
 from .._data.ids import IdMap, known_rows, read_ids
 from .._data.reading import split_argument
+from .._models.snapshot import Audience, Snapshot
 from .._rankers.protocol import UNKNOWN, Rules, Search, Skip
 from .._threads import Workers
 from .eligibility import Caps, Eligibility, neighbor_candidates, read_eligibility
 from .frames import lay_out
 from .selection import Lists, select
-from .snapshot import Audience, Snapshot
 
 
 def recommendations(
@@ -54,7 +54,7 @@ def recommendations(
         folded = snapshot.folded_in(recent, fitted_rows, workers).take(places[given])
         groups = (given, folded), (others, snapshot.audience(rows[others]))
         lists = Lists.joined([(own, serve(group, rules.take(own))) for own, group in groups])
-    return lay_out(lists, ("user", "item"), users, rules.item_map.ids, snapshot.link)
+    return lay_out(lists, ("user", "item"), users, rules.item_map.ids, snapshot.model.link)
 
 
 def read_history(snapshot: Snapshot, history: Any, owner: str, workers: Workers) -> Log | None:

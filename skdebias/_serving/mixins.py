@@ -12,7 +12,7 @@ from .._data.reading import locate_pairs
 from .._data.times import shown_span
 from .._state import is_fitted, publish, snapshot_of, turn
 from .._threads import Workers
-from .aiming import aimed
+from .aiming import at_aim
 from .lists import neighbors, read_history, recommendations
 
 
@@ -53,7 +53,8 @@ class ServingMixin:
         maps = snapshot.history.user_map, snapshot.history.item_map
         users, items = locate_pairs(X, snapshot.grading.layout, *maps, type(self).__name__)
         with Workers(self.n_jobs) as workers:
-            return snapshot.link(snapshot.ranker.scores(snapshot.served_as(users), items, workers))
+            scores = snapshot.model.ranker.scores(snapshot.served_as(users), items, workers)
+        return snapshot.model.link(scores)
 
     def recommend(
         self,
@@ -106,7 +107,7 @@ class ServingMixin:
         rules = {"exclude_seen": exclude_seen, "items": items, "exclude": exclude}
         rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
         with Workers(self.n_jobs) as workers:
-            snapshot = aimed(snapshot, aim, workers)
+            snapshot = at_aim(snapshot, aim, workers)
             recent = read_history(snapshot, history, type(self).__name__, workers)
             return recommendations(snapshot, users, k, workers, recent=recent, **rules)
 
@@ -165,7 +166,7 @@ class FactorsMixin:
     @property
     def item_factors_(self) -> np.ndarray:
         """A vector for each of ``item_ids_``."""
-        return snapshot_of(self).ranker.scaled_items()
+        return snapshot_of(self).factors.scaled_items()
 
     @item_factors_.setter
     def item_factors_(self, vectors: np.ndarray) -> None:
@@ -187,15 +188,15 @@ class FactorsMixin:
             Columns ``user``, ``neighbor``, ``rank`` (from 1) and ``score`` (the cosine).
         """
         snapshot = snapshot_of(self)
-        search, known = snapshot.model.ranker.user_directions().neighbors, snapshot.history.user_map
+        search, known = snapshot.factors.user_directions().neighbors, snapshot.history.user_map
         with Workers(self.n_jobs) as workers:
             return neighbors(search, users, k, known, "user", workers)
 
     def _replace_factors(self, **sides: np.ndarray) -> None:
         with turn(self):
             snapshot = snapshot_of(self)
-            model = replace(snapshot.model, ranker=replace(snapshot.model.ranker, **sides))
-            publish(self, replace(snapshot, model=model))
+            core = snapshot.model.core
+            publish(self, snapshot.with_core(replace(core, ranker=replace(core.ranker, **sides))))
 
 
 class ExplainMixin:
@@ -206,7 +207,7 @@ class ExplainMixin:
 
         The score before the link, for factors the dot product, splits exactly
         into one term per past item (plus one from the user's features, which is not listed).
-        What the item would score for anyone, by its appeal, is shared equally among the terms.
+        What the item would score for anyone, by its mean grade, is shared equally among the terms.
 
         Parameters
         ----------
@@ -229,9 +230,11 @@ class ExplainMixin:
             raise ValueError("explain takes one user and one item.")
         log, grades = history.of_users(IdMap.of_sorted(history.user_map.ids[users]))
         shares = snapshot.model.contributions(log, grades, users[0], items[0])
-        if (multipliers := snapshot.multipliers) is not None:
-            shares = shares * multipliers[items[0]]
         order = np.argsort(-shares, kind="stable")[:k]
         ranks = np.arange(1, len(order) + 1)
         past = history.item_map.ids[log.items[order]]
         return pd.DataFrame({"item": past, "rank": ranks, "contribution": shares[order]})
+
+
+class FactorizationMixin(FactorsMixin, ExplainMixin):
+    """For estimators whose model is a `FactorModel`."""

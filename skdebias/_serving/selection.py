@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.pairs import offsets
+from .._models.snapshot import Audience
 from .._rankers.protocol import UNKNOWN, Ranked, Skip
 from .._threads import SERIAL, Workers
 from .eligibility import Caps, Eligibility, places_in_runs
-from .snapshot import Audience
 
 _OFFERS_PER_TASK = 1 << 16
 _DEEPENING = 6  # while caps leave a list short, the search goes this many times deeper

@@ -8,12 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from .._data.events import Log
-from .._data.patched import whole
 from .._fitting import OnEpoch
 from .._rankers.factors import Factors
 from .._threads import Workers
 from .._weights.grading import GradedLog
-from .._weights.remainder import Remainder
 
 TILE = 512
 _SHOWN, _CLICKED = 1, 2
@@ -38,8 +36,8 @@ class ExposureEM:
         seed: int,
         workers: Workers,
         on_epoch: OnEpoch,
-    ) -> tuple["ExposureFactorization", list[float]]:
-        """Return the model, and the negative log posterior per pair after each epoch."""
+    ) -> tuple[Factors, np.ndarray, list[float]]:
+        """Return the factors, each item's μ, and the negative log posterior per pair by epoch."""
         by_user = _states(data.log, data.grades)
         by_item = by_user.T.tocsr()
         rng = np.random.default_rng(seed)
@@ -54,7 +52,7 @@ class ExposureEM:
             loss = self._expect(by_item, Q, P, mu, workers)[1].sum() + penalty
             losses.append(float(loss / len(P) / len(Q)))
             on_epoch(losses[-1])
-        return ExposureFactorization(Factors.of(P, Q, data.has_rows()), self, mu), losses
+        return Factors.of(P, Q, data.has_rows()), mu, losses
 
     def solve_users(
         self, log: Log, grades: np.ndarray, items: np.ndarray, mu: np.ndarray, workers: Workers
@@ -109,30 +107,6 @@ class ExposureEM:
             return sums
 
         return np.hstack(workers.slices(add_up, len(Q), TILE))
-
-
-@dataclass(frozen=True)
-class ExposureFactorization:
-    """The fitted factors, and each item's prior probability μ of being seen."""
-
-    ranker: Factors
-    em: ExposureEM
-    mu: np.ndarray
-
-    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
-        """Solve each user of a log against the fixed items."""
-        solved = self.em.solve_users(log, grades, whole(self.ranker.items), self.mu, workers)
-        return self.ranker.for_users(rows, solved, np.diff(log.indptr()) > 0)
-
-    def restricted(self, left: Remainder) -> "ExposureFactorization":
-        """Drop the forgotten ids."""
-        return ExposureFactorization(
-            self.ranker.restricted(left), self.em, left.items.rows(self.mu)
-        )
-
-    def attributes(self) -> dict[str, Any]:
-        """Return ``item_propensity_``."""
-        return {"item_propensity_": self.mu}
 
 
 def _states(log: Log, grades: np.ndarray) -> Any:

@@ -13,12 +13,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from . import version1
+from . import version1, version2
 from .codec import Encoder, decode, map_records
 from .schema import VERSION, build, describe
 
 FORMAT = "skdebias-model"
-_UPGRADES = {1: version1.upgrade}  # each leads from its version to the next
+_UPGRADES = {1: version1.upgrade, 2: version2.upgrade}  # each leads from its version to the next
 _MANIFEST = "model.json"
 
 File = str | os.PathLike[str] | IO[bytes]

@@ -14,7 +14,7 @@ from .._data.patched import whole
 from .._state import SNAPSHOT, is_fitted, publish, snapshot_of
 from .codec import Record
 
-VERSION = 2
+VERSION = 3
 # The snapshot has a field of its own. The others serve only a search, or a fit in this process.
 _NOT_STORED = SNAPSHOT, "_metadata_request", "fit_callback"
 
@@ -50,87 +50,113 @@ _WITH_ATTRIBUTES = {
 # Immutable values by stored name: "module:class", and the fields. A field that is written
 # "stored=python" has another name in the code than in the file.
 VALUES = {
-    "AppealPrior": ("._solvers.relevance:AppealPrior", "intercept slope typical"),
-    "Blend": ("._graded.blend_model:Blend", "members weights repeats aim ranker link estimators"),
+    "AppealPrior": (
+        "._solvers.relevance.head:ItemBiasPrior",
+        "intercept slope typical=mean_log_count",
+    ),
+    "Blend": ("._models.blend:Blend", "members weights repeats ranker estimators"),
+    "Calibrated": ("._models.calibrated:Calibrated", "model link"),
     "Calibration": (
-        "._solvers.heads:Calibration",
+        "._models.two_heads.projected:HeldOutScores",
         "grades weights click_scores standardised_clicks predicted_grades",
     ),
     "ClickOverPopularity": ("._weights.weighers:ClickOverPopularity", "power floor theta"),
     "ClickSnapshot": (
-        "._coclick.clicks:ClickSnapshot",
+        "._click_model.snapshot:ClickSnapshot",
         "layout item_map context_map positions cells appeal ranks shown item_appeal "
         "context_factors examination intervals rank_effects",
     ),
-    "ClickWeights": ("._graded.item_model:ClickWeights", "recipe weigher ranker"),
+    "ClickWeights": ("._models.item_model:ItemModel", "recipe=parameters weigher ranker"),
     "Clock": ("._weights.trend:Clock", "kind half_life"),
     "EmbeddingSnapshot": (
-        "._coclick.snapshots:EmbeddingSnapshot",
+        "._coclick.snapshot:EmbeddingSnapshot",
         "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias",
     ),
     "Encoding": ("._data.encoding:Encoding", "numeric means scales categories"),
     "EqualWeights": ("._weights.weighers:EqualWeights", ""),
     "Evidence": (
-        "._solvers.evidence:Evidence",
-        "taste_weight click_weight explained explained_by_taste",
+        "._models.two_heads.evidence:Evidence",
+        "taste_weight=interaction_weight click_weight explained "
+        "explained_by_taste=explained_by_interaction",
+    ),
+    "ExpoMFParameters": (
+        ".baselines._expomf:ExpoMFParameters",
+        "n_components alpha precision initial_exposure max_iter seed",
     ),
     "Exposure": (
         "._weights.exposure:Exposure",
         "model user_levels item_levels user_sums item_sums mean",
     ),
     "ExposureEM": ("._solvers.exposure_em:ExposureEM", "precision ridge"),
-    "ExposureFactorization": ("._solvers.exposure_em:ExposureFactorization", "ranker em mu"),
-    "Factorization": ("._solvers.factorization:Factorization", "ranker weigher terms priors"),
+    "ExposureFactorization": (
+        ".baselines._expomf:ExposureFactorization",
+        "ranker em mu parameters losses",
+    ),
+    "Factorization": (
+        "._models.factorization:Factorization",
+        "ranker weigher terms=equations priors",
+    ),
     "Factors": (
         "._rankers.factors:Factors",
         "users items average_user average_item offsets multipliers",
     ),
-    "FittedPrior": ("._solvers.prior:FittedPrior", "encoding coef cold offset centers"),
-    "GradeScale": ("._solvers.relevance:GradeScale", "mean deviation zero_weight"),
+    "FittedPrior": ("._solvers.feature_prior:FittedPrior", "encoding coef cold offset centers"),
+    "GradeScale": ("._solvers.relevance.head:GradeScale", "mean deviation zero_weight"),
     "Grading": ("._weights.grading:Grading", "layout aggregate grader binary clock"),
     "History": ("._data.history:History", "rows user_map item_map counted n_added"),
     "IdMap": ("._data.ids:IdMap", "ids sorter"),
     "InversePropensity": ("._weights.weighers:InversePropensity", "estimator weighting"),
-    "ItemModel": ("._graded.item_model:ItemModel", "clicks relevance aim mix ranker link trend"),
     "ItemWeights": (
         "._rankers.item_weights:ItemWeights",
-        "weights norms popularity inputs scales pulls multipliers",
+        "weights norms popularity inputs scales pulls=popularity_weights multipliers",
     ),
     "Layout": ("._data.table:Layout", "positions names n_columns n_matrix_rows"),
-    "Link": ("._serving.link:Link", "center scale offset slopes knots"),
-    "Mix": ("._graded.item_model:Mix", "share sketch faint item_mean item_covariance damping"),
+    "Link": ("._models.link:Link", "center scale offset slopes knots"),
     "Percentiles": (".preprocessing._percentiles:Percentiles", "groups"),
     "Popularity": (".baselines._popularity:Popularity", "ranker"),
     "PositionBiasSnapshot": (
-        "._coclick.snapshots:PositionBiasSnapshot",
+        "._position.estimator:PositionBiasSnapshot",
         "layout examination intervals",
     ),
-    "Projection": ("._solvers.mixing:Projection", "user_map item_map"),
+    "Projection": ("._models.two_heads.projected:Projection", "user_map item_map"),
     "PropensitySnapshot": (
         "._weights.propensity:PropensitySnapshot",
         "grading user_map item_map exposure",
     ),
     "Ragged": ("._data.ragged:Ragged", "indptr columns"),
     "Recipe": (
-        "._solvers.ease:Recipe",
+        "._solvers.item_weights.ease:EASEParameters",
         "alpha n_neighbors popularity_ridge activity_power grade_power ips_power",
     ),
-    "Relevance": ("._graded.item_model:Relevance", "head evidence link"),
     "RelevanceHead": (
-        "._solvers.relevance:RelevanceHead",
-        "scale users item_moments user_doubt noise spreads appeal_prior priors",
+        "._solvers.relevance.head:RelevanceHead",
+        "scale users=user_means item_moments user_doubt=user_covariance noise "
+        "spreads=prior_covariances appeal_prior=item_bias_prior priors=feature_priors",
     ),
-    "Repeats": ("._graded.repeats:Repeats", "coefficients horizon weight now item_habits trend"),
-    "Snapshot": ("._serving.snapshot:Snapshot", "grading history model link report trend"),
+    "Repeats": (
+        "._models.repeats:Repeats",
+        "coefficients horizon weight now item_habits=item_repeat_rates trend",
+    ),
+    "Sketch": ("._models.two_heads.summed:Sketch", "vectors standardizer"),
+    "Snapshot": ("._models.snapshot:Snapshot", "grading history model report"),
     "SparseMatrix": ("._rankers.item_weights:SparseMatrix", "indptr columns values"),
-    "Standards": ("._solvers.mixing:Standards", "item_mean item_covariance faint popularity"),
+    "Standards": (
+        "._models.two_heads.mixing:Standardizer",
+        "item_mean item_covariance faint=deviation_floor popularity",
+    ),
+    "SummedHeads": (
+        "._models.two_heads.summed:SummedHeads",
+        "clicks relevance evidence ranker aim mix trend grade_link",
+    ),
     "Terms": (
-        "._solvers.factorization:Terms",
+        "._solvers.mf.normal_equations:NormalEquations",
         "unobserved unobserved_power ridge log_loss item_mass item_gram solved_counts user_gram",
     ),
+    "Trended": ("._models.trended:Trended", "model trend"),
     "TwoHeads": (
-        "._solvers.heads:TwoHeads",
-        "click relevance standards evidence calibration aim projection ranker trend",
+        "._models.two_heads.projected:ProjectedHeads",
+        "click=clicks relevance evidence ranker aim projection=mix trend "
+        "standards=standardizer calibration=held_out",
     ),
     "WeightedSum": ("._rankers.weighted_sum:WeightedSum", "parts weights n_items neighbors_from"),
     "Weighting": ("._weights.weighting:Weighting", "power zero_weight cap mean grade_power"),

@@ -1,7 +1,7 @@
 """Read format version 1, in which a record held an object's attributes as they were.
 
 This turns its records into those of version 2, and uses none of the package's classes, so no
-change to them can reach it. A later format gets a step of its own, from version 2.
+change to them can reach it.
 """
 
 from typing import Any

@@ -11,8 +11,8 @@ from .._data.events import Log
 from .._data.features import NO_FEATURES, Features, Sides
 from .._data.history import ItemTotals, UserRows, inverse_grades
 from .._data.pairs import sums_by
+from .kept_log import KeptLog
 from .low_rank import low_rank_exposure
-from .remainder import Remainder
 
 MODELS = "rank_one", "item", "mf", "popularity"
 _WITH_USER_LEVELS = "rank_one", "mf"
@@ -111,14 +111,14 @@ class Exposure:
         counts = ItemCounts(by_item, float(sums.sum()), np.nan, n_users)  # squares serve features
         return self._of_sums(self.model, counts, sums, NO_FEATURES)
 
-    def restricted(self, left: Remainder) -> Self:
+    def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids' levels."""
         return replace(
             self,
-            user_levels=left.users.rows_and_last(self.user_levels),
-            item_levels=left.items.rows_and_last(self.item_levels),
-            user_sums=left.users.rows(self.user_sums),
-            item_sums=left.items.rows(self.item_sums),
+            user_levels=kept.users.rows_and_last(self.user_levels),
+            item_levels=kept.items.rows_and_last(self.item_levels),
+            user_sums=kept.users.rows(self.user_sums),
+            item_sums=kept.items.rows(self.item_sums),
         )
 
     def theta(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -144,18 +144,12 @@ def columns_of(estimator: Any) -> dict[str, Column | None]:
 
 
 def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> GradedLog:
-    """Read, merge and grade training input as an estimator's parameters say.
-
-    A blend gives its members the log that it has already read.
-    """
-    if isinstance(X, GradedLog):
-        return X
+    """Read, merge and grade training input as an estimator's parameters say."""
     half_life = getattr(estimator, "half_life", "auto")
     events, layout = read_events(X, y, columns_of(estimator), workers)
     grader = fit_event_grader(estimator.grader, events)
     events, kind = grade_events(grader, events), events.time_kind
-    if not events.signal.any():
-        raise ValueError("y has no positive value: with no click there is nothing to learn from.")
+    check_any_signal(events.signal.max())
     rule = merge_rule(
         estimator.aggregate, grader, events.signal.max(), events.counted, kind is not None
     )
@@ -168,9 +162,25 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
         warn_of_gap(log.extras[TIME], kind)
     clock = None if kind is None else Clock.of(half_life, kind, log)
     grader = fit_grader(grader, log)
-    binary = grader is None and estimator.grader is not None and bool(log.signal.min() == 1)
+    binary = is_binary(estimator.grader, grader, log.signal.min())
     grading = Grading(layout, rule, grader, binary, clock)
     return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
+
+
+def check_any_signal(largest: float) -> None:
+    """Refuse a log without a click."""
+    if largest == 0:
+        raise ValueError("y has no positive value: with no click there is nothing to learn from.")
+
+
+def is_binary(given: Any, grader: Any, smallest: float) -> bool:
+    """Tell whether the `given` grader is "auto", and has found that every merged signal is 1."""
+    return given is not None and grader is None and bool(smallest == 1)
+
+
+def grades_vary(grades: np.ndarray) -> bool:
+    """Tell whether the clicks' grades differ."""
+    return bool(np.ptp(grades if grades.all() else grades[grades > 0]) > 0)
 
 
 def grader_columns(grader: Any) -> dict[str, Column]:

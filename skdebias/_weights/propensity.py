@@ -20,9 +20,9 @@ from .._state import copy_with, publish, snapshot_of, turn
 from .._threads import serial_blas
 from .exposure import MODELS, Exposure
 from .grading import GradedLog, Grading, grade_events, grade_later, grader_columns, read_graded
-from .growth import Growth
+from .kept_log import KeptLog
+from .log_update import LogUpdate
 from .low_rank import all_pairs_square_sum
-from .remainder import Remainder
 
 
 @dataclass(frozen=True)
@@ -206,20 +206,20 @@ def fit_nested(
     return estimator
 
 
-def updated_copy(estimator: PropensityEstimator, growth: Growth) -> PropensityEstimator:
+def updated_copy(estimator: PropensityEstimator, update: LogUpdate) -> PropensityEstimator:
     """Follow the touched users of a grown log."""
-    history, exposure = growth.history, snapshot_of(estimator).exposure
-    exposure = exposure.updated(growth.touched, history.totals, len(history.user_map))
-    fitted = PropensitySnapshot(growth.grading, history.user_map, history.item_map, exposure)
+    history, exposure = update.history, snapshot_of(estimator).exposure
+    exposure = exposure.updated(update.touched, history.totals, len(history.user_map))
+    fitted = PropensitySnapshot(update.grading, history.user_map, history.item_map, exposure)
     return copy_with(estimator, fitted)
 
 
-def restricted_copy(estimator: PropensityEstimator, left: Remainder) -> PropensityEstimator:
+def restricted_copy(estimator: PropensityEstimator, kept: KeptLog) -> PropensityEstimator:
     """Drop the forgotten ids."""
     fitted = snapshot_of(estimator)
-    maps = left.users.ids(fitted.user_map), left.items.ids(fitted.item_map)
-    exposure = fitted.exposure.restricted(left)
-    return copy_with(estimator, PropensitySnapshot(left.grading, *maps, exposure))
+    maps = kept.users.ids(fitted.user_map), kept.items.ids(fitted.item_map)
+    exposure = fitted.exposure.restricted(kept)
+    return copy_with(estimator, PropensitySnapshot(kept.grading, *maps, exposure))
 
 
 def _estimate(

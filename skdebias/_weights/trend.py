@@ -13,8 +13,7 @@ from .._data.times import read_half_life
 
 # An item's trend is (decayed clicks + RECENT_PRIOR) / (clicks + CLICKS_PRIOR).
 RECENT_PRIOR, CLICKS_PRIOR = 0.05, 5.0
-_FADE_POWER = 4  # the trend counts in full at the usual aims, and fades only near relevance
-_ROWS_PER_STRAY, MOST_STRAYS = 1000, 20
+_ROWS_PER_OUTLIER, MOST_OUTLIERS = 1000, 20
 # "auto" predicts each of some last stretches of the log from all that came before it.
 _JUDGED_SHARE, _N_STRETCHES = 0.2, 8
 _HALF_LIVES = 2.0 ** np.arange(-12, 0.1, 0.5)  # as shares of the log's duration
@@ -64,7 +63,7 @@ class Recency:
     half_life: float
     now: float
     decayed: np.ndarray
-    strays: Clicks
+    outliers: Clicks
 
     @classmethod
     def of(cls, half_life: float, history: History) -> Self:
@@ -77,23 +76,23 @@ class Recency:
         """Exchange the touched users' earlier clicks for their present ones."""
         old = Clicks.of(before.of_rows(touched.users[touched.users < len(before.rows)]).log)
         decayed = self.decayed - self._sums(old, self.now, len(self.decayed))
-        strays = self.strays.take(~np.isin(self.strays.users, touched.users))
+        outliers = self.outliers.take(~np.isin(self.outliers.users, touched.users))
         new = Clicks.of(touched.log)
         new = new._replace(users=touched.users[new.users])
-        return replace(self, decayed=decayed.clip(0), strays=strays).adding(new, totals)
+        return replace(self, decayed=decayed.clip(0), outliers=outliers).adding(new, totals)
 
     def trend(self, totals: ItemTotals) -> np.ndarray:
         """Return each item's multiplier."""
-        recent = self.decayed + sums_by(self.strays.items, None, len(self.decayed))
+        recent = self.decayed + sums_by(self.outliers.items, None, len(self.decayed))
         return trend_of(recent, totals)
 
     def adding(self, new: Clicks, totals: ItemTotals) -> Self:
         """Count further clicks, which `totals` include, and move the present on."""
-        clicks = Clicks(*map(np.concatenate, zip(self.strays, new, strict=True)))
+        clicks = Clicks(*map(np.concatenate, zip(self.outliers, new, strict=True)))
         now = max(self.now, present(clicks.times, int(totals.clicks.sum())))
         decayed = self._sums(clicks, now, len(totals.clicks))
         decayed[: len(self.decayed)] += self.decayed * np.exp2((self.now - now) / self.half_life)
-        return replace(self, now=now, decayed=decayed, strays=clicks.take(clicks.times > now))
+        return replace(self, now=now, decayed=decayed, outliers=clicks.take(clicks.times > now))
 
     def _sums(self, clicks: Clicks, now: float, n_items: int) -> np.ndarray:
         decay = clicks.decay(now, self.half_life)
@@ -113,32 +112,10 @@ def present(times: np.ndarray, n_times: int | None = None) -> float:
     If these are only the latest of `n_times`, and too few to tell, the result is -inf.
     """
     n_times = len(times) if n_times is None else n_times
-    n_strays = min(n_times // _ROWS_PER_STRAY + 1, MOST_STRAYS, (n_times - 1) // 2)
-    if len(times) <= n_strays:
+    n_outliers = min(n_times // _ROWS_PER_OUTLIER + 1, MOST_OUTLIERS, (n_times - 1) // 2)
+    if len(times) <= n_outliers:
         return -np.inf
-    return float(np.partition(times, -1 - n_strays)[-1 - n_strays])
-
-
-def trend_power(aim: float) -> float:
-    """Return the power of the trend at an aim: being on show now says nothing of being liked."""
-    return 1 - aim**_FADE_POWER
-
-
-def multipliers_at(aim: float, trend: np.ndarray, n_items: int) -> np.ndarray:
-    """Return each item's multiplier; those added since, and a last unknown one, get 1."""
-    return np.pad(trend, (0, n_items + 1 - len(trend)), constant_values=1) ** np.float32(
-        trend_power(aim)
-    )
-
-
-def relevance_damping(aim: float, trend: np.ndarray | None, n_items: int) -> np.ndarray:
-    """Return what keeps a rising trend from magnifying the relevance head's part of a score.
-
-    A new hit has a small click score and a large multiplier, so its appeal would decide alone.
-    """
-    if trend is None:
-        return np.ones(n_items + 1, dtype=np.float32)
-    return 1 / np.maximum(multipliers_at(aim, trend, n_items), 1)
+    return float(np.partition(times, -1 - n_outliers)[-1 - n_outliers])
 
 
 def _best_half_life(log: Log) -> float:

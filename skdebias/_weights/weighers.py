@@ -13,9 +13,9 @@ from .._state import snapshot_of
 from .._threads import Workers
 from .exposure import Exposure
 from .grading import GradedLog
-from .growth import Growth
+from .kept_log import KeptLog
+from .log_update import LogUpdate
 from .propensity import PropensityEstimator, fit_nested, restricted_copy, updated_copy
-from .remainder import Remainder
 from .weighting import Weighting
 
 _REFIT_SEED = 1
@@ -31,10 +31,10 @@ class Weigher(Protocol):
     def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
         """Weigh a log that holds all the rows of its users, whose fitted `rows` are given."""
 
-    def updated(self, growth: Growth) -> Self:
+    def updated(self, update: LogUpdate) -> Self:
         """Follow a grown log."""
 
-    def restricted(self, left: Remainder) -> Self:
+    def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids."""
 
     def attributes(self) -> dict[str, Any]:
@@ -100,17 +100,17 @@ class InversePropensity:
         """Estimate the propensities afresh; the cap and the scale stay."""
         return replace(self, estimator=fit_nested(self.estimator, data, _REFIT_SEED))
 
-    def updated(self, growth: Growth) -> Self:
+    def updated(self, update: LogUpdate) -> Self:
         """Bring the propensities up to date."""
         if self.estimator is None:
             return self
-        if growth.regraded:
-            return self.refitted(growth.data())
-        return replace(self, estimator=updated_copy(self.estimator, growth))
+        if update.regraded:
+            return self.refitted(update.data())
+        return replace(self, estimator=updated_copy(self.estimator, update))
 
-    def restricted(self, left: Remainder) -> Self:
+    def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids."""
-        return replace(self, estimator=self.estimator and restricted_copy(self.estimator, left))
+        return replace(self, estimator=self.estimator and restricted_copy(self.estimator, kept))
 
     def attributes(self) -> dict[str, Any]:
         """Return ``propensity_``."""
@@ -125,11 +125,11 @@ class EqualWeights:
         """Return ones, and the grades."""
         return np.ones(len(log), dtype=np.float32), grades.astype(np.float32)
 
-    def updated(self, growth: Growth) -> Self:
+    def updated(self, update: LogUpdate) -> Self:
         """Stay the same."""
         return self
 
-    def restricted(self, left: Remainder) -> Self:
+    def restricted(self, kept: KeptLog) -> Self:
         """Stay the same."""
         return self
 
@@ -157,13 +157,13 @@ class ClickOverPopularity:
         targets = (grades > 0) / self.theta[log.items]
         return np.ones(len(log), dtype=np.float32), targets.astype(np.float32)
 
-    def updated(self, growth: Growth) -> Self:
+    def updated(self, update: LogUpdate) -> Self:
         """Take the new counts."""
-        return self.of(self.power, self.floor, growth.history.totals.clicks)
+        return self.of(self.power, self.floor, update.history.totals.clicks)
 
-    def restricted(self, left: Remainder) -> Self:
+    def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten items."""
-        return replace(self, theta=left.items.rows(self.theta))
+        return replace(self, theta=kept.items.rows(self.theta))
 
     def attributes(self) -> dict[str, Any]:
         """Return ``item_propensity_``."""

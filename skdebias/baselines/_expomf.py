@@ -1,25 +1,87 @@
 """The baseline that infers exposure for every pair."""
 
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from .._data.checks import check_count, check_number
+from .._data.events import Log
 from .._data.limits import check_memory
+from .._data.patched import whole
 from .._data.table import Column
-from .._fitting import draw_seed, reporting
-from .._graded.base import Recommender
-from .._graded.defaults import LogSize
+from .._estimators.base import Recommender
+from .._fitting import OnEpoch, draw_seed, reporting
+from .._models.protocol import Model
+from .._models.snapshot import Snapshot
+from .._rankers.factors import Factors
 from .._serving.mixins import FactorsMixin
-from .._serving.snapshot import Snapshot
 from .._solvers.exposure_em import TILE, ExposureEM
-from .._solvers.objective import Objective
-from .._state import publish, writing
+from .._solvers.mf.log_size import LogSize
+from .._solvers.mf.objective import Objective
 from .._threads import Workers
-from .._weights.grading import GradedLog, read_graded
-from .._weights.growth import Growth
+from .._weights.grading import GradedLog
+from .._weights.kept_log import KeptLog
+from .._weights.log_update import LogUpdate
 
 _NOISE_LEVELS = 0.7  # the default ridge
+
+
+@dataclass(frozen=True)
+class ExpoMFParameters:
+    """`ExpoMF`'s parameters of the same names, and the seed that it drew."""
+
+    n_components: int
+    alpha: float | str
+    precision: float
+    initial_exposure: float
+    max_iter: int
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class ExposureFactorization(Model):
+    """The fitted factors, and each item's prior probability μ of being seen."""
+
+    ranker: Factors
+    em: ExposureEM
+    mu: np.ndarray  # (n_items,)
+    parameters: ExpoMFParameters
+    losses: list[float]
+
+    @classmethod
+    def fit(
+        cls,
+        data: GradedLog,
+        parameters: ExpoMFParameters,
+        workers: Workers,
+        on_epoch: OnEpoch = lambda loss: None,
+    ) -> Self:
+        """Run EM."""
+        log, k, alpha = data.log, parameters.n_components, parameters.alpha
+        check_memory(sum(log.shape) + 2 * TILE * k, k)
+        clicks = Objective.of(log.users, log.items, np.ones(len(log)), data.grades > 0, log.shape)
+        ridge = LogSize.of(clicks).ridge(_NOISE_LEVELS) if alpha == "auto" else float(alpha)
+        em = ExposureEM(parameters.precision, ridge)
+        schedule = parameters.max_iter, parameters.initial_exposure, parameters.seed
+        factors, mu, losses = em.fit(data, k, *schedule, workers, on_epoch)
+        return cls(factors, em, mu, parameters, losses)
+
+    def attributes(self) -> dict[str, Any]:
+        epochs = {"loss_curve_": self.losses, "n_iter_": len(self.losses)}
+        return {"item_propensity_": self.mu, "alpha_": self.em.ridge} | epochs
+
+    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
+        """Solve each user of a log against the fixed items."""
+        solved = self.em.solve_users(log, grades, whole(self.ranker.items), self.mu, workers)
+        return self.ranker.for_users(rows, solved, np.diff(log.indptr()) > 0)
+
+    def updated(self, update: LogUpdate, workers: Workers) -> Self:
+        """Fit the whole log again."""
+        return self.fit(update.data(), self.parameters, workers)
+
+    def restricted(self, kept: KeptLog) -> Self:
+        return replace(self, ranker=self.ranker.restricted(kept), mu=kept.items.rows(self.mu))
 
 
 class ExpoMF(FactorsMixin, Recommender):
@@ -93,39 +155,14 @@ class ExpoMF(FactorsMixin, Recommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Run EM on a log.
-
-        Parameters
-        ----------
-        X, y
-            As for :meth:`skdebias.GradedIPSMF.fit`.
-
-        Returns
-        -------
-        self
-        """
-        with writing(self) as workers:
-            publish(self, self._learn(read_graded(self, X, y, workers), workers))
-        return self
-
-    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
-        return self._learn(growth.data(), workers)
-
-    def _learn(self, data: GradedLog, workers: Workers) -> Snapshot:
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         check_count(self.n_components, "n_components")
         check_count(self.max_iter, "max_iter")
         check_number(self.alpha, "alpha", closed=False, also=["auto"])
         check_number(self.precision, "precision", closed=False)
         check_number(self.initial_exposure, "initial_exposure", 0, 0.999, closed=False)
-        log, k = data.log, self.n_components
-        check_memory(sum(log.shape) + 2 * TILE * k, k)
-        clicks = Objective.of(log.users, log.items, np.ones(len(log)), data.grades > 0, log.shape)
-        auto = self.alpha == "auto"
-        alpha = LogSize.of(clicks).ridge(_NOISE_LEVELS) if auto else float(self.alpha)
-        em, seed = ExposureEM(self.precision, alpha), draw_seed(self.random_state)
+        given = self.n_components, self.alpha, self.precision, self.initial_exposure, self.max_iter
+        parameters = ExpoMFParameters(*given, draw_seed(self.random_state))
         with reporting(self) as on_epoch:
-            model, losses = em.fit(
-                data, k, self.max_iter, self.initial_exposure, seed, workers, on_epoch
-            )
-        return Snapshot.of(data, model, alpha_=alpha, loss_curve_=losses, n_iter_=len(losses))
+            model = ExposureFactorization.fit(data, parameters, workers, on_epoch)
+        return Snapshot.of(data, model, workers)

@@ -7,20 +7,20 @@ import numpy as np
 
 from .._data.events import Log
 from .._data.table import Column
-from .._graded.base import Recommender
+from .._estimators.base import Recommender
+from .._models.protocol import Model
+from .._models.snapshot import Snapshot
 from .._rankers.factors import Factors
 from .._serving.mixins import FactorsMixin, TimeMixin
-from .._serving.snapshot import Snapshot
-from .._state import publish, writing
 from .._threads import Workers
-from .._weights.grading import GradedLog, read_graded
-from .._weights.growth import Growth
-from .._weights.remainder import Remainder
+from .._weights.grading import GradedLog
+from .._weights.kept_log import KeptLog
+from .._weights.log_update import LogUpdate
 from .._weights.trend import CLICKS_PRIOR
 
 
-@dataclass(frozen=True)
-class Popularity:
+@dataclass(frozen=True, eq=False)
+class Popularity(Model):
     """Factors of one column: 1 for every user, and each item's share of the most clicks."""
 
     ranker: Factors
@@ -39,13 +39,13 @@ class Popularity:
         """Treat new users like all others."""
         return replace(self.ranker, users=np.ones((len(rows), 1), dtype=np.float32))
 
-    def restricted(self, left: Remainder) -> Self:
-        """Drop the forgotten ids."""
-        return replace(self, ranker=self.ranker.restricted(left))
+    def updated(self, update: LogUpdate, workers: Workers) -> Self:
+        """Count again."""
+        return self.of(update.data())
 
-    def attributes(self) -> dict[str, Any]:
-        """Return nothing."""
-        return {}
+    def restricted(self, kept: KeptLog) -> Self:
+        """Drop the forgotten ids."""
+        return replace(self, ranker=self.ranker.restricted(kept))
 
 
 class ItemPop(TimeMixin, FactorsMixin, Recommender):
@@ -92,22 +92,5 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
         self.half_life = half_life
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Count the users who clicked each item.
-
-        Parameters
-        ----------
-        X, y
-            As for :meth:`skdebias.GradedIPSMF.fit`.
-
-        Returns
-        -------
-        self
-        """
-        with writing(self) as workers:
-            data = read_graded(self, X, y, workers)
-            publish(self, Snapshot.of(data, Popularity.of(data)))
-        return self
-
-    def _update(self, snapshot: Snapshot, growth: Growth, workers: Workers) -> Snapshot:
-        return snapshot.updated(growth, Popularity.of(growth.data()))
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
+        return Snapshot.of(data, Popularity.of(data), workers)

@@ -1,24 +1,23 @@
 """Two baselines that are other weights in `GradedIPSMF`'s objective."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from .._data.checks import check_count, check_number
 from .._data.limits import check_memory
 from .._data.table import Column
+from .._estimators.base import Recommender
 from .._fitting import draw_seed, reporting
-from .._graded.base import Recommender
-from .._graded.defaults import LogSize
-from .._graded.mixins import FactorizationMixin
-from .._serving.snapshot import Snapshot
-from .._solvers.factorization import Factorization
-from .._solvers.objective import Objective
-from .._solvers.training import Schedule, train
-from .._state import publish, writing
+from .._models.factorization import Factorization
+from .._models.snapshot import Snapshot
+from .._serving.mixins import FactorizationMixin
+from .._solvers.mf.log_size import LogSize
+from .._solvers.mf.objective import Objective
+from .._solvers.mf.training import Schedule, train
 from .._threads import Workers
-from .._weights.grading import GradedLog, read_graded
+from .._weights.grading import GradedLog
 from .._weights.weighers import ClickOverPopularity, EqualWeights, Weigher
 
 
@@ -46,7 +45,7 @@ def _factorize(
     with reporting(estimator) as on_epoch:
         solution = train(objective, schedule, seed, workers, on_epoch=on_epoch)
     model = Factorization.of(objective, solution, weigher, workers)
-    return Snapshot.of(data, model, alpha_=alpha, **solution.attributes())
+    return Snapshot.of(data, model, workers, alpha_=alpha, **solution.attributes())
 
 
 class NaiveMF(FactorizationMixin, Recommender):
@@ -101,24 +100,8 @@ class NaiveMF(FactorizationMixin, Recommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Regress the grades of a log's rows.
-
-        Parameters
-        ----------
-        X, y
-            As for :meth:`skdebias.GradedIPSMF.fit`.
-
-        Returns
-        -------
-        self
-        """
-        with writing(self) as workers:
-            data, weigher = read_graded(self, X, y, workers), EqualWeights()
-            publish(
-                self, _factorize(self, data, weigher, workers, unobserved=0.0, noise_levels=0.2)
-            )
-        return self
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
+        return _factorize(self, data, EqualWeights(), workers, unobserved=0.0, noise_levels=0.2)
 
 
 class RelMF(FactorizationMixin, Recommender):
@@ -185,26 +168,9 @@ class RelMF(FactorizationMixin, Recommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Regress click/θ over all pairs.
-
-        Parameters
-        ----------
-        X, y
-            As for :meth:`skdebias.GradedIPSMF.fit`.
-
-        Returns
-        -------
-        self
-        """
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         check_number(self.propensity_power, "propensity_power", 0, 1)
         check_number(self.min_propensity, "min_propensity", 0, 1)
-        with writing(self) as workers:
-            data = read_graded(self, X, y, workers)
-            weigher = ClickOverPopularity.of(
-                self.propensity_power, self.min_propensity, data.item_clicks()
-            )
-            publish(
-                self, _factorize(self, data, weigher, workers, unobserved=1.0, noise_levels=1.0)
-            )
-        return self
+        clicks = data.item_clicks()
+        weigher = ClickOverPopularity.of(self.propensity_power, self.min_propensity, clicks)
+        return _factorize(self, data, weigher, workers, unobserved=1.0, noise_levels=1.0)

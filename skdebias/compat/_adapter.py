@@ -14,11 +14,12 @@ from sklearn.exceptions import NotFittedError
 from .. import _storage
 from .._data.checks import check_count
 from .._fitting import listening
-from .._graded.mixins import FactorizationMixin
+from .._models.factorization import factor_model
+from .._models.snapshot import Audience, Snapshot
 from .._rankers.factors import Factors
 from .._rankers.neighbors import Directions
 from .._rankers.protocol import UNKNOWN, Ranker, Rules
-from .._serving.snapshot import Audience, Snapshot
+from .._serving.mixins import FactorizationMixin
 from .._state import copy_with, snapshot_of, turn
 from .._threads import Workers, serial_blas
 from . import _arrays as arrays
@@ -146,14 +147,14 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         """Return the ids and cosines of the nearest items; an item is its own first neighbour."""
         snapshot = self._snapshot()
         queries = self._item_vectors(snapshot, itemid, item_users, recalculate_item)
-        known = snapshot.model.ranker.item_directions()
+        known = snapshot.factors.item_directions()
         return self._similar(itemid, queries, known, N, items, filter_items, "items")
 
     def similar_users(
         self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
     ) -> Result:
         """Return the ids and cosines of the nearest users; a user is their own first neighbour."""
-        known = self._snapshot().model.ranker.user_directions()
+        known = self._snapshot().factors.user_directions()
         queries = arrays.pick(known.vectors, userid, "userid")
         return self._similar(userid, queries, known, N, users, filter_users, "users")
 
@@ -198,7 +199,7 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         item = arrays.numbers(itemid, len(known.item_map), "itemid")[0]
         grades = snapshot.grading.grade(log)
         with self._workers() as workers, serial_blas():
-            shares, hessian = snapshot.model.split_score(log, grades, item, workers)
+            shares, hessian = factor_model(snapshot.model).split_score(log, grades, item, workers)
         top = [(int(log.items[n]), float(shares[n])) for n in np.argsort(-shares)[:N]]
         return float(shares.sum()), top, scipy.linalg.cho_factor(hessian)
 
@@ -224,18 +225,18 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         return self._item_vectors(self._snapshot(), itemid, item_users, recalculate)
 
     def _item_vectors(
-        self, snapshot: Any, itemid: Any, item_users: Any, recalculate: bool
+        self, snapshot: Snapshot, itemid: Any, item_users: Any, recalculate: bool
     ) -> np.ndarray:
         if recalculate:
             snapshot = self._with_items(snapshot, itemid, item_users)
-        return arrays.pick(snapshot.model.ranker.items, itemid, "itemid")
+        return arrays.pick(snapshot.factors.items, itemid, "itemid")
 
     def _model(self) -> Any:
         if not hasattr(self, "estimator_"):
             raise NotFittedError("This ImplicitAdapter is not fitted yet: call fit first.")
         return self.estimator_
 
-    def _snapshot(self) -> Any:
+    def _snapshot(self) -> Snapshot:
         snapshot = snapshot_of(self._model())
         users, items = snapshot.history.user_map.ids, snapshot.history.item_map.ids
         if users[-1] != len(users) - 1 or items[-1] != len(items) - 1:

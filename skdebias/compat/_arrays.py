@@ -9,8 +9,8 @@ from .._data.events import Events, Log
 from .._data.ids import IdMap, read_ids
 from .._data.limits import MOST_IDS, check_bytes, check_matrix_shape
 from .._data.table import read_signal
+from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN, Ranked, Skip
-from .._serving.snapshot import Snapshot
 
 Result = tuple[np.ndarray, np.ndarray]
 _LOWEST = np.finfo(np.float32).min

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._graded.estimator import GradedIPSMF
+from .._estimators.mf import GradedIPSMF
 
 _LEAST_NORM = 1e-10
 

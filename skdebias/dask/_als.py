@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from distributed import Future
 
-from .._algebra import balancing, gramian, matrix_power, project
-from .._kernels.simd import LANES, padded, padded_zeros
-from .._solvers.rows import FixedSide
+from .._algebra import balancing, gramian, project
+from .._kernels.simd import padded
+from .._solvers.mf.rows import FixedSide
+from .._solvers.mf.start import curvatures, item_subspace, leading_axes
+from .._threads import SERIAL
 from . import _passes
 from ._cluster import Cluster
 from ._prepare import Prepared
 
-_POWER_STEPS = 3
 _USER_STEPS, _LAST_USER_STEPS, _MOST_ITEM_STEPS = 3, 6, 3  # of conjugate gradients
 _SHARE_LEFT = 0.1  # of the items' squared residual, which is not worth another pass
 _START_OVER_RIDGE = 10  # the first items are so long that the ridge hardly shrinks the users
@@ -33,7 +34,7 @@ class ShardedALS:
 
     def __init__(self, cluster: Cluster, data: Prepared, n_components: int, seed: int) -> None:
         self.cluster, self.data, self.n_components = cluster, data, n_components
-        self.unobserved, self.ridge = data.setting.unobserved_weight, data.setting.alpha
+        self.unobserved, self.ridge = data.parameters.unobserved_weight, data.parameters.alpha
         self.items = self._spectral_start(np.random.default_rng(seed))
         net_weights = cluster.total(_passes.net_weights, data.shards)[0]
         self.net_per_user = (net_weights.clip(0) / data.n_users).astype(np.float32)[:, None]
@@ -61,14 +62,14 @@ class ShardedALS:
         """
         cluster, shards, k = self.cluster, self.data.shards, self.n_components
         users, fixed = self.solve_users(hold_out, _USER_STEPS)
-        pulls, loss, gram = cluster.total(_passes.gradient, shards, users, fixed, hold_out)
+        descent, loss, gram = cluster.total(_passes.gradient, shards, users, fixed, hold_out)
         user_map, item_map, spectrum = balancing(gram[:k, :k], self.item_gram())
         items, by_axis = project(self.items, item_map), padded(spectrum[None])
 
         decay = self.data.item_mass[:, None] * (self.unobserved * by_axis + self.ridge) + _TINY
         decay = decay.astype(np.float32)
         diagonal = decay + self.net_per_user * by_axis
-        residual = project(pulls, user_map) - decay * items
+        residual = project(descent, user_map) - decay * items
         direction, previous = np.zeros_like(items), np.zeros((len(items), 1), np.float32)
         enough = _SHARE_LEFT * _row_dots(residual, residual / diagonal).sum()
         for _ in range(_MOST_ITEM_STEPS):
@@ -77,8 +78,8 @@ class ShardedALS:
                 break
             direction = residual / diagonal + _ratio(size, previous) * direction
             shared = cluster.share(project(direction, user_map.T))
-            pulls = cluster.total(_passes.curvature, shards, users, shared, hold_out)[0]
-            product = decay * direction - project(pulls, user_map)
+            descent = cluster.total(_passes.curvature, shards, users, shared, hold_out)[0]
+            product = decay * direction - project(descent, user_map)
             step, previous = _ratio(size, _row_dots(direction, product)), size
             items, residual = items + step * direction, residual - step * product
         self.items, n_rows = items, self.data.item_rows.sum()
@@ -86,19 +87,18 @@ class ShardedALS:
         return Epoch(users, project(items, user_map.T), spectrum, float(loss / n_rows))
 
     def _spectral_start(self, rng: np.random.Generator) -> np.ndarray:
-        """Return the leading item vectors of the weighted targets, as the local start does."""
+        """Return the leading item vectors of the weighted targets. No user leaves the workers."""
         data = self.data
-        curvature = self.unobserved * data.n_users * data.item_mass + data.item_rows
-        curvature = (np.maximum(curvature, 1) / curvature.max()).astype(np.float32)
-        items = padded_zeros(len(curvature), self.n_components + LANES)
-        items[:] = rng.random(items.shape, dtype=np.float32) - 0.5
-        for _ in range(_POWER_STEPS):
-            items = project(items, matrix_power(gramian(items, curvature), -0.5))
+        curvature = curvatures(self.unobserved * data.n_users * data.item_mass, data.item_rows)
+
+        def power_step(items: np.ndarray) -> np.ndarray:
             product = self.cluster.total(_passes.power_step, data.shards, self.cluster.share(items))
-            items = product[0] / curvature[:, None]
-            items /= max(np.abs(items).max(), 1e-30)
-        axes = np.linalg.eigh(gramian(items, curvature))[1]
-        items = project(items, axes[:, ::-1][:, : self.n_components])
+            return product[0] / curvature[:, None]
+
+        k, active = self.n_components, data.item_rows > 0
+        items = power_step(item_subspace(power_step, curvature, active, k, rng, SERIAL))
+        items /= max(np.abs(items).max(), 1e-30)
+        items = project(items, leading_axes(gramian(items, curvature), k))
         density = data.item_rows.sum() / data.n_users / len(items)
         wanted = max(_START_OVER_RIDGE * self.ridge / (self.unobserved + density), 1)
         largest = np.linalg.eigvalsh(gramian(items, data.item_mass))[-1]

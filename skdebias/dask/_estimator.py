@@ -1,9 +1,8 @@
 """`GradedIPSMF` on a Dask cluster."""
 
 import copy
-from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,14 +15,16 @@ from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, read_ids
 from .._data.table import Column
 from .._data.times import shown_span
+from .._estimators.mf import GradedIPSMF, checked_parameters
 from .._fitting import draw_seed, reporting
-from .._graded.estimator import GradedIPSMF, checked_setting
+from .._models.factorization import factor_model
+from .._models.snapshot import Snapshot
 from .._serving.lists import recommendations
-from .._serving.snapshot import Snapshot
 from .._state import publish, snapshot_of, writing
 from .._threads import SERIAL
 from .._weights.grading import GradedLog, is_per_event
 from .._weights.propensity import PropensityEstimator
+from .._weights.weighers import InversePropensity
 from ._cluster import Cluster
 from ._prepare import prepare
 from ._shards import with_users
@@ -150,7 +151,7 @@ class DaskGradedIPSMF(BaseEstimator):
         -------
         self
         """
-        setting = checked_setting(self)
+        parameters = checked_parameters(self)
         given = self.get_params(deep=False)
         refused = [
             f"{name}={given[name]!r}" for name, only in _SUPPORTED.items() if given[name] != only
@@ -165,8 +166,8 @@ class DaskGradedIPSMF(BaseEstimator):
 
         cluster, seed = Cluster(), draw_seed(self.random_state)
         with writing(self), reporting(self) as on_epoch:
-            data = prepare(cluster, self, setting, X, y, seed)
-            publish(self, solve(cluster, self, data, seed, on_epoch))
+            data = prepare(cluster, self, parameters, X, y, seed)
+            publish(self, solve(cluster, data, seed, on_epoch))
         return self
 
     @property
@@ -233,7 +234,7 @@ class DaskGradedIPSMF(BaseEstimator):
         (items_only, shards), cluster = snapshot_of(self), Cluster()
         cluster.check_held(shards)
         parts = cluster.gather(_users_part, shards, keep_history)
-        logs, grades, vectors, means = zip(*parts, strict=True)
+        logs, grades, *by_head = zip(*parts, strict=True)
         ids = concatenate_ids([log.user_map.ids for log in logs])
         order = np.argsort(ids)
         users = IdMap.of_sorted(ids[order])
@@ -241,17 +242,12 @@ class DaskGradedIPSMF(BaseEstimator):
         data = GradedLog(log, np.concatenate(grades), items_only.grading)
         data = data.take(np.argsort(log.users, kind="stable"))
         history = History.of(data.log, data.grades)
-        snapshot: Any = with_users(
-            copy.deepcopy(items_only),
-            history,
-            np.concatenate(vectors)[order],
-            None if means[0] is None else np.concatenate(means)[order],
-        )
+        vectors = (np.concatenate(parts)[order] for parts in by_head)
+        snapshot = with_users(copy.deepcopy(items_only), history, *vectors)
         if keep_history:  # the propensities can now know the users
-            fitted = snapshot.model
-            click = replace(fitted.click, weigher=fitted.click.weigher.refitted(data))
-            fitted = click if fitted is fitted.click else replace(fitted, click=click)
-            snapshot = replace(snapshot, model=fitted)
+            fitted = factor_model(snapshot.model)
+            weigher = cast(InversePropensity, fitted.factorization.weigher)
+            snapshot = snapshot.with_core(fitted.with_weigher(weigher.refitted(data)))
         model = GradedIPSMF(**copy.deepcopy(self.get_params(deep=False)))
         publish(model, snapshot)
         return model
@@ -269,7 +265,8 @@ def _knows(snapshot: Snapshot, users: np.ndarray) -> np.ndarray:
     return snapshot.history.user_map.find(users, "users") >= 0
 
 
-def _users_part(snapshot: Any, keep_history: bool) -> tuple[Log, np.ndarray, np.ndarray, Any]:
-    history, rows, model = snapshot.history, slice(None if keep_history else 0), snapshot.model
-    means = None if model is model.click else model.relevance.users
-    return history.log().take(rows), history.grades[rows], model.click.ranker.users, means
+def _users_part(snapshot: Snapshot, keep_history: bool) -> tuple[Any, ...]:
+    """Return a shard's log, its grades, and its users' vectors in each head."""
+    history, rows = snapshot.history, slice(None if keep_history else 0)
+    by_head = factor_model(snapshot.model).user_vectors_by_head()
+    return history.log().take(rows), history.grades[rows], *by_head

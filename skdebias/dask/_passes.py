@@ -10,11 +10,11 @@ import numpy as np
 from .._algebra import gramian
 from .._data.pairs import sums_by
 from .._data.patched import whole
-from .._kernels.als import add_item_pulls
+from .._kernels.als import add_item_descent
 from .._kernels.sgd import accumulate
 from .._kernels.simd import padded, padded_zeros, width_hint
-from .._solvers.epochs import user_rows
-from .._solvers.rows import FixedSide
+from .._solvers.mf.epochs import user_rows
+from .._solvers.mf.rows import FixedSide
 from .._threads import SERIAL, serial_blas
 from ._shards import Shard
 
@@ -64,21 +64,23 @@ def gradient(
     shard: Shard, users: np.ndarray, items: FixedSide, hold_out: bool
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Return the entries' part of the items' descent direction, their loss, and a user Gramian."""
-    return *_pulls(shard, users, whole(items.vectors), hold_out, True), user_moments(users)[0]
+    return *_item_descent(shard, users, whole(items.vectors), hold_out, True), user_moments(users)[
+        0
+    ]
 
 
 def curvature(
     shard: Shard, users: np.ndarray, direction: np.ndarray, hold_out: bool
 ) -> tuple[np.ndarray]:
     """Return the entries' part of minus the items' Hessian times a direction."""
-    return _pulls(shard, users, direction, hold_out, False)[:1]
+    return _item_descent(shard, users, direction, hold_out, False)[:1]
 
 
-def _pulls(
+def _item_descent(
     shard: Shard, users: np.ndarray, items: np.ndarray, hold_out: bool, with_targets: bool
 ) -> tuple[np.ndarray, float]:
     objective, out = shard.objective, padded_zeros(*items.shape)
     indptr, *entries = user_rows(objective, hold_out)
     unclicked = np.float32(objective.unobserved) * objective.item_mass
     given = tuple(entries), users, padded(items), unclicked, with_targets
-    return out, add_item_pulls(indptr, *given, out, width_hint(out))
+    return out, add_item_descent(indptr, *given, out, width_hint(out))

@@ -12,21 +12,24 @@ from .._data.history import History, ItemTotals
 from .._data.ids import IdMap, concatenate_ids, factorize
 from .._data.limits import check_memory
 from .._data.times import check_half_life
-from .._graded.calibration import MOST_HELD, held_clicks
-from .._graded.defaults import LogSize, Setting
-from .._solvers.objective import Objective
-from .._solvers.relevance import RelevanceHead
-from .._solvers.relevance_fit import fit_relevance, predictability
+from .._models.two_heads.held_out import MOST_HELD, held_clicks
+from .._solvers.mf.log_size import LogSize
+from .._solvers.mf.objective import Objective
+from .._solvers.relevance.fit import RelevanceFit, fit_relevance
 from .._state import publish
 from .._threads import SERIAL, serial_blas
+from .._training.mf import MFParameters
+from .._tuning.mf_defaults import with_defaults
 from .._weights.exposure import Exposure, ItemCounts
 from .._weights.grading import (
     GradedLog,
     Grading,
     auto_grader,
+    check_any_signal,
     columns_of,
     fit_grader,
     grade,
+    is_binary,
     merge_rule,
 )
 from .._weights.propensity import PropensitySnapshot, unfitted_copy
@@ -47,12 +50,12 @@ class Prepared(NamedTuple):
     grading: Grading
     no_users: History  # the items' ids, with no rows
     weigher: InversePropensity
-    setting: Setting
-    item_mass: np.ndarray
-    item_rows: np.ndarray
+    parameters: MFParameters
+    item_mass: np.ndarray  # (n_items,)
+    item_rows: np.ndarray  # (n_items,)
     n_users: int
     varied: bool  # whether the grades differ
-    relevance: RelevanceHead | None  # as far as a sample gives it
+    relevance: RelevanceFit | None  # as far as a sample gives it
     trend: np.ndarray | None
 
 
@@ -66,17 +69,17 @@ class _Graded(NamedTuple):
     stride: int
 
 
-def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed: int) -> Prepared:
-    """Read, grade and weigh on the workers, as the parameters of `model` say."""
+def prepare(
+    cluster: Cluster, model: Any, parameters: MFParameters, X: Any, y: Any, seed: int
+) -> Prepared:
+    """Read, grade and weigh on the workers, as the estimator `model` says."""
     histories, grading, time_kind, sample, stride = _graded(cluster, model, X, y)
-    propensity = unfitted_copy(model.propensity)
-    summaries = cluster.gather(_shards.summarise, histories, propensity.model, setting.grade_power)
+    propensity, power = unfitted_copy(model.propensity), parameters.grade_power
+    summaries = cluster.gather(_shards.summarise, histories, propensity.model, power)
     counts = ItemCounts(*add(*(summary.counts for summary in summaries)))
     totals = ItemTotals(*add(*(summary.totals for summary in summaries)))
-    no_users, n_rows = (
-        cluster.fetch(cluster.run(_without_users, histories[0])),
-        int(totals.rows.sum()),
-    )
+    sizes = [int(summary.totals.rows.sum()) for summary in summaries]
+    no_users, n_rows = cluster.fetch(cluster.run(_without_users, histories[0])), sum(sizes)
     trend = None
     if time_kind is not None:
         clock, trend = fit_trend(cluster, histories, sample, totals, model.half_life, time_kind)
@@ -84,8 +87,8 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
 
     levels = Exposure.of_items(propensity.model, counts, None)
     publish(propensity, PropensitySnapshot(grading, no_users.user_map, no_users.item_map, levels))
-    weighting = Weighting(model.ips_power, model.zero_weight, grade_power=setting.grade_power)
-    weigher = InversePropensity(propensity if model.propensity_col is None else None, weighting)
+    estimator = propensity if model.propensity_col is None else None
+    weigher = InversePropensity(estimator, parameters.weighting())
     shared = cluster.share(weigher), cluster.share(grading.grader)
     weighting, size = cluster.fetch(cluster.run(_weigh_sample, *shared, sample, model.max_weight))
     weigher = replace(weigher, weighting=weighting)
@@ -93,23 +96,18 @@ def prepare(cluster: Cluster, model: Any, setting: Setting, X: Any, y: Any, seed
         squares = sum(summary.target_squares for summary in summaries)
         size = LogSize(n_rows, counts.n_users, len(totals.rows), squares / n_rows, np.inf)
 
-    lowest, highest = np.array([summary.grade_range for summary in summaries]).T
-    varied = bool(lowest.min() < highest.max())
-    n_held = [varied * -(-MOST_HELD * summary.n_rows // n_rows) for summary in summaries]
-    head, predictable = None, 0.0
+    varied = bool(np.ptp([summary.grade_range for summary in summaries]) > 0)
+    n_held, relevance = [varied * -(-MOST_HELD * own // n_rows) for own in sizes], None
     if varied:
-        sample = cluster.run(
-            _stacked, *cluster.each(_shards.sample_but_held, histories, stride, n_held, seed)
-        )
-        fit = cluster.run(_sample_head, cluster.share(grading), sample, model.zero_weight, seed)
-        head, predictable = cluster.fetch(fit)
-    setting = setting.sized(size, predictable)
-    exposure = np.sum([summary.exposure for summary in summaries], axis=0)
-    mass = item_mass(exposure, totals.rows, setting.unobserved_power)
-    shared = cluster.share(weigher), cluster.share(setting.terms() | {"item_mass": mass})
-    shards = cluster.each(_shards.weighted, histories, *shared, n_held, seed)
-    common = grading, no_users, weigher, setting, mass, totals.rows, counts.n_users
-    return Prepared(shards, *common, varied, head, trend)
+        parts = cluster.each(_shards.sample_but_held, histories, stride, n_held, seed)
+        given = cluster.share(grading), cluster.run(_stacked, *parts), model.zero_weight, seed
+        relevance = cluster.fetch(cluster.run(_sample_relevance, *given))
+    parameters = with_defaults(parameters, size, relevance)
+    mass = item_mass(totals.inverse_grades, totals.rows, parameters.unobserved_power)
+    objective = map(cluster.share, (weigher, parameters, mass))
+    shards = cluster.each(_shards.weighted, histories, *objective, n_held, seed)
+    common = grading, no_users, weigher, parameters, mass, totals.rows, counts.n_users
+    return Prepared(shards, *common, varied, relevance, trend)
 
 
 def _graded(cluster: Cluster, model: Any, X: Any, y: Any) -> _Graded:
@@ -129,8 +127,7 @@ def _graded(cluster: Cluster, model: Any, X: Any, y: Any) -> _Graded:
     if not logs:
         raise ValueError("X has no rows (0 samples); at least one is needed.")
     item_ids, sizes, smallest_signals, largest_signals = zip(*filter(None, surveys), strict=True)
-    if max(largest_signals) == 0:
-        raise ValueError("y has no positive value: with no click there is nothing to learn from.")
+    check_any_signal(max(largest_signals))
     item_map = IdMap.of_sorted(factorize(concatenate_ids(list(item_ids)), "The item column").ids)
     check_memory(4 * len(item_map), model.n_components)
 
@@ -138,7 +135,7 @@ def _graded(cluster: Cluster, model: Any, X: Any, y: Any) -> _Graded:
     sample = cluster.run(_stacked, *cluster.each(_shards.sample, logs, items, stride))
     grader = auto_grader(model.grader, max(largest_signals))
     grader = cluster.fetch(cluster.run(fit_grader, grader, sample))
-    binary = grader is None and model.grader is not None and min(smallest_signals) == 1
+    binary = is_binary(model.grader, grader, min(smallest_signals))
     histories = cluster.each(_shards.graded, logs, items, cluster.share(grader))
     return _Graded(histories, Grading(layout, rule, grader, binary), time_kind, sample, stride)
 
@@ -164,13 +161,12 @@ def _weigh_sample(
     return weighting, LogSize.of(Objective.of(log.users, log.items, *entries, log.shape))
 
 
-def _sample_head(
+def _sample_relevance(
     grading: Grading, log: Log, zero_weight: float, seed: int
-) -> tuple[RelevanceHead | None, float]:
-    """Fit a head on a sample, and return it without its users, and the grades' predictability."""
+) -> RelevanceFit | None:
+    """Fit a relevance head on a sample, and return it without its users."""
     data = GradedLog(log, grade(grading.grader, log).astype(np.float32), grading)
     with serial_blas():
-        fit = fit_relevance(
-            data, held_clicks(data.grades, seed), NO_FEATURES, zero_weight, seed, SERIAL
-        )
-    return None if fit is None else replace(fit.head, users=fit.head.users[:0]), predictability(fit)
+        held = held_clicks(data.grades, seed)
+        fit = fit_relevance(data, held, NO_FEATURES, zero_weight, seed, SERIAL)
+    return fit and fit._replace(head=replace(fit.head, user_means=fit.head.user_means[:0]))

@@ -13,15 +13,16 @@ from .._data.ids import IdMap
 from .._data.ragged import Ragged
 from .._data.reading import read_events
 from .._data.times import read_times
-from .._graded.calibration import held_clicks
+from .._models.factorization import factor_model
+from .._models.snapshot import Snapshot
+from .._models.two_heads.held_out import held_clicks
 from .._rankers.protocol import UNKNOWN
-from .._serving.snapshot import Snapshot
-from .._solvers.heads import TwoHeads
-from .._solvers.objective import Objective
+from .._solvers.mf.objective import Objective
 from .._threads import serial_blas
+from .._training.mf import MFParameters
 from .._weights.exposure import ItemCounts
 from .._weights.grading import grade
-from .._weights.weighers import InversePropensity, item_exposure
+from .._weights.weighers import InversePropensity
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,7 @@ class Summary(NamedTuple):
     """What the client learns from a graded shard."""
 
     counts: ItemCounts
-    exposure: np.ndarray  # Σ 1/γ by item
     totals: ItemTotals
-    n_rows: int
     grade_range: tuple[float, float]
     target_squares: float
 
@@ -102,9 +101,7 @@ def summarise(history: History, model: str, grade_power: float) -> Summary:
     targets = inverse_grades(grades)
     return Summary(
         ItemCounts.of(log, targets, model),
-        item_exposure(log.items, grades, log.shape[1]),
         history.totals,
-        len(log),
         (float(grades.min()), float(grades.max())),
         float((grades ** (2 * grade_power)).sum(dtype=np.float64)),
     )
@@ -116,14 +113,19 @@ def unknown_users(log: Log) -> np.ndarray:
 
 
 def weighted(
-    history: History, weigher: InversePropensity, terms: dict[str, Any], n_held: int, seed: int
+    history: History,
+    weigher: InversePropensity,
+    parameters: MFParameters,
+    item_mass: np.ndarray,
+    n_held: int,
+    seed: int,
 ) -> Shard:
     """Weigh a shard, and choose some clicks to hold out."""
     log = history.log()
     entries = weigher.entries(log, history.grades, unknown_users(log))
     objective = Objective.of(log.users, log.items, *entries, log.shape)
     held = held_clicks(history.grades, seed, n_held)
-    return Shard(history, replace(objective, held=held, **terms))
+    return Shard(history, parameters.penalised(objective, item_mass, held))
 
 
 def held_out(
@@ -136,23 +138,13 @@ def held_out(
     return grades[held], theta, users[log.users[held]], items[log.items[held]]
 
 
-def with_users(
-    items_only: Any, history: History, users: np.ndarray, means: np.ndarray | None
-) -> Snapshot:
-    """Complete the snapshot of the items' side with some users' rows, and both heads' vectors."""
-    model, factors = items_only.model, items_only.model.click.ranker
-    factors = replace(factors, users=np.ascontiguousarray(users[:, : factors.items.shape[1]]))
-    click, nothing = replace(model.click, ranker=factors), np.arange(0)
-    if means is not None:
-        with serial_blas():
-            click = model.with_heads(click, replace(model.relevance, users=means), nothing, nothing)
-    return replace(items_only, history=history, model=click)
+def with_users(items_only: Snapshot, history: History, *by_head: np.ndarray) -> Snapshot:
+    """Complete the snapshot of the items' side with some users' rows, and their vectors."""
+    with serial_blas():
+        model = factor_model(items_only.model).with_user_vectors(*by_head)
+    return replace(items_only.with_core(model), history=history)
 
 
-def snapshot(shard: Shard, users: np.ndarray, items_only: Snapshot) -> Snapshot:
+def snapshot(shard: Shard, items_only: Snapshot, *by_head: np.ndarray) -> Snapshot:
     """Return a snapshot that knows all items and this shard's users."""
-    model, log, means = items_only.model, shard.history.log(), None
-    if isinstance(model, TwoHeads):
-        with serial_blas():
-            means = model.relevance.fold_in(log, shard.history.grades, unknown_users(log)).copy()
-    return with_users(items_only, shard.history, users, means)
+    return with_users(items_only, shard.history, *by_head)

@@ -9,7 +9,7 @@ from .._data.events import TIME, Log
 from .._data.history import History, ItemTotals
 from .._data.pairs import sums_by
 from .._data.times import warn_of_gap
-from .._weights.trend import MOST_STRAYS, Clicks, Clock, present, trend_of
+from .._weights.trend import MOST_OUTLIERS, Clicks, Clock, present, trend_of
 from ._cluster import Cluster
 
 
@@ -38,7 +38,7 @@ def _clock(sample: Log, half_life: Any, kind: str) -> tuple[Clock, np.ndarray]:
 
 
 def _latest_clicks(history: History) -> np.ndarray:
-    return np.sort(Clicks.of(history.log()).times)[-1 - MOST_STRAYS :].copy()
+    return np.sort(Clicks.of(history.log()).times)[-1 - MOST_OUTLIERS :].copy()
 
 
 def _recent_clicks(history: History, half_life: float, now: float) -> tuple[np.ndarray]:

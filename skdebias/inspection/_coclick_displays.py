@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from .._coclick import ClickModel, CoClickEmbedding, PositionBiasEstimator
+from .._click_model.estimator import ClickModel
+from .._coclick.estimator import CoClickEmbedding
 from .._data.patched import whole
+from .._position.estimator import PositionBiasEstimator
 from .._serving.mixins import FactorsMixin
 from .._state import snapshot_of
 from ._display import Display, plain

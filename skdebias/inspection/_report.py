@@ -1,17 +1,20 @@
 """What the inverse propensity weights cost, in numbers and in words."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.pairs import sums_by
-from .._graded.cv import GradedIPSMFCV
-from .._graded.estimator import GradedIPSMF
+from .._estimators.mf import GradedIPSMF
+from .._estimators.mf_cv import GradedIPSMFCV
+from .._models.factorization import factor_model
+from .._models.snapshot import Snapshot
 from .._serving.wrappers import unwrap
 from .._state import snapshot_of
 from .._threads import SERIAL
+from .._weights.weighers import InversePropensity
 from .._weights.weighting import inverse_propensity
 
 _MOST_USERS, _STRONG_POWER = 1000, 0.5
@@ -82,7 +85,7 @@ def propensity_report(estimator: Any) -> PropensityReport:
     """
     snapshot = debiased_snapshot(estimator)
     theta, grades = click_propensities(snapshot)
-    weighting = snapshot.model.click.weigher.weighting
+    weighting = _weigher(snapshot).weighting
     raw = inverse_propensity(theta, grades, weighting.power)
     weights = np.minimum(raw, weighting.cap)
     size, full_size = _effective(weights), _effective(inverse_propensity(theta, grades, 1))
@@ -154,24 +157,28 @@ def fitted_model(estimator: Any, kind: Any, description: str) -> Any:
     return model
 
 
-def debiased_snapshot(estimator: Any) -> Any:
+def debiased_snapshot(estimator: Any) -> Snapshot:
     """Return the snapshot of the model inside an estimator, which must have propensities."""
     kinds = GradedIPSMF | GradedIPSMFCV
     return snapshot_of(fitted_model(estimator, kinds, "GradedIPSMF or GradedIPSMFCV"))
 
 
-def click_propensities(snapshot: Any) -> tuple[np.ndarray, np.ndarray]:
+def click_propensities(snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray]:
     """Return the propensity and the grade of each training click."""
     clicked = snapshot.history.grades > 0
     log, grades = snapshot.history.log().take(clicked), snapshot.history.grades[clicked]
-    weigher = snapshot.model.click.weigher
+    weigher = _weigher(snapshot)
     if weigher.estimator is not None:  # the adapter can add users whom it has not seen
         fitted = snapshot_of(weigher.estimator)
         log = log.recoded(fitted.user_map, fitted.item_map)
     return weigher.theta(log).astype(np.float64), grades.astype(np.float64)
 
 
-def _median_popularities(snapshot: Any) -> tuple[float, float]:
+def _weigher(snapshot: Snapshot) -> InversePropensity:
+    return cast(InversePropensity, factor_model(snapshot.model).factorization.weigher)
+
+
+def _median_popularities(snapshot: Snapshot) -> tuple[float, float]:
     """Return the median number of clicks among the recommended items, and among the clicked."""
     history = snapshot.history
     clicks = sums_by(history.items, history.grades > 0, len(history.item_map))

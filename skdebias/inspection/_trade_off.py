@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._models.aim import read_aim
 from .._rankers.protocol import UNKNOWN
-from .._serving.aiming import aimed, read_aim
+from .._serving.aiming import at_aim
 from .._serving.wrappers import transformed, unwrap
 from .._state import publish, snapshot_of
 from .._threads import Workers
@@ -61,13 +62,13 @@ class TradeOffDisplay(Display):
         users = snapshot.history.some_users(_MOST_USERS)
         stand_in, clicks, relevance = copy.copy(model), [], []
         with Workers(model.n_jobs) as workers:
-            judge = aimed(snapshot, "relevance", workers)
+            judge = at_aim(snapshot, "relevance", workers).model
             for aim in aims:
-                publish(stand_in, at_aim := aimed(snapshot, aim, workers))
+                publish(stand_in, aimed := at_aim(snapshot, aim, workers))
                 clicks.append(scorer(stand_in, X, y))
-                found = at_aim.audience(users).top_k(k, workers).found
+                found = aimed.audience(users).top_k(k, workers).found
                 owners, ranks = np.nonzero(found != UNKNOWN)
-                scores = judge.model.ranker.scores(users[owners], found[owners, ranks], workers)
+                scores = judge.ranker.scores(users[owners], found[owners, ranks], workers)
                 relevance.append(judge.link(scores).mean())
         return cls(aims, clicks, relevance, name=name).plot(ax, **kwargs)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._coclick.formulas import log_likelihood
-from .._coclick.rows import read_clicks, read_propensities
+from .._click_model.likelihood import log_likelihood
 from .._data.checks import check_number
+from .._data.impressions import read_clicks, read_propensities
 from .._data.table import Column, Table, read_signal
 from .._position.lookup import is_given_curve, read_examination
 from ._routing import WeightedScorer

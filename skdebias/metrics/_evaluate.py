@@ -15,7 +15,7 @@ from .._state import snapshot_of
 from ._exposure import describe_exposure
 from ._frames import frame_lists
 from ._heldout import Options, Reader, read_held_out
-from ._lists import Lists, make_lists
+from ._lists import JudgedLists, make_lists
 from ._values import Truth, Values, user_values
 
 _HEAD_SHARE = 0.2
@@ -131,7 +131,7 @@ def _by_name(models: Any) -> Mapping[Any, Any]:
 
 def _all_lists(
     options: Options, models: Mapping[Any, Any], X: Any, y: Any
-) -> Iterator[tuple[Any, Lists]]:
+) -> Iterator[tuple[Any, JudgedLists]]:
     """Rank with each model. Frames are read as the first recommender reads the held-out rows."""
     unwrapped = (unwrap(model) for model in models.values() if not _is_frame(model))
     reader = history = None
@@ -148,7 +148,7 @@ def _all_lists(
 
 
 def _judge(
-    options: Options, lists: Lists, metrics: list[str]
+    options: Options, lists: JudgedLists, metrics: list[str]
 ) -> Iterator[tuple[str, Values, dict[str, Any]]]:
     """Yield each metric, its values, and the columns that need no bootstrap."""
     n_items, truth = len(lists.popularity), Truth.of(options, lists, metrics)

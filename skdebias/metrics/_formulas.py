@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+ESTIMATED_CAP = 20.0  # for `held_out_weights`, where θ is only an estimate
+
 
 class Gains(NamedTuple):
     """Per user: the list's gains in order, the best possible ones, and totals over all items."""
@@ -72,3 +74,33 @@ REWEIGHTED: dict[str, Formula] = {
         g.total / np.maximum(g.n_relevant, 1),
     ),
 }
+
+
+def held_out_weights(
+    theta: np.ndarray, grades: np.ndarray, n_train: int, n_all: int, cap: float | None
+) -> np.ndarray:
+    """Return 1 / P(a pair is a held-out click, given that it is no training click); 0 for a zero.
+
+    With shares f of all clicks held out and t in training, that is (1 − t·θγ) / (f·θγ). A weight
+    times its grade is at most `cap` times the median of those.
+    """
+    clicked, weights = grades > 0, np.zeros(len(grades))
+    theta, grades = theta[clicked], grades[clicked]
+    gains = (1 - n_train / n_all * theta * grades) / (len(grades) / n_all * theta)
+    weights[clicked] = (gains if cap is None else gains.clip(max=cap * np.median(gains))) / grades
+    return weights
+
+
+def others_mean_grades(
+    users: np.ndarray, weights: np.ndarray, grades: np.ndarray, n_users: int
+) -> np.ndarray:
+    """Return each user's baseline for a doubly robust estimate; 0 if the grades are all alike.
+
+    It is the weighted mean of the other users' held-out grades, as their own would bias it.
+    """
+    baselines = np.zeros(n_users)
+    if np.ptp(grades[grades > 0]) > 0:
+        own = [np.bincount(users, values, n_users) for values in (weights * grades, weights)]
+        top, bottom = (sums.sum() - sums for sums in own)
+        np.divide(top, bottom, out=baselines, where=bottom > 1e-9 * weights.sum())
+    return baselines

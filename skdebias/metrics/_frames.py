@@ -12,12 +12,12 @@ from .._data.pairs import sums_by
 from .._data.table import Table
 from .._rankers.protocol import UNKNOWN
 from ._heldout import HeldOut, Options
-from ._lists import Lists, find_pairs, judged_users
+from ._lists import JudgedLists, find_pairs, judged_users
 
 
 def frame_lists(
     options: Options, frame: Any, name: Any, held: HeldOut, beside: History | None
-) -> Lists:
+) -> JudgedLists:
     """Read lists. Their history is `interactions` less the held-out rows, or a model's `beside`."""
     table, log = Table(frame, f"the lists of {name!r}"), held.log
     if options.candidates == "observed":
@@ -69,7 +69,9 @@ def frame_lists(
         len(history.user_map) - int(known.sum()),
     )
     n_masked = max(int(np.count_nonzero(history.grades)) - n_leaked, 0)
-    return Lists(held, hits, found, judged, popularity, items, n_idle, n_masked, n_leaked, history)
+    return JudgedLists(
+        held, hits, found, judged, popularity, items, n_idle, n_masked, n_leaked, history
+    )
 
 
 def _history(options: Options, held: HeldOut, beside: History | None, listed: Coded) -> History:

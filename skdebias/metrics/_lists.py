@@ -14,9 +14,9 @@ from .._data.reading import PAIR, split_argument
 from .._data.splitting import held_out_pairs
 from .._data.table import Table, read_numbers
 from .._data.times import read_times
+from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip, tie_keys
 from .._serving.mixins import ServingMixin
-from .._serving.snapshot import Snapshot
 from .._serving.wrappers import transformed, unwrap
 from .._state import snapshot_of
 from .._threads import Workers
@@ -28,7 +28,7 @@ _UNKNOWN_TO_WARN, _UNKNOWN_IF_WRONG_SPLIT = 0.5, 0.9  # shares of the held-out r
 _PAIRS_PER_CALL = 1 << 18
 
 
-class Lists(NamedTuple):
+class JudgedLists(NamedTuple):
     """One list per user of `held`."""
 
     held: HeldOut
@@ -46,7 +46,7 @@ class Lists(NamedTuple):
 
 def make_lists(
     options: Options, estimator: Any, X: Any, y: Any, sample_weight: Any, served: bool = False
-) -> Lists:
+) -> JudgedLists:
     """Rank with a recommender or any regressor, perhaps inside searches and Pipelines."""
     model, steps = unwrap(estimator)
     columns = {} if sample_weight is None else {"sample_weight": sample_weight}
@@ -94,7 +94,7 @@ def recommender_lists(
     workers: Workers,
     recent: Log | None = None,
     served: bool = False,
-) -> Lists:
+) -> JudgedLists:
     """Rank for the model's own users, or, given their `recent` rows, for strangers."""
     known, log = snapshot.history, held.log
     rows = known.user_map.find(log.user_map.ids, "the user column")
@@ -128,7 +128,7 @@ def recommender_lists(
             listed = audience.top_k(options.k, workers).found
     n_masked = int(np.count_nonzero(known.grades) - np.count_nonzero(scored))
     popularity = sums_by(known.items, None, n_items)
-    return Lists(
+    return JudgedLists(
         held,
         hits,
         found,
@@ -143,7 +143,9 @@ def recommender_lists(
     )
 
 
-def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: dict) -> Lists:
+def _regressor_lists(
+    options: Options, estimator: Any, X: Any, y: Any, columns: dict
+) -> JudgedLists:
     """Rank by `predict`; the training rows are taken to be `interactions` less the held-out."""
     observed = options.candidates == "observed"
     if observed:
@@ -169,7 +171,9 @@ def _regressor_lists(options: Options, estimator: Any, X: Any, y: Any, columns: 
         hits = find_pairs(log.users, items, np.arange(n_users)[:, None], found, n_items)
     popularity = sums_by(whole.items, train, n_items)
     n_idle, n_masked = max(whole.shape[0] - n_users, 0), int((whole.signal[train] > 0).sum())
-    return Lists(held, hits, found, np.ones(n_users, bool), popularity, items, n_idle, n_masked)
+    return JudgedLists(
+        held, hits, found, np.ones(n_users, bool), popularity, items, n_idle, n_masked
+    )
 
 
 def _rank_catalogue(options: Options, estimator: Any, log: Log, seen: Any) -> np.ndarray:

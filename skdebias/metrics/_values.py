@@ -5,13 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from .._weights.grading import GradedLog, grade_later
-from ._formulas import DEBIASED, PLAIN, REWEIGHTED, Gains
+from ._formulas import (
+    DEBIASED,
+    ESTIMATED_CAP,
+    PLAIN,
+    REWEIGHTED,
+    Gains,
+    held_out_weights,
+    others_mean_grades,
+)
 from ._heldout import Options
-from ._lists import Lists, find_pairs
+from ._lists import JudgedLists, find_pairs
+from ._reference_model import ReferenceModel, ideal_dcg
 from ._warnings import warn_of_overshoot
-from ._yardstick import Yardstick, ideal_dcg
 
-_ESTIMATED_CAP = 20.0
 _OWN_ROLES = {"propensity", "sample_weight"}  # columns that no grader reads
 _SHARES = "ndcg", "precision", "recall"  # the metrics that lie in [0, 1]
 _LOW_KNEE, _HIGH_KNEE = 0.001, 0.95
@@ -49,27 +56,27 @@ class Truth(NamedTuple):
     ideal: float
 
     @classmethod
-    def of(cls, options: Options, lists: Lists, metrics: list[str]) -> "Truth | None":
+    def of(cls, options: Options, lists: JudgedLists, metrics: list[str]) -> "Truth | None":
         """Fit that model on the training rows, if a debiased metric needs it."""
         if options.debias != "dr" and not (options.debias and "ndcg" in metrics):
             return None
         train, held, weights = _training(lists), lists.held, inverse_click_rates(options, lists)
-        yardstick, clicks = Yardstick.fit(train), weights > 0
+        reference, clicks = ReferenceModel.fit(train), weights > 0
         rows = held.log.recoded(train.log.user_map, train.log.item_map)
         ideal, expected = np.nan, None
         if "ndcg" in metrics:
             pairs = rows.users[clicks], rows.items[clicks]
             ideal = ideal_dcg(
-                yardstick, train, pairs, held.gains[clicks], weights[clicks], options.k
+                reference, train, pairs, held.gains[clicks], weights[clicks], options.k
             )
-        if options.debias == "dr" and yardstick is not None:
+        if options.debias == "dr" and reference is not None:
             known = (train.log if lists.history is None else lists.history).item_map
             items = np.append(train.log.item_map.find(known.ids, "the item column"), -1)[
                 lists.items
             ]
             users = train.log.user_map.find(held.log.user_map.ids, "the user column")
             users = users.repeat(items.shape[1]).reshape(items.shape)
-            expected = yardstick.relevance(users.ravel(), items.ravel()).reshape(items.shape)
+            expected = reference.relevance(users.ravel(), items.ravel()).reshape(items.shape)
             expected[(lists.items < 0) & (lists.hits < 0)] = 0
             if options.exclude_seen:  # a training pair in a list has nothing left to earn
                 seen = find_pairs(
@@ -79,7 +86,7 @@ class Truth(NamedTuple):
         return cls(expected, ideal)
 
 
-def _training(lists: Lists) -> GradedLog:
+def _training(lists: JudgedLists) -> GradedLog:
     """Grade the training rows as the scorer does: those of `interactions`, or else the model's."""
     held = lists.held
     assert held.grading is not None
@@ -99,7 +106,7 @@ def _training(lists: Lists) -> GradedLog:
 
 def user_values(
     options: Options,
-    lists: Lists,
+    lists: JudgedLists,
     metrics: list[str],
     rows: np.ndarray | None = None,
     truth: Truth | None = None,
@@ -125,31 +132,20 @@ def user_values(
     return results
 
 
-def inverse_click_rates(options: Options, lists: Lists) -> np.ndarray:
-    """Return 1 / P(a pair is a held-out click, given that it is no training click).
-
-    With shares f of all clicks held out and t in training, that is (1 − t·θγ) / (f·θγ).
-    """
-    held = lists.held
-    clicked = held.gains > 0
-    n_held, n_train = np.count_nonzero(clicked), lists.n_masked
-    n_all = max(n_held + n_train, 0 if held.whole is None else np.count_nonzero(held.whole.signal))
-    assert held.theta is not None
-    theta, grades = held.theta[clicked], held.gains[clicked]
-    gains = (1 - n_train / n_all * theta * grades) / (n_held / n_all * theta)
-    cap = options.max_weight
+def inverse_click_rates(options: Options, lists: JudgedLists) -> np.ndarray:
+    """Return the `held_out_weights` of the held-out rows."""
+    held, cap = lists.held, options.max_weight
+    n_whole = 0 if held.whole is None else int(np.count_nonzero(held.whole.signal))
+    n_all = max(int(np.count_nonzero(held.gains)) + lists.n_masked, n_whole)
     if isinstance(cap, str):
-        cap = _ESTIMATED_CAP if options.propensity_col is None else None
-    weights = np.zeros(len(clicked))
-    weights[clicked] = (
-        gains if cap is None else np.minimum(gains, cap * np.median(gains))
-    ) / grades
-    return weights
+        cap = ESTIMATED_CAP if options.propensity_col is None else None
+    assert held.theta is not None
+    return held_out_weights(held.theta, held.gains, lists.n_masked, n_all, cap)
 
 
 def _debiased(
     options: Options,
-    lists: Lists,
+    lists: JudgedLists,
     metrics: list[str],
     counted: np.ndarray,
     user_weights: np.ndarray,
@@ -166,11 +162,8 @@ def _debiased(
     if options.debias == "snips":
         n_users = int(lists.judged.sum()) + lists.n_idle_users
         weights *= max(n_users * len(lists.popularity) - lists.n_masked, 1) / weights.sum()
-    elif options.debias == "dr" and whole_catalogue and np.ptp(grades[grades > 0]) > 0:
-        # Each user's baseline is the others' mean grade: their own clicks would bias it.
-        own = [np.bincount(log.users, values, len(hits)) for values in (weights * grades, weights)]
-        top, bottom = (sums.sum() - sums for sums in own)
-        np.divide(top, bottom, out=baselines, where=bottom > 1e-9 * weights.sum())
+    elif options.debias == "dr" and whole_catalogue:
+        baselines = others_mean_grades(log.users, weights, grades, len(hits))
     weights *= counted
 
     gains = Gains.of(hits, log.users, weights * grades, options.k)

@@ -1,0 +1,128 @@
+"""The estimator that every recommender derives from."""
+
+from abc import ABCMeta, abstractmethod
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+
+from .._data.history import History
+from .._fitting import pair_tags
+from .._models.snapshot import Snapshot
+from .._serving.mixins import ServingMixin
+from .._state import is_fitted, publish, snapshot_of, writing
+from .._threads import Workers
+from .._weights.grading import GradedLog, read_graded
+from .._weights.kept_log import KeptIds, KeptLog
+from .._weights.log_update import LogUpdate
+from ..metrics import ranking_scorer
+
+
+class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
+    """Serves, scores and takes new events. A subclass says how to fit a graded log."""
+
+    def __sklearn_tags__(self) -> Tags:
+        return pair_tags(super().__sklearn_tags__())
+
+    @abstractmethod
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
+        """Learn from a graded log, and change nothing. A blend fits its members by this too."""
+
+    def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
+        return read_graded(self, X, y, workers)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from a log. If this fails, the previous model stays as it was.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            One row per interaction: a pandas or polars frame, an Arrow table or an array, with
+            integer or string ids. Or a sparse users × items matrix that holds the signal.
+        y : array-like, default=None
+            The signal of each row, at least 0: grades, plays, seconds or stars. 0 means shown and
+            not wanted. None counts rows.
+
+        Returns
+        -------
+        self
+        """
+        with writing(self) as workers:
+            publish(self, self.__skdebias_fit__(self._read(X, y, workers), workers))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take new events, users and items. If this fails, the previous model stays as it was.
+
+        The rows are merged with the earlier ones by ``aggregate_``, so pass each event once; under
+        "mean", a pair's earlier rows count as one. Known ids keep their rows in the factors.
+        An unfitted model is fitted.
+
+        Parameters
+        ----------
+        X, y
+            The new rows only, in the form of `fit`'s input.
+
+        Returns
+        -------
+        self
+        """
+        with writing(self) as workers:
+            if not is_fitted(self):
+                return self.fit(X, y)
+            snapshot = snapshot_of(self)
+            grading, history = snapshot.grading, _with_rows(snapshot, "partial_fit")
+            events = grading.read(X, y, history, type(self).__name__, workers)
+            update = LogUpdate.of(grading, history, events, workers)
+            publish(self, snapshot.updated(update, workers))
+        return self
+
+    def forget(self, users: Any = None, items: Any = None) -> Self:
+        """Remove users or items: their rows, vectors and ids leave the model and its later files.
+
+        They are unknown from then on. What they taught the other vectors and weights stays until
+        the next `fit`. This reads the whole model, so forget many ids in one call.
+
+        Parameters
+        ----------
+        users, items : id or collection of ids, default=None
+            Unknown ones are ignored.
+
+        Returns
+        -------
+        self
+        """
+        with writing(self):
+            snapshot = snapshot_of(self)
+            history = _with_rows(snapshot, "forget")
+            users = KeptIds.without(history.user_map, users, "users")
+            items = KeptIds.without(history.item_map, items, "items")
+            if not (users.mask.all() and items.mask.all()):
+                kept = KeptLog.of(snapshot.grading, history, users, items)
+                publish(self, snapshot.restricted(kept))
+        return self
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return NDCG@10 over the whole catalogue, as ``ranking_scorer("ndcg")`` does.
+
+        Held-out clicks reward exposure as well as relevance: see
+        :func:`~skdebias.metrics.ranking_scorer` for scores that correct for it.
+
+        Parameters
+        ----------
+        X, y
+            Held-out rows, in the form of `fit`'s input.
+        sample_weight : array-like, default=None
+            A weight per row; a user counts by the mean of theirs.
+
+        Returns
+        -------
+        float
+        """
+        return ranking_scorer("ndcg")(self, X, y, sample_weight=sample_weight)
+
+
+def _with_rows(snapshot: Snapshot, method: str) -> History:
+    if snapshot.history.n_rows == 0:
+        raise ValueError(f"{method} needs the rows that to_local(keep_history=False) left out.")
+    return snapshot.history

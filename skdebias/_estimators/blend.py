@@ -1,0 +1,187 @@
+"""A weighted sum of recommenders."""
+
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._data.checks import check_choice, check_number
+from .._data.table import Column
+from .._fitting import draw_seed
+from .._models.aim import read_aim
+from .._models.blend import Blend
+from .._models.snapshot import Snapshot
+from .._serving.mixins import ExplainMixin, TimeMixin
+from .._threads import Workers
+from .._tuning.blend_weights import measure_blend
+from .._weights.grading import GradedLog, read_graded
+from .base import Recommender
+from .ease import GradedIPSEASE
+from .mf import GradedIPSMF
+
+# The parameters that say how a log is read, which is done once for all members.
+_READING = {
+    "grader": "auto",
+    "aggregate": "auto",
+    "propensity_col": None,
+    "user_col": 0,
+    "item_col": 1,
+    "time_col": None,
+    "half_life": "auto",
+}
+
+
+class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
+    """A weighted sum of recommenders; by default of factors and item weights, which err apart.
+
+    With `time_col` it also learns how likely users are to come back to each of their own items,
+    and adds that to those items' scores: serve them with ``exclude_seen=False``.
+
+    Parameters
+    ----------
+    estimators : list of recommenders, default=None
+        Any of skdebias's, of which copies are fitted. None is ``GradedIPSMF()`` and
+        ``GradedIPSEASE()``.
+    weights : list of float or "auto", default="auto"
+        How much each counts, once their scores are on one scale. "auto" chooses what finds most
+        clicks on an internal split, by time if there are times, for which every member is fitted
+        once more.
+    aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
+        As for :class:`GradedIPSMF`, for every member that has it. "auto" leaves each its own.
+    grader, aggregate, propensity_col, user_col, item_col, time_col, half_life
+        As for :class:`GradedIPSMF`. The log is read once, so a value that is set here or on any
+        member holds for all, and two different ones are refused.
+    n_jobs, random_state
+        As for :class:`GradedIPSMF`, and for the members that leave theirs at None.
+
+    Attributes
+    ----------
+    estimators_ : list of recommenders
+        The fitted copies.
+    weights_ : ndarray
+        Their weights, which add up to 1.
+    aim_ : float
+        The highest of their aims.
+    user_ids_, item_ids_, grader_, aggregate_, half_life_
+        As for :class:`GradedIPSMF`.
+
+    Notes
+    -----
+    `similar_items` is that of the member with the largest weight. `partial_fit` updates every
+    member, and keeps the weights.
+
+    Examples
+    --------
+    >>> from skdebias import BlendedRecommender
+    >>> from skdebias.datasets import make_graded_log
+    >>> data = make_graded_log(300, 100, random_state=0)
+    >>> model = BlendedRecommender(random_state=0).fit(data.X, data.y)
+    >>> model.recommend(0, k=3).shape, model.weights_.shape
+    ((3, 4), (2,))
+    """
+
+    def __init__(
+        self,
+        estimators: Any = None,
+        *,
+        weights: Any = "auto",
+        aim: float | str = "auto",
+        grader: Any = "auto",
+        aggregate: str = "auto",
+        propensity_col: Column | None = None,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimators = estimators
+        self.weights = weights
+        self.aim = aim
+        self.grader = grader
+        self.aggregate = aggregate
+        self.propensity_col = propensity_col
+        self.user_col = user_col
+        self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
+        return read_graded(SimpleNamespace(**self._reading()), X, y, workers)
+
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
+        aim, seed = read_aim(self.aim), draw_seed(self.random_state)
+        members = self._members(seed)
+        fit_members = partial(_fit_members, members)
+        weights = _given_weights(self.weights, len(members))
+        weights, repeats = measure_blend(data, fit_members, weights, seed, workers)
+        weights = weights or (1 / len(members),) * len(members)
+        blend = Blend.of(fit_members(data), weights, repeats, workers, members)
+        if aim and blend.automatic_aim is None and np.ptp(data.grades) > 0:
+            raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
+        return Snapshot.of(data, blend, workers, aim)
+
+    def _given_members(self) -> list[Recommender]:
+        given = [GradedIPSMF(), GradedIPSEASE()] if self.estimators is None else self.estimators
+        if not isinstance(given, list | tuple) or not given:
+            raise TypeError(f"estimators must be None or a list of recommenders, not {given!r}.")
+        for member in given:
+            if not isinstance(member, Recommender):
+                raise TypeError(
+                    f"estimators holds {member!r}, which is not a skdebias recommender."
+                )
+        return list(given)
+
+    def _reading(self) -> dict[str, Any]:
+        """Return the parameters that say how to read the log, on which all must agree."""
+        estimators = [self, *self._given_members()]
+        return {name: _agreed(name, estimators) for name in _READING}
+
+    def _members(self, seed: int) -> tuple[Recommender, ...]:
+        """Return unfitted members, which have taken on the blend's shared parameters."""
+        members, reading = tuple(map(clone, self._given_members())), self._reading()
+        for member in members:
+            own = member.get_params(deep=False)
+            shared = {"n_jobs": self.n_jobs, "random_state": seed}
+            shared = {name: value for name, value in shared.items() if own.get(name) is None}
+            member.set_params(**{k: value for k, value in (reading | shared).items() if k in own})
+        return members
+
+
+def _fit_members(members: tuple[Recommender, ...], data: GradedLog) -> list[Snapshot]:
+    snapshots = []
+    for member in members:
+        with Workers(member.n_jobs) as workers:
+            # A fit draws from any RandomState, so it gets a copy.
+            snapshots.append(clone(member).__skdebias_fit__(data, workers))
+    return snapshots
+
+
+def _agreed(name: str, estimators: list[Any]) -> Any:
+    """Return the one value, if any, to which some of the estimators have set a parameter."""
+    default = _READING[name]
+    values = {repr(value): value for value in (getattr(e, name, default) for e in estimators)}
+    values.pop(repr(default), None)
+    if len(values) > 1:
+        raise ValueError(
+            f"A blend reads the log once, so it cannot have {name} both {' and '.join(values)}."
+        )
+    return next(iter(values.values()), default)
+
+
+def _given_weights(weights: Any, n_members: int) -> tuple[float, ...] | None:
+    if isinstance(weights, str):
+        check_choice(weights, "weights, if not a list,", ["auto"])
+        return None if n_members > 1 else (1.0,)
+    if np.shape(weights) != (n_members,):
+        raise ValueError(f"weights must be 'auto' or {n_members} numbers, not {weights!r}.")
+    for weight in weights:
+        check_number(weight, "Each of weights")
+    if not sum(weights):
+        raise ValueError("weights must not all be 0.")
+    return tuple(float(weight / sum(weights)) for weight in weights)

@@ -1,0 +1,261 @@
+"""The main recommender."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.checks import check_one_propensity
+from .._data.events import Log
+from .._data.features import Sides
+from .._data.limits import check_memory
+from .._data.table import Column
+from .._fitting import draw_seed, reporting
+from .._models.factorization import factor_model
+from .._models.snapshot import Snapshot
+from .._serving.mixins import FactorizationMixin, TimeMixin
+from .._solvers.mf.log_size import LogSize
+from .._state import is_fitted, snapshot_of
+from .._threads import Workers
+from .._training.mf import MFParameters, MFTrainer, WeightedLog
+from .._tuning.mf_defaults import with_defaults
+from .._weights.grading import GradedLog
+from .._weights.propensity import PropensityEstimator, fit_nested
+from .features import FeatureRecommender
+
+
+class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
+    """Matrix factorisation of graded feedback, corrected for what each user was shown.
+
+    It has two heads, and `aim` mixes them. The *relevance head* predicts the grade that a user
+    would give, and has nothing to tune. The *click head* predicts what they will click. With
+    s = pᵤ·qᵢ, grade γ, propensity θ and t = γ^grade_power, it minimises::
+
+        Σ_clicks w·(t − s)²  +  a·Σ_unclicked cᵢ·s²  +  alpha·(Σ ‖pᵤ‖² + Σ cᵢ·‖qᵢ‖²)
+
+    where w ∝ (θγ)^(−ips_power) and cᵢ ∝ θᵢ^unobserved_power both have mean 1, and a is
+    `unobserved_weight`. ``ips_power=1, unobserved_weight=0, max_weight=None`` is Eq. 4 of Saito et
+    al., "Unbiased Recommender Learning from Biased Graded Implicit Feedback", plus the ridge.
+
+    Parameters
+    ----------
+    n_components : int, default=64
+        The length of each vector.
+    aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
+        What to rank by: from what people will click (0), to what they would like if they were
+        shown it (1). "auto" is a third, less where the grades say little, and 0 if
+        `unobserved_weight` is set. `recommend` takes another value with no refit.
+    ips_power : float in [0, 1], default=0.25
+        How far to correct for exposure: 0 is not at all, and 1 is unbiased but noisy.
+    max_weight : float or None, default=20.0
+        Clip each weight at this many times the median weight.
+    unobserved_weight : float or "auto", default="auto"
+        How strongly an unclicked pair counts against relevance. More favours items that are
+        often clicked; less favours items that are well liked when clicked. "auto" follows the
+        log's density and rows per user.
+    unobserved_power : float in [0, 1], default=0.0
+        Above 0, not clicking a widely seen item counts for more than not clicking a rare one.
+    grade_power : float in (0, 1] or "auto", default="auto"
+        The click head's target is this power of the grade; less makes all clicks more alike.
+        "auto" is 0.25, and 1 if `unobserved_weight` is set.
+    zero_weight : float, default=1.0
+        The weight of a row whose y is 0 (shown and not wanted), beside a mean click's 1.
+    alpha : float or "auto", default="auto"
+        The ridge, a threshold on singular values. "auto" sets it by the log's noise level.
+    fit_intercept : bool, default=False
+        Shrink vectors toward their side's mean, not zero, so that an id with few rows looks
+        average rather than poor.
+    loss : {"squared", "log"}, default="squared"
+        The clicks' loss. "log" is half the cross-entropy of t and σ(4s − 2).
+    solver : {"sgd", "als"}, default="sgd"
+        Stochastic gradient descent, or alternating least squares, which is slower per epoch and
+        has no step size.
+    grader : grader, "auto" or None, default="auto"
+        Maps the merged signal to (0, 1]. "auto" is the identity if no signal exceeds 1, and
+        otherwise a :class:`~skdebias.preprocessing.QuantileGrader`. None refuses signals above 1.
+    aggregate : {"auto", "sum", "max", "mean", "last"}, default="auto"
+        How repeated pairs merge. "auto" takes the grader's own rule; failing that, the largest
+        if y is given and never exceeds 1, and otherwise the sum. "last" goes by `time_col`.
+    propensity : PropensityEstimator, default=None
+        Estimates θ from the log. None is ``PropensityEstimator()``.
+    propensity_col : str or int, default=None
+        The column of X that holds known propensities, in place of an estimate.
+    user_col, item_col : str or int, default=0 and 1
+        The id columns of X, by name or position.
+    time_col : str or int, default=None
+        The column of X that holds datetimes or numbers. Each item's scores are then multiplied by
+        its trend: the share of its clicks that are recent.
+    half_life : "auto", duration, float or None, default="auto"
+        How fast a click stops being recent: "7D" or a timedelta for datetimes, and a number in
+        their own unit for numbers. "auto" takes what best foretells the last fifth of the log,
+        which may be no decay at all. None is no decay.
+    max_iter : int, default=100
+        The most epochs to run. The step size falls to zero within them.
+    learning_rate : float, default=0.6
+        SGD's step, relative to each row's curvature. An epoch that raises the loss is run again
+        with a smaller step.
+    tol : float or None, default=1e-4
+        Wind down when epochs gain less than this share of the loss or, on a log of millions of
+        rows, turn users' scores by as little. None runs all `max_iter`.
+    early_stopping : bool, default=False
+        Also wind down when the loss on held-out clicks stops falling. They then rejoin.
+    warm_start : bool, default=False
+        Start from the previous fit's vectors, for the ids that it shares with the new log.
+    n_jobs : int, default=None
+        The number of threads; None is all cores. It never changes the result.
+    random_state : int, RandomState or None, default=None
+        Seeds the start, the order of updates and the held-out sample.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    user_ids_, item_ids_ : ndarray
+        The id of each row of the factors.
+    user_factors_, item_factors_ : ndarray of shape (n_ids, n_components)
+        Their dot products give `recommend`'s order, so they can feed a vector index.
+    aim_, ips_power_, unobserved_weight_, unobserved_power_, grade_power_, alpha_ : float
+        The values in use.
+    half_life_ : Timedelta, float or None
+        The half-life in use. No decay is ``Timedelta.max`` or infinity; without times it is None.
+    grader_ : grader or None
+        The fitted grader; None is the identity.
+    aggregate_ : str
+        The rule that merged repeated pairs.
+    propensity_ : PropensityEstimator or None
+        The fitted propensity model; None under `propensity_col`.
+    loss_curve_ : list of float
+        The click head's objective per merged row, by epoch. SGD measures it during the epoch.
+    validation_loss_curve_ : list of float or None
+        Under `early_stopping`, the held-out loss by epoch until those clicks rejoin.
+    n_iter_ : int
+        The number of epochs run.
+
+    Notes
+    -----
+    `predict` maps the dot product through an increasing link, fitted with full inverse weights
+    on clicks that the first epochs do not see. Above an `aim` of 0, the link is shifted by each
+    user's own level of grades. If all grades are equal there is nothing to fit: there is no
+    relevance head, the link is fixed, and the scores rank but are not probabilities. Nor are
+    they once a trend multiplies them.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skdebias import GradedIPSMF
+    >>> log = pd.DataFrame(
+    ...     [("ann", "jazz", 31), ("ann", "soul", 40), ("bo", "jazz", 12), ("cy", "punk", 7)],
+    ...     columns=["user", "genre", "plays"],
+    ... )
+    >>> model = GradedIPSMF(random_state=0).fit(log[["user", "genre"]], log["plays"])
+    >>> model.recommend("bo", k=1)[["user", "item", "rank"]]
+      user  item  rank
+    0   bo  soul     1
+    """
+
+    def __init__(
+        self,
+        n_components: int = 64,
+        *,
+        aim: float | str = "auto",
+        ips_power: float = 0.25,
+        max_weight: float | None = 20.0,
+        unobserved_weight: float | str = "auto",
+        unobserved_power: float = 0.0,
+        grade_power: float | str = "auto",
+        zero_weight: float = 1.0,
+        alpha: float | str = "auto",
+        fit_intercept: bool = False,
+        loss: str = "squared",
+        solver: str = "sgd",
+        grader: Any = "auto",
+        aggregate: str = "auto",
+        propensity: PropensityEstimator | None = None,
+        propensity_col: Column | None = None,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        time_col: Column | None = None,
+        half_life: Any = "auto",
+        max_iter: int = 100,
+        learning_rate: float = 0.6,
+        tol: float | None = 1e-4,
+        early_stopping: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.aim = aim
+        self.ips_power = ips_power
+        self.max_weight = max_weight
+        self.unobserved_weight = unobserved_weight
+        self.unobserved_power = unobserved_power
+        self.grade_power = grade_power
+        self.zero_weight = zero_weight
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.loss = loss
+        self.solver = solver
+        self.grader = grader
+        self.aggregate = aggregate
+        self.propensity = propensity
+        self.propensity_col = propensity_col
+        self.user_col = user_col
+        self.item_col = item_col
+        self.time_col = time_col
+        self.half_life = half_life
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit(self, data: GradedLog, features: Sides, workers: Workers) -> Snapshot:
+        parameters, seed = checked_parameters(self), draw_seed(self.random_state)
+        check_memory(sum(data.log.shape), self.n_components)
+        propensity = fit_nested(self.propensity, data, seed, features)
+        start = self._previous_vectors(data.log) if self.warm_start else None
+        trainer = MFTrainer(data, features, parameters, seed, workers)
+        return fit_snapshot(self, trainer, propensity, parameters, start)
+
+    def _previous_vectors(self, log: Log) -> tuple[np.ndarray, np.ndarray] | None:
+        if not is_fitted(self):
+            return None
+        snapshot = snapshot_of(self)
+        history, factors = snapshot.history, factor_model(snapshot.model).factorization.ranker
+        if (previous := factors.n_components) != self.n_components:
+            raise ValueError(
+                f"warm_start cannot change n_components, from {previous} to {self.n_components}."
+            )
+        users = history.user_map.find(log.user_map.ids, "the user column")
+        items = history.item_map.find(log.item_map.ids, "the item column")
+        if (users < 0).all() or (items < 0).all():
+            return None
+        return factors.user_vectors(users), factors.item_vectors(items)
+
+
+def checked_parameters(estimator: Any, **changes: Any) -> MFParameters:
+    """Check an estimator's parameters. Any of `GradedIPSMF`'s that it lacks have their defaults."""
+    check_one_propensity(estimator)
+    return MFParameters.of(GradedIPSMF().get_params() | estimator.get_params(deep=False) | changes)
+
+
+def fit_snapshot(
+    estimator: Any,
+    trainer: MFTrainer,
+    propensity: PropensityEstimator | None,
+    parameters: MFParameters,
+    start: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Snapshot:
+    """Weigh the log, resolve what is still "auto", and fit under the estimator's progress bar."""
+    data, workers = trainer.data, trainer.workers
+    weighted = WeightedLog.of(data, propensity, parameters, workers)
+    parameters = with_defaults(parameters, LogSize.of(weighted.objective), trainer.relevance)
+    with reporting(estimator) as on_epoch:
+        model, solution = trainer.fit(weighted, parameters, start, on_epoch)
+    report = parameters.attributes() | solution.attributes()
+    report["validation_loss_curve_"] = solution.validation_losses
+    return Snapshot.of(data, model, workers, parameters.aim, **report)

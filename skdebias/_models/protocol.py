@@ -1,0 +1,167 @@
+"""What a fitted model can do. Serving asks only for this, and every model derives from it.
+
+A model is immutable: a method that would change it returns a new one. Users and items are given by
+their rows in the model, and a `log` holds all the rows of its users, under the model's items.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import numpy as np
+
+from .._data.events import Log
+from .._data.history import History, ItemRows
+from .._rankers.protocol import Ranker
+from .._threads import Workers
+from .._weights.kept_log import KeptLog
+from .._weights.log_update import LogUpdate
+from .aim import CLICKS
+from .link import Link
+
+
+class Model(Protocol):
+    """A model must have `ranker` and the abstract methods. The rest default to doing without."""
+
+    if TYPE_CHECKING:  # at run time, a property would keep a dataclass from having this field
+
+        @property
+        def ranker(self) -> Ranker:
+            """Scores the fitted users and items."""
+
+    @abstractmethod
+    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
+        """Return a ranker for a log's users, whose fitted `rows` are given; -1 is a new user."""
+
+    @abstractmethod
+    def updated(self, update: LogUpdate, workers: Workers) -> Self:
+        """Take in new events, for `partial_fit`."""
+
+    @abstractmethod
+    def restricted(self, kept: KeptLog) -> Self:
+        """Drop some ids, for `forget`, and solve nothing again."""
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the public fitted attributes that describe this."""
+        return {}
+
+    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
+        """Split a fitted user's score for an item over their rows, for `explain`."""
+        return np.zeros(len(log))
+
+    @property
+    def has_user_features(self) -> bool:
+        """Whether features tell it something of a user who has no click."""
+        return False
+
+    @property
+    def aim(self) -> float:
+        """The aim at which `ranker` serves."""
+        return CLICKS
+
+    @property
+    def automatic_aim(self) -> float | None:
+        """The value of ``aim="auto"``; None if there is no relevance head, and so no other aim."""
+        return None
+
+    def aimed(self, aim: float | None, history: History, workers: Workers) -> Self:
+        """Serve at an aim, with no refit. None is "auto"."""
+        return self
+
+    @property
+    def item_trend(self) -> np.ndarray | None:
+        """The trend that multiplies `ranker`'s scores, if any."""
+        return None
+
+    def under_trend(self, trend: np.ndarray) -> Self:
+        """Prepare for having the scores multiplied by this trend, by a `Trended` around it."""
+        return self
+
+    @property
+    def link(self) -> Link:
+        """Maps `ranker`'s scores to relevance."""
+        return Link()
+
+    def fit_link(self, history: History, workers: Workers) -> Link:
+        """Calibrate `ranker`'s scores, for a `Calibrated` around it."""
+        return Link()
+
+    @property
+    def core(self) -> "Model":
+        """The model inside any `Wrapper`."""
+        return self
+
+    def with_core(self, core: "Model") -> "Model":
+        """Put another model inside the same wrappers."""
+        return core
+
+
+class ClickHead(Model, Protocol):
+    """A model that `TwoHeads` can wrap. Both heads then solve the same items in an update."""
+
+    @abstractmethod
+    def stale_items(self, update: LogUpdate) -> ItemRows:
+        """Find the items that an update should solve again."""
+
+    @abstractmethod
+    def resolved(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
+        """Solve an update's touched users, and then at least these items."""
+
+    def updated(self, update: LogUpdate, workers: Workers) -> Self:
+        """Solve the touched users and the stale items."""
+        return self.resolved(update, self.stale_items(update), workers)
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapper(Model):
+    """Passes every call on to the `model` inside. A subclass overrides what it changes."""
+
+    model: Model
+
+    @property
+    def ranker(self) -> Ranker:
+        return self.model.ranker
+
+    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
+        return self.model.fold_in(log, grades, rows, workers)
+
+    def updated(self, update: LogUpdate, workers: Workers) -> Self:
+        return replace(self, model=self.model.updated(update, workers))
+
+    def restricted(self, kept: KeptLog) -> Self:
+        return replace(self, model=self.model.restricted(kept))
+
+    def attributes(self) -> dict[str, Any]:
+        return self.model.attributes()
+
+    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
+        return self.model.contributions(log, grades, user, item)
+
+    @property
+    def has_user_features(self) -> bool:
+        return self.model.has_user_features
+
+    @property
+    def aim(self) -> float:
+        return self.model.aim
+
+    @property
+    def automatic_aim(self) -> float | None:
+        return self.model.automatic_aim
+
+    def aimed(self, aim: float | None, history: History, workers: Workers) -> Self:
+        return replace(self, model=self.model.aimed(aim, history, workers))
+
+    def under_trend(self, trend: np.ndarray) -> Self:
+        return replace(self, model=self.model.under_trend(trend))
+
+    @property
+    def link(self) -> Link:
+        return self.model.link
+
+    @property
+    def core(self) -> Model:
+        return self.model.core
+
+    def with_core(self, core: Model) -> Self:
+        return replace(self, model=self.model.with_core(core))

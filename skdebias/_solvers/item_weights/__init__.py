@@ -1,0 +1,1 @@
+"""Item–item weights, by regressing each item on the others."""

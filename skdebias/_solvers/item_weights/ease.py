@@ -1,0 +1,185 @@
+"""EASE: regress each item's column of the log on the other items' columns.
+
+Columns are scaled so that the Gram matrix, with its ridge, has a unit diagonal. Items are numbered
+by popularity meanwhile, which puts the large entries in a leading block.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from ..._data.events import Log
+from ..._data.limits import check_bytes
+from ..._data.pairs import group_pairs, offsets, row_offsets, sums_by
+from ..._kernels import ease
+from ..._kernels.simd import LANES, padded_zeros
+from ..._threads import Workers
+
+MOST_EXACT_ITEMS, USUAL_NEIGHBORS = 5000, 100
+MOST_CLICKS_PER_USER = 10_000  # a user costs the square of theirs, so any more are sampled
+_MOST_EXACT_WEIGHTS = 4_000_000  # beyond these, the smallest are dropped
+# The sparse route keeps the leading block whole, and this many entries per neighbour of other rows.
+_HEAD_ITEMS, _KEPT_PER_NEIGHBOR = 6000, 3
+_ROWS_PER_TASK, _ITEMS_PER_TASK = 100_000, 1024
+
+
+@dataclass(frozen=True)
+class EASEParameters:
+    """The estimator's parameters of the same names, of which `alpha` is None until it is chosen."""
+
+    alpha: Any
+    n_neighbors: Any
+    popularity_ridge: float
+    activity_power: float
+    grade_power: float
+    ips_power: float
+
+    def inputs(self, grades: np.ndarray) -> np.ndarray:
+        """Return the entries of X, in which a row that was not wanted is 0."""
+        return ((grades > 0) * grades**self.grade_power).astype(np.float32)
+
+    def neighbors(self, n_items: int) -> int | None:
+        """Return how many items each is regressed on, or None for all of them."""
+        wanted = self.n_neighbors
+        if wanted == "auto":
+            return None if n_items <= MOST_EXACT_ITEMS else USUAL_NEIGHBORS
+        return None if wanted is None or wanted >= n_items - 1 else int(wanted)
+
+    def check_memory(self, n_items: int) -> None:
+        """Refuse, before allocating them, matrices that this machine cannot hold."""
+        if (k := self.neighbors(n_items)) is None:
+            needed, task = 12 * n_items**2, f"An exact fit of {n_items:,} items"
+        else:
+            needed = 16 * n_items * (_KEPT_PER_NEIGHBOR + 2) * k + 8 * k**2
+            task = f"A fit of {n_items:,} items with {k:,} neighbours each"
+        check_bytes(needed, task, "Lower n_neighbors, or drop rare items.")
+
+
+class _Design(NamedTuple):
+    """The scaled X as CSR tuples, and for its columns, their items' rows and former norms."""
+
+    by_user: tuple[np.ndarray, np.ndarray, np.ndarray]
+    by_item: tuple[np.ndarray, np.ndarray, np.ndarray]
+    items: np.ndarray
+    norms: np.ndarray
+
+
+def solve_ease(
+    log: Log, inputs: np.ndarray, parameters: EASEParameters, workers: Workers
+) -> tuple[Any, np.ndarray]:
+    """Return B, a sparse items × items matrix, and the norm of each item's column."""
+    design = _design(log, inputs, parameters, workers)
+    k = parameters.neighbors(len(design.items))
+    coefficients = _exact(design, workers) if k is None else _by_neighbors(design, k, workers)
+    sources, targets, values = coefficients
+    values *= design.norms[targets] / design.norms[sources]
+    n_items, norms = log.shape[1], np.ones(log.shape[1], dtype=np.float32)
+    norms[design.items] = design.norms
+    places = design.items[sources], design.items[targets]
+    return sparse.csr_array((values, places), (n_items, n_items)), norms
+
+
+def _design(log: Log, inputs: np.ndarray, parameters: EASEParameters, workers: Workers) -> _Design:
+    clicks = slice(None) if inputs.all() else inputs > 0
+    users, columns, values = log.users[clicks], log.items[clicks], inputs[clicks]
+    activity = np.diff(row_offsets(users, log.shape[0]))
+    if activity.max() > MOST_CLICKS_PER_USER:
+        kept = np.random.default_rng(0).random(len(users)) * activity[users] < MOST_CLICKS_PER_USER
+        users, columns, values = users[kept], columns[kept], values[kept]
+    counts = sums_by(columns, None, log.shape[1])
+    items = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
+    parameters.check_memory(len(items))
+    ranks = np.zeros(log.shape[1], dtype=np.int32)
+    ranks[items] = np.arange(len(items))
+    columns, indptr = ranks[columns], row_offsets(users, log.shape[0])
+
+    activity = np.diff(indptr)
+    root_weights = np.maximum(activity, 1).astype(np.float32) ** (-parameters.activity_power / 2)
+    values = values * root_weights.repeat(activity)
+    squares = sums_by(columns, values**2, len(items))
+    # The ridge counts in rows of average size, so that one alpha suits any scale of grades.
+    ridge = parameters.alpha * squares.sum() / len(values)
+    norms = np.sqrt((1 + parameters.popularity_ridge) * squares + ridge).astype(np.float32)
+    values /= norms[columns]
+    groups = group_pairs(columns, users, (len(items), log.shape[0]), workers)
+    by_item = offsets(counts[items].astype(np.int64)), groups.columns, values[groups.order]
+    return _Design((indptr, columns, values), by_item, items, norms)
+
+
+def _gram(design: _Design, n_head: int, n_kept: int, workers: Workers) -> tuple[np.ndarray, Any]:
+    """Return the Gram matrix's leading block, and each row's largest entries as a CSR tuple."""
+    starts, n_items = design.by_item[0], len(design.items)
+    head = np.empty((n_head, n_head), dtype=np.float32)
+    cuts = starts.searchsorted(np.arange(0, starts[-1], _ROWS_PER_TASK))
+    edges = np.unique([*cuts, *range(0, n_items, _ITEMS_PER_TASK), n_items])
+
+    def rows(run: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        shape = run[1] - run[0], n_kept
+        kept = np.empty(shape, dtype=np.int32), np.zeros(shape, dtype=np.float32)
+        found = np.empty(n_items + 1, dtype=np.int32), np.empty(n_items + 1, dtype=np.float32)
+        scratch = np.zeros(n_items, np.float32), found, np.empty(ease.N_BUCKETS, np.int32)
+        ease.gram_rows(run[0], design.by_item, design.by_user, head, kept, *scratch)
+        filled = kept[1] > 0
+        return filled.sum(axis=1), kept[0][filled], kept[1][filled]
+
+    parts = zip(*workers.map(rows, pairwise(edges)), strict=True)
+    lengths, columns, values = (np.concatenate(arrays) for arrays in parts)
+    return head, (offsets(lengths), columns, values)
+
+
+def _exact(design: _Design, workers: Workers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With P the inverse of the Gram matrix, the coefficients are −P / diag(P)."""
+    gram = _gram(design, len(design.items), 0, workers)[0].T
+    np.fill_diagonal(gram, 1)
+    factor, failed = lapack.spotrf(gram, overwrite_a=True)
+    if failed:
+        raise ValueError("Some items have the same users, and alpha is too small to part them.")
+    inverse = lapack.spotri(factor, overwrite_c=True)[0]
+    diagonal = inverse.diagonal().copy()
+    np.fill_diagonal(inverse, 0)
+    inverse += inverse.T.copy()
+    inverse /= -diagonal
+    least = 0.0
+    if inverse.size > _MOST_EXACT_WEIGHTS:
+        sample = np.abs(inverse[:: 1 + inverse.size // _MOST_EXACT_WEIGHTS // 2])
+        least = float(np.quantile(sample, 1 - _MOST_EXACT_WEIGHTS / inverse.size))
+    sources, targets = np.nonzero((inverse > least) | (inverse < -least))
+    return sources, targets, inverse[sources, targets]
+
+
+def _by_neighbors(
+    design: _Design, k: int, workers: Workers
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Regress each item on the k with which it has the largest cosines."""
+    n_items = len(design.items)
+    n_kept = min(_KEPT_PER_NEIGHBOR * k, n_items)
+    head, tail = _gram(design, min(n_items, _HEAD_ITEMS), n_kept, workers)
+
+    def regress(targets: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        neighbors, values = _nearest(tail, targets, n_kept, k)
+        side = -(-k // LANES) * LANES
+        scratch = np.full(n_items, -1, np.int32), padded_zeros(side, side), padded_zeros(4, side)
+        ease.regress_on_neighbors(neighbors, values, head, tail, *scratch)
+        filled = neighbors >= 0
+        rows = np.arange(targets.start, targets.stop, dtype=np.int32).repeat(filled.sum(axis=1))
+        return neighbors[filled], rows, values[filled]
+
+    parts = zip(*workers.slices(regress, n_items, _ITEMS_PER_TASK), strict=True)
+    sources, targets, values = (np.concatenate(arrays) for arrays in parts)
+    return sources, targets, values
+
+
+def _nearest(tail: Any, rows: slice, width: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns and values of some rows' k largest entries: ascending, then -1."""
+    starts = tail[0][rows.start : rows.stop + 1]
+    filled, entries = np.arange(width) < np.diff(starts)[:, None], slice(starts[0], starts[-1])
+    columns, values = np.full(filled.shape, -1, np.int32), np.zeros(filled.shape, np.float32)
+    columns[filled], values[filled] = tail[1][entries], tail[2][entries]
+    order = np.argpartition(-values, k - 1, axis=1)[:, :k]
+    as_unsigned = np.take_along_axis(columns, order, axis=1).view(np.uint32)  # so -1 sorts last
+    order = np.take_along_axis(order, np.argsort(as_unsigned, axis=1), axis=1)
+    return np.take_along_axis(columns, order, axis=1), np.take_along_axis(values, order, axis=1)

@@ -1,0 +1,61 @@
+"""Cut the entries into a grid of blocks that threads can work on without sharing a row."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from ..._data.pairs import offsets, sums_by
+from ..._kernels.sgd import order_by_block
+from ..._threads import Workers
+from .objective import Objective
+
+_ENTRIES_PER_BLOCK = 150_000
+_FEWEST_SHARED = 20_000  # fewer entries are not worth a second thread
+_MAX_SIDE = 32
+
+
+class BlockGrid:
+    """Square blocks of about equal size, fixed by the data alone.
+
+    A diagonal of blocks shares no user and no item, so its result is the same whichever threads
+    run it, in whatever order.
+    """
+
+    def __init__(self, objective: Objective, seed: int, workers: Workers) -> None:
+        n = len(objective)
+        side = 2 ** round(np.log2(max(n / _ENTRIES_PER_BLOCK, 1)) / 2)
+        self.side = min(max(side, 2 if n > _FEWEST_SHARED else 1), _MAX_SIDE)
+        self.workers = workers
+        counts, indptr = objective.item_counts, objective.indptr
+        block_of_item = ((counts.cumsum() - counts / 2) * self.side // n).astype(np.int32)
+        block_of_item.clip(max=self.side - 1, out=block_of_item)
+        cuts = indptr[indptr.searchsorted(np.arange(self.side + 1) * n // self.side)]
+        held = np.zeros(n, dtype=bool)
+        held[objective.held] = True
+        source = objective.users, objective.items, objective.weights, objective.targets, held
+        self.entries = tuple(np.empty_like(array) for array in source)
+        self.edges = np.zeros((self.side, self.side + 1), dtype=np.int64)
+
+        def fill(strip: int) -> None:
+            part = slice(cuts[strip], cuts[strip + 1])
+            blocks = block_of_item.take(objective.items[part])
+            edges = offsets(sums_by(blocks, None, self.side).astype(np.int64))
+            order = np.empty(len(blocks), dtype=np.int64)
+            order_by_block(blocks, part.start, seed, edges, np.zeros_like(edges), order)
+            self.edges[strip] = part.start + edges
+            for values, regrouped in zip(source, self.entries, strict=True):
+                values.take(order, out=regrouped[part], mode="clip")  # "raise" would copy
+
+        workers.map(fill, range(self.side))
+
+    def sweep(
+        self, visit: Callable[[int, int], float | None], diagonals: Iterable[int] | None = None
+    ) -> float:
+        """Call ``visit(start, stop)`` on every block, and add up what it returns."""
+        result = 0.0
+        for diagonal in range(self.side) if diagonals is None else diagonals:
+            columns = (np.arange(self.side) + diagonal) % self.side
+            blocks = [edges[c : c + 2] for edges, c in zip(self.edges, columns, strict=True)]
+            blocks.sort(key=lambda block: block[0] - block[1])  # the largest first
+            result += sum(filter(None, self.workers.map(lambda block: visit(*block), blocks)))
+        return result

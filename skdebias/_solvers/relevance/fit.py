@@ -1,0 +1,338 @@
+"""Fit the relevance head by variational EM. Nothing in it is tuned.
+
+**The model.** A row's standardised grade t, with weight w (1 for a click), is::
+
+    t = bᵤ + bᵢ + pᵤ·qᵢ + ε                    ε ~ N(0, σ²/w)
+    xᵤ = (bᵤ, pᵤ) ~ N(mᵤ, Λ_users)             xᵢ = (bᵢ, qᵢ) ~ N(mᵢ, Λ_items)
+
+b is a bias, and p and q have `RANK` factors. A prior mean m is a linear map of the id's side
+features, or 0 without any. That of an item's bias also has a line in its log popularity. Only
+observed rows count, and none is weighted by its propensity.
+
+**E-step.** Each id has a Gaussian posterior N(μ, S) of its own. With z = (1, qᵢ), and sums over
+the user's rows, a user's is (and an item's likewise, with the sides exchanged)::
+
+    Sᵤ = (Λ⁻¹ + Σ w·E[z zᵀ] / σ²)⁻¹
+    μᵤ = Sᵤ·(Λ⁻¹·mᵤ + Σ w·E[(t − bᵢ)·z] / σ²)
+
+**M-step.** The prior means are regressed on the posterior means, and::
+
+    σ² = Σ w·E[(t − prediction)²] / n_rows
+    Λ  = the mean of  S + (μ − m)(μ − m)ᵀ  over a side's ids
+
+Λ thus shrinks to nothing along any factor that the data do not support.
+
+A *sweep* is the E-step of all users, then that of all items, and then the M-step.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.features import ITEMS, USERS, Sides
+from ..._data.pairs import expand_ranges, offsets, row_offsets, sums_by
+from ..._kernels.moments import SUMS, add_moments
+from ..._kernels.simd import padded, padded_zeros
+from ..._threads import Workers
+from ..._weights.grading import GradedLog
+from ..feature_prior import FittedPrior, Prior
+from .head import GradeScale, GradeTerms, ItemBiasPrior, RelevanceHead
+from .posterior import (
+    BIAS,
+    FACTORS,
+    RANK,
+    WIDTH,
+    Entries,
+    bias_variances,
+    expected_error,
+    means_of,
+    moments_of,
+    posterior,
+    total_covariance,
+)
+
+# Where σ² and Λ start, as shares of the grades' variance.
+_FIRST_NOISE, _FIRST_BIAS_VARIANCE, _FIRST_INTERACTION_VARIANCE = 0.5, 0.2, 0.1
+# The first sweeps keep those values: a Λ learned from random factors would switch them all off.
+_SWEEPS_WITH_FIRST_PRIORS, _START_SWEEPS = 4, 8
+_LEAST_NOISE, _LEAST_VARIANCE = 1e-3, 1e-4
+_POPULARITY_LINE_VARIANCE = 0.1  # the prior variance of its intercept and its slope
+_FEWEST_TO_JUDGE, _LEAST_RESIDUAL_VARIANCE = 200, 0.25
+_LEAST_DEVIATION = 1e-6  # grades that vary less differ only by rounding
+# A large log starts on a dense sample of about this size, and then gets few sweeps of its own.
+_SAMPLE_ROWS, _SAMPLE_ITEMS = 400_000, 2000
+_MOST_SWEEPS, _ROWS_OVER_ALL_SWEEPS = 5, 10_000_000
+# Each block of users returns sums for every item, so blocks must be few and large.
+_MOST_BLOCKS, _BLOCK_ROWS, _BLOCK_ROWS_PER_ITEM = 8, 100_000, 40
+_IDS_PER_TASK = 2048
+
+
+class RelevanceFit(NamedTuple):
+    """The head, what it predicted for the held-out rows before it saw them, and their targets."""
+
+    head: RelevanceHead
+    held_terms: GradeTerms
+    held_targets: np.ndarray  # (n_held,)
+
+    def predictability(self) -> float:
+        """Return the share that pᵤ·qᵢ explains of what the biases leave of held-out grades."""
+        if len(self.held_targets) < _FEWEST_TO_JUDGE:
+            return 0.0
+        residuals = self.held_targets - self.held_terms.predicted(interaction_weight=0)
+        explained = residuals.var() - np.var(residuals - self.held_terms.interaction)
+        return float(explained / max(residuals.var(), _LEAST_RESIDUAL_VARIANCE))
+
+
+def fit_relevance(
+    data: GradedLog,
+    held: np.ndarray,
+    features: Sides,
+    zero_weight: float,
+    seed: int,
+    workers: Workers,
+) -> RelevanceFit | None:
+    """Fit the head; equal grades give None.
+
+    The rows whose numbers are in `held` are left out until they have been predicted. The caller
+    judges and calibrates the head by those predictions.
+    """
+    log, scale = data.log, GradeScale.of(data.grades, zero_weight)
+    if scale.deviation < _LEAST_DEVIATION:
+        return None
+    entries = scale.entries(log, data.grades)
+    held_weights, entries.weights[held] = entries.weights[held], 0
+    counts = np.diff(log.indptr()), sums_by(log.items, None, log.shape[1])
+    em = _VariationalEM(counts[ITEMS], workers)
+    em.start(*_dense_sample(entries, counts), seed)
+
+    blocks = _Blocks.of(entries, log.shape)
+    em.sweep(blocks)
+    em.use_features(features, counts)
+    for _ in range(1, min(_ROWS_OVER_ALL_SWEEPS // len(log), _MOST_SWEEPS)):
+        em.sweep(blocks)
+    held_means = em.user_means[log.users[held]], means_of(em.item_moments)[log.items[held]]
+
+    entries.weights[held] = held_weights
+    if len(log) < _ROWS_OVER_ALL_SWEEPS / 2:  # in a larger log, they are too few to move the items
+        em.sweep(blocks)
+    return RelevanceFit(em.head(blocks, scale), GradeTerms.of(*held_means), entries.targets[held])
+
+
+class _Blocks(NamedTuple):
+    """Entries sorted by user, and the (first, last + 1) users of each thread's task."""
+
+    entries: Entries
+    indptr: np.ndarray  # (n_users + 1,)
+    bounds: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, entries: Entries, shape: tuple[int, int]) -> "_Blocks":
+        indptr, n_rows = row_offsets(entries.owners, shape[0]), len(entries.owners)
+        size = max(_BLOCK_ROWS, _BLOCK_ROWS_PER_ITEM * shape[1], -(-n_rows // _MOST_BLOCKS))
+        edges = np.unique([0, *indptr.searchsorted(np.arange(size, n_rows, size)), shape[0]])
+        return cls(entries, indptr, list(pairwise(edges.tolist())))
+
+    def of_users(self, users: slice) -> Entries:
+        """Return these users' entries, with the first of them numbered 0."""
+        entries = self.entries.take(slice(self.indptr[users.start], self.indptr[users.stop]))
+        return entries._replace(owners=entries.owners - users.start)
+
+
+class _BlockSums(NamedTuple):
+    """What the E-step of a block of users leaves for the rest of the sweep."""
+
+    item_sums: np.ndarray  # (n_items, SUMS), as from `Entries.sums`
+    covariance: np.ndarray  # (WIDTH, WIDTH): Σ Sᵤ
+    squared_targets: float  # Σ w·t²
+
+
+class _VariationalEM:
+    """The posteriors and the priors between sweeps, under the names that `RelevanceHead` has."""
+
+    def __init__(self, item_counts: np.ndarray, workers: Workers) -> None:
+        self.item_counts, self.workers, self.noise = item_counts, workers, _FIRST_NOISE
+        # The variance of pᵤ·qᵢ is RANK times the square of one factor's.
+        factor_variance = (_FIRST_INTERACTION_VARIANCE / RANK) ** 0.5
+        self.prior_covariances = [np.diag([_FIRST_BIAS_VARIANCE] + [factor_variance] * RANK)] * 2
+        mean_log_count = float(np.log(item_counts[item_counts > 0]).mean())
+        self.item_bias_prior = ItemBiasPrior(0, 0, mean_log_count)
+        self.feature_priors: list[Prior | None] = [None, None]
+
+    def start(self, sample: Entries, items: np.ndarray, seed: int) -> None:
+        """Sweep a sample of entries on these items, from random factors.
+
+        This finds the priors and those items' posteriors. All other items are left at the prior.
+        """
+        all_counts, self.item_counts = self.item_counts, self.item_counts[items]
+        means = np.zeros((len(items), WIDTH), dtype=np.float32)
+        deviation = self.prior_covariances[ITEMS][-1, -1] ** 0.5
+        means[:, FACTORS] = np.random.default_rng(seed).normal(0, deviation, (len(items), RANK))
+        self.item_moments = moments_of(means, np.zeros((WIDTH, WIDTH)))
+        blocks = _Blocks.of(sample, (sample.owners.max(initial=0) + 1, len(items)))
+        for sweep in range(_START_SWEEPS):
+            self.sweep(blocks, learn_variances=sweep >= _SWEEPS_WITH_FIRST_PRIORS)
+
+        sampled_moments, self.item_counts = self.item_moments, all_counts
+        prior_means = self._prior_means(ITEMS, len(all_counts))
+        self.item_moments = moments_of(prior_means, self.prior_covariances[ITEMS])
+        self.item_moments[items] = sampled_moments
+
+    def sweep(self, blocks: _Blocks, learn_variances: bool = True) -> None:
+        """Run both E-steps and the M-step; without `learn_variances`, σ² and Λ stay."""
+        active = np.diff(blocks.indptr) > 0
+        user_priors = self._prior_means(USERS, len(active))
+        sums = self._solve_users(blocks, user_priors, sum_for_items=True)
+        item_priors = self._prior_means(ITEMS, len(self.item_counts))
+        error, rated = self._solve_items([block.item_sums for block in sums], item_priors)
+
+        item_residuals = (means_of(self.item_moments) - item_priors)[rated]  # μ − m
+        self._fit_item_bias_prior(item_residuals[:, BIAS], rated)
+        if learn_variances and rated.any():
+            error += sum(block.squared_targets for block in sums)
+            self.noise = max(float(error) / np.count_nonzero(blocks.entries.weights), _LEAST_NOISE)
+            item_covariance = total_covariance(self.item_moments, rated) / len(item_residuals)
+            self.prior_covariances = [
+                _prior_covariance((self.user_means - user_priors)[active], self.user_covariance),
+                _prior_covariance(item_residuals, item_covariance),
+            ]
+            self._fit_feature_priors()
+
+    def use_features(self, features: Sides, counts: tuple[np.ndarray, np.ndarray]) -> None:
+        """From now on, let features set the prior means.
+
+        Which features matter is judged on the present posteriors, which owe nothing to them.
+        """
+        for side, (given, count) in enumerate(zip(features, counts, strict=True)):
+            if given is not None:
+                prior = Prior(given, (count > 0).astype(np.float32), intercept=False)
+                prior.choose_variances(self._regression_targets(side), self.workers)
+                self.feature_priors[side] = prior
+        self._fit_feature_priors()
+
+    def head(self, blocks: _Blocks, scale: GradeScale) -> RelevanceHead:
+        """Solve the users once more, so that they agree with fold-in, and freeze the state."""
+        user_priors = self._prior_means(USERS, len(self.user_means))
+        self._solve_users(blocks, user_priors, sum_for_items=False)
+        users, items = (
+            None if prior is None else FittedPrior.of(prior, WIDTH, self.workers)
+            for prior in self.feature_priors
+        )
+        return RelevanceHead(
+            scale,
+            self.user_means,
+            self.item_moments,
+            self.user_covariance,
+            self.noise,
+            (self.prior_covariances[USERS], self.prior_covariances[ITEMS]),
+            self.item_bias_prior,
+            (users, items),
+        )
+
+    def _solve_users(
+        self, blocks: _Blocks, prior_means: np.ndarray, sum_for_items: bool
+    ) -> list[_BlockSums]:
+        """Run the users' E-step. Their covariances go into the sums at once, and are not kept."""
+        self.user_means, active = np.empty_like(prior_means), np.diff(blocks.indptr) > 0
+        prior_covariance = self.prior_covariances[USERS]
+
+        def solve(bounds: tuple[int, int]) -> _BlockSums:
+            item_sums = padded_zeros(len(self.item_counts) if sum_for_items else 0, SUMS)
+            covariance, squared_targets = np.zeros((WIDTH, WIDTH)), 0.0
+            for first in range(*bounds, _IDS_PER_TASK):  # few enough to stay in cache
+                users = slice(first, min(first + _IDS_PER_TASK, bounds[1]))
+                entries = blocks.of_users(users)
+                sums = entries.sums(users.stop - first, self.item_moments)
+                moments = posterior(sums, prior_means[users], prior_covariance, self.noise)
+                self.user_means[users] = means_of(moments)
+                covariance += total_covariance(moments, active[users])
+                if sum_for_items:
+                    add_moments(*entries.transposed(), moments, item_sums)
+                    squared_targets += float(entries.weights * entries.targets @ entries.targets)
+            return _BlockSums(item_sums, covariance, squared_targets)
+
+        results = self.workers.map(solve, blocks.bounds)
+        total = np.sum([block.covariance for block in results], axis=0)
+        self.user_covariance = total / max(active.sum(), 1)
+        return results
+
+    def _solve_items(
+        self, sums_by_block: list[np.ndarray], prior_means: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """Run the items' E-step. Return their `expected_error`, and mark those with any weight."""
+        totals, prior_covariance = sums_by_block[0], self.prior_covariances[ITEMS]
+
+        def solve(items: slice) -> float:
+            for sums in sums_by_block[1:]:
+                totals[items] += sums[items]
+            moments = posterior(totals[items], prior_means[items], prior_covariance, self.noise)
+            self.item_moments[items] = moments
+            return expected_error(totals[items], moments)
+
+        error = sum(self.workers.slices(solve, len(prior_means), _IDS_PER_TASK))
+        return error, totals[:, 0] > 0
+
+    def _prior_means(self, side: int, n_ids: int) -> np.ndarray:
+        """Return m, (n_ids, WIDTH)."""
+        means = np.zeros((n_ids, WIDTH), dtype=np.float32)
+        if (prior := self.feature_priors[side]) is not None:
+            means += prior.centers(self.workers)[:, :WIDTH]
+        if side == ITEMS:
+            means[:, BIAS] += self.item_bias_prior(self.item_counts)
+        return means
+
+    def _regression_targets(self, side: int) -> np.ndarray:
+        """Return what features are to explain: μ, less what popularity explains of it."""
+        means = padded(self.user_means if side == USERS else means_of(self.item_moments))
+        if side == ITEMS:
+            means[:, BIAS] -= self.item_bias_prior(self.item_counts)
+        return means
+
+    def _fit_feature_priors(self) -> None:
+        for side, prior in enumerate(self.feature_priors):
+            if prior is not None:
+                prior.fit(self._regression_targets(side), self.workers)
+
+    def _fit_item_bias_prior(self, residuals: np.ndarray, rated: np.ndarray) -> None:
+        """Move the line in log popularity by a Newton step, given the `rated` items' bᵢ − m.
+
+        An item's curvature is its reliability, 1 − S/Λ: a bias that is all prior says nothing.
+        """
+        line, prior_variance = self.item_bias_prior, self.prior_covariances[ITEMS][BIAS, BIAS]
+        design = np.stack([np.ones(len(residuals)), line.log_popularity(self.item_counts[rated])])
+        reliability = np.clip(1 - bias_variances(self.item_moments)[rated] / prior_variance, 0, 1)
+        ridge = prior_variance / _POPULARITY_LINE_VARIANCE
+        present = np.array([line.intercept, line.slope])
+        hessian = design * reliability @ design.T + ridge * np.eye(2)
+        intercept, slope = present + np.linalg.solve(hessian, design @ residuals - ridge * present)
+        self.item_bias_prior = replace(line, intercept=float(intercept), slope=float(slope))
+
+
+def _prior_covariance(residuals: np.ndarray, posterior_covariance: np.ndarray) -> np.ndarray:
+    """Return the M-step's Λ, given each id's μ − m and their mean S."""
+    residuals = residuals.astype(np.float64)
+    scatter = residuals.T @ residuals / len(residuals)
+    return scatter + posterior_covariance + _LEAST_VARIANCE * np.eye(WIDTH)
+
+
+def _dense_sample(
+    entries: Entries, counts: tuple[np.ndarray, np.ndarray]
+) -> tuple[Entries, np.ndarray]:
+    """Return the entries of some active users on the most rated items, renumbered, and the items.
+
+    A small log is taken whole.
+    """
+    user_counts, item_counts = counts
+    if len(entries.owners) <= 2 * _SAMPLE_ROWS:
+        return entries, np.arange(len(item_counts))
+    items = np.sort(np.argsort(-item_counts, kind="stable")[:_SAMPLE_ITEMS])
+    places = np.full(len(item_counts), -1, dtype=np.int32)
+    places[items] = np.arange(len(items))
+    users = np.flatnonzero(user_counts >= np.median(user_counts[user_counts > 0]))
+    n_rows = user_counts[users].sum() * item_counts[items].sum() / len(entries.owners)
+    users = users[:: max(int(n_rows // _SAMPLE_ROWS), 1)]
+    sample = entries.take(expand_ranges(offsets(user_counts)[users], user_counts[users]))
+    owners = np.arange(len(users), dtype=np.int32).repeat(user_counts[users])
+    sample = sample._replace(owners=owners, others=places[sample.others])
+    return sample.take(sample.others >= 0), items
