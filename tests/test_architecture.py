@@ -15,10 +15,9 @@ ROOT = Path(skdebias.__file__).parent
 # A part may import only from the parts before it.
 LAYERS = [
     *("_kernels", "_threads", "_state", "_fitting", "_algebra", "_data", "_position"),
-    "preprocessing",
-    *("_weights", "_rankers", "_solvers", "_serving", "_coclick", "model_selection", "metrics"),
-    *("_graded", "baselines", "datasets", "_storage", "inspection", "compat", "dask"),
-    *("_warm_up", "__init__"),
+    *("preprocessing", "_weights", "_rankers", "_solvers", "_models", "_serving", "_training"),
+    *("_click_model", "_coclick", "model_selection", "metrics", "_tuning", "_estimators"),
+    *("baselines", "datasets", "_storage", "inspection", "compat", "dask", "_warm_up", "__init__"),
 ]
 # Public members of named tuples and of Dask's frames, and the only way to give Numba a cache.
 NOT_PRIVATE = {"_asdict", "_fields", "_replace", "_meta", "_cache"}
@@ -40,7 +39,7 @@ def imports(file):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_go_one_way(layer):
-    files = [*(ROOT / layer).glob("*.py"), *ROOT.glob(f"{layer}.py")]
+    files = [*(ROOT / layer).rglob("*.py"), *ROOT.glob(f"{layer}.py")]
     names = [name for file in files for name in imports(file)]
     used = {name[1] for name in names if name[0] == "skdebias"}
     assert files and used <= set(LAYERS[: LAYERS.index(layer) + 1])
@@ -51,9 +50,21 @@ def test_imports_go_one_way(layer):
 def test_solvers_know_nothing_of_serving():
     assert LAYERS.index("_solvers") < LAYERS.index("_serving")
     used = {
-        name[1] for file in (ROOT / "_solvers").glob("*.py") for name in imports(file) if name[1:]
+        name[1] for file in (ROOT / "_solvers").rglob("*.py") for name in imports(file) if name[1:]
     }
     assert "_rankers" in used and "_serving" not in used
+
+
+def test_no_ability_of_a_model_is_discovered_at_run_time():
+    files = [file for part in ("_models", "_serving") for file in (ROOT / part).rglob("*.py")]
+    code = "".join(file.read_text(encoding="utf-8") for file in files)
+    # What users pass in, an estimator or a value, has to be inspected.
+    assert re.findall(r"(?:getattr|hasattr)\((?!estimator|value)[\w.]+", code) == []
+
+
+def test_every_test_folder_is_named_after_a_part():
+    folders = {path.parent.name for path in Path(__file__).parent.glob("*/test_*.py")}
+    assert folders - {layer.lstrip("_") for layer in LAYERS} == {"docs"}
 
 
 def test_no_object_touches_anothers_private_attributes():

@@ -141,7 +141,8 @@ def test_it_follows_the_local_models_trend(log, half_life, aggregate, tmp_path):
     local = GradedIPSMF(8, solver="als", **options).fit(log, log["plays"])
     gathered = remote.to_local()
     assert remote.half_life_ == gathered.half_life_ == local.half_life_ < pd.Timedelta("30D")
-    np.testing.assert_allclose(snapshot_of(gathered).trend, snapshot_of(local).trend, rtol=1e-5)
+    trends = (snapshot_of(model).model.item_trend for model in (gathered, local))
+    np.testing.assert_allclose(*trends, rtol=1e-5)
     np.testing.assert_array_equal(
         snapshot_of(gathered).history.signal, snapshot_of(local).history.signal
     )

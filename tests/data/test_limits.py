@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from skdebias import GradedIPSEASE
-from skdebias._solvers import ease
+from skdebias._solvers.item_weights import ease
 from skdebias.preprocessing import pairs_from_matrix
 
 UNDER_A_CAP = """

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from every_recommender import LOG, RECOMMENDERS, fitted, unfitted
+from registry import LOG, RECOMMENDERS, fitted, unfitted
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import HalvingGridSearchCV, cross_val_score, learning_curve

@@ -2,25 +2,21 @@
 
 import re
 import runpy
+import shutil
 import sys
-from pathlib import Path
 
+import pandas as pd
 import pytest
+from manual import ROOT, SERVICE, blocks
 from scipy.sparse import csr_matrix
 
 from skdebias.compat import ImplicitAdapter
 from skdebias.metrics import ndcg_at_k
 from skdebias.model_selection import pair_train_test_split
 
-ROOT = Path(__file__).parent.parent
-SERVICE = ROOT / "docs" / "service.md"  # which test_service.py runs
 PAGES = [ROOT / "README.md", *sorted(set((ROOT / "docs").glob("*.md")) - {SERVICE})]
 RIVALS = "implicit", "lightfm", "surprise"
 pytestmark = pytest.mark.filterwarnings("ignore:.*(OpenBLAS|OpenMP).*")
-
-
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
 def is_rivals(block):
@@ -77,8 +73,16 @@ def test_the_basket_example_completes_a_tea_set(real_data, capsys, monkeypatch):
     assert "Suggested: PINK REGENCY TEACUP" in capsys.readouterr().out
 
 
-def test_the_example_by_time_shows_time_helping(real_data, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["example", str(real_data / "retail")])
+def test_the_example_by_time_shows_time_helping(real_data, capsys, monkeypatch, tmp_path):
+    lines = pd.read_csv(real_data / "retail" / "invoices.csv.gz", dtype=str)
+    lines = lines[lines["StockCode"].str[4].isin(["1", "4", "7"])]  # a third of the catalogue
+    lines.to_csv(
+        tmp_path / "invoices.csv.gz",
+        index=False,
+        compression={"method": "gzip", "compresslevel": 1},
+    )
+    shutil.copy(real_data / "retail" / "products.csv", tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples" / "retail_next_month.py"))
     *others, timed = map(float, re.findall(r"0\.\d{3}", capsys.readouterr().out))
     assert timed > 1.2 * max(others)

@@ -12,7 +12,8 @@ from socketserver import ThreadingMixIn
 from wsgiref.simple_server import WSGIServer, make_server
 
 import pytest
-from test_docs import SERVICE, blocks
+import registry
+from manual import SERVICE, blocks
 
 import skdebias
 
@@ -57,7 +58,7 @@ def test_it_serves_while_updates_arrive(post, model):
 AFTER_THE_BUILD = """
 import io, sys
 import numba, pandas as pd
-import every_recommender as every
+import registry as every
 from skdebias.datasets import make_coclick_log
 
 def compiled():
@@ -88,6 +89,9 @@ def test_nothing_is_compiled_after_the_image_build():
     build = re.search(r'RUN python -c "(.*)"', SERVICE.read_text(encoding="utf-8"))[1]
     code = f"{build}\nSETTINGS = (64, 'sgd'), (40, 'als'), (200, 'sgd')\n{AFTER_THE_BUILD}"
     done = subprocess.run(
-        [sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, check=False
+        [sys.executable, "-c", code],
+        cwd=Path(registry.__file__).parent,
+        capture_output=True,
+        check=False,
     )
     assert done.returncode == 0, done.stderr.decode()[-3000:]

@@ -10,32 +10,26 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from registry import RECOMMENDERS, unfitted
 from scipy.sparse import csr_matrix
 from sklearn.base import clone
-from test_properties import logs
+from strategies import logs
 
 import skdebias
-from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF
-from skdebias.baselines import ExpoMF, ItemPop
 from skdebias.compat import ImplicitAdapter
 from skdebias.metrics import ndcg_at_k
 from skdebias.model_selection import pair_train_test_split
 
-MODELS = {
-    "factors": GradedIPSMF(8),
-    "exact": GradedIPSEASE(),
-    "clicks": GradedIPSEASE(aim="clicks", ips_power=0.3),
-    "sparse": GradedIPSEASE(n_neighbors=15, aim=0.6),
-    "blend": BlendedRecommender([GradedIPSMF(8), GradedIPSEASE()], weights=[1, 2]),
-    "nested": BlendedRecommender(
-        [ItemPop(), BlendedRecommender([ExpoMF(4, max_iter=2), GradedIPSEASE()])], weights=[1, 3]
-    ),
-}
+AIMED = [
+    name
+    for name, model in RECOMMENDERS.items()
+    if "aim" in model.get_params() and model.time_col is None
+]
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=AIMED)
 def fitted(request, plays):
-    return clone(MODELS[request.param]).set_params(random_state=0).fit(*plays)
+    return unfitted(request.param).fit(*plays)
 
 
 def test_lists_are_predict_filtered_and_sorted(fitted, plays):
@@ -76,7 +70,7 @@ def test_another_aim_is_a_fit_at_that_aim(fitted, plays):
 
 def test_explanations_order_items_as_their_scores_do(plays):
     for name in "exact", "clicks", "sparse", "blend":
-        model = clone(MODELS[name]).set_params(random_state=0).fit(*plays)
+        model = unfitted(name).fit(*plays)
         items = model.recommend("u7", 60)["item"][::6]
         totals = [model.explain("u7", item, 999)["contribution"].sum() for item in items]
         assert totals == sorted(totals, reverse=True), name
@@ -118,9 +112,9 @@ def test_the_scorer_and_the_adapter_see_the_served_lists(fitted, sim):
 
 @pytest.mark.filterwarnings("ignore:All grades are equal")
 @settings(max_examples=80, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
-@given(logs(), st.sampled_from(list(MODELS)), st.sampled_from(["auto", 0, 0.5, 1]))
+@given(logs(), st.sampled_from(AIMED), st.sampled_from(["auto", 0, 0.5, 1]))
 def test_any_small_log_gives_finite_results(log, name, aim):
-    model = clone(MODELS[name]).set_params(aim=aim, random_state=0)
+    model = unfitted(name).set_params(aim=aim)
     if not log["y"].any():
         with pytest.raises(ValueError, match="no positive value"):
             model.fit(log, log["y"])

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from every_recommender import LOG, RECOMMENDERS, fitted, unfitted
+from registry import LOG, RECOMMENDERS, fitted, unfitted
 
 import skdebias
 from skdebias import GradedIPSMF

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from every_recommender import LOG, RECOMMENDERS, unfitted
+from registry import LOG, RECOMMENDERS, unfitted
 
 import skdebias
 

@@ -3,19 +3,14 @@
 import io
 
 import numpy as np
-import pandas as pd
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from strategies import logs
 
 import skdebias
 from skdebias import GradedIPSMF, PropensityEstimator
 from skdebias.preprocessing import QuantileGrader, RatingGrader, SaturatingGrader
 
-ID_POOLS = st.one_of(
-    st.lists(ids, min_size=1, max_size=8, unique=True)
-    for ids in (st.integers(-(2**63), 2**63 - 1), st.integers(0, 9), st.text(max_size=3))
-)
-SIGNALS = [st.floats(0, 1), st.integers(0, 5), st.floats(0, 1e300), st.just(1)]
 PARAMETERS = st.fixed_dictionaries(
     {"n_components": st.integers(1, 9), "max_iter": st.integers(1, 12)},
     optional={
@@ -48,13 +43,6 @@ def fair_refusals(log, parameters):
         "diverged": parameters.get("alpha", 1) < 1e-3 or parameters.get("learning_rate", 1) > 100,
     }
     return [phrase for phrase, possible in fair.items() if possible]
-
-
-@st.composite
-def logs(draw):
-    columns = [st.sampled_from(draw(ID_POOLS)) for _ in range(2)] + [draw(st.sampled_from(SIGNALS))]
-    rows = draw(st.lists(st.tuples(*columns), min_size=1, max_size=40))
-    return pd.DataFrame(rows, columns=["user", "item", "y"])
 
 
 @settings(

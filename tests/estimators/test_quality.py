@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skdebias import GradedIPSMF, GradedIPSMFCV
+from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF, GradedIPSMFCV
 from skdebias.baselines import ExpoMF, ItemPop, NaiveMF, RelMF
 from skdebias.datasets import load_coat, load_jester, make_graded_log
 from skdebias.metrics import ndcg_at_k, ranking_scorer
@@ -81,3 +81,10 @@ def test_jester_tastes_under_arbitrary_exposure(real_data):
     assert share_of_the_item_means_lead(GradedIPSMF(random_state=0)) >= 0.3
     assert share_of_the_item_means_lead(GradedIPSMF(aim="relevance", random_state=0)) >= 1
     assert share_of_the_item_means_lead(GradedIPSMFCV(random_state=0)) >= 0.95
+
+
+@pytest.mark.parametrize(("kind", "floor"), [(GradedIPSEASE, 0.26), (BlendedRecommender, 0.275)])
+def test_lastfm_with_item_weights(lastfm, kind, floor):
+    train, test = lastfm
+    model = kind(aim="clicks", random_state=0).fit(train, train["grade"])
+    assert model.score(test, test["grade"]) >= floor

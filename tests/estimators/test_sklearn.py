@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import sklearn
+from registry import KINDS
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -13,23 +14,17 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skdebias
 from skdebias import (
-    BlendedRecommender,
-    GradedIPSEASE,
     GradedIPSMF,
-    GradedIPSMFCV,
     PropensityEstimator,
 )
-from skdebias.baselines import ExpoMF, ItemPop, NaiveMF, RelMF
+from skdebias.baselines import ItemPop
 from skdebias.metrics import ranking_scorer
 from skdebias.model_selection import PairKFold
 from skdebias.preprocessing import QuantileGrader
 
-KINDS = [GradedIPSMF, GradedIPSMFCV, PropensityEstimator, ItemPop, NaiveMF, RelMF, ExpoMF]
-KINDS += [GradedIPSEASE, BlendedRecommender]
-
 
 @pytest.mark.filterwarnings("ignore:y is ignored")
-@parametrize_with_checks([kind() for kind in KINDS])
+@parametrize_with_checks([kind() for kind in [*KINDS, PropensityEstimator]])
 def test_estimator_checks(estimator, check):
     if sklearn.__version__ == "1.7.0" and "positive_only_tag" in check.func.__name__:
         pytest.skip("in scikit-learn 1.7.0 this check crashes on its own integer data")

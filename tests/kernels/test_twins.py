@@ -11,12 +11,12 @@ from scipy.special import expit
 from skdebias._algebra import balancing
 from skdebias._data.pairs import sums_by
 from skdebias._kernels import sgd
-from skdebias._kernels.als import add_item_pulls
+from skdebias._kernels.als import add_item_descent
 from skdebias._kernels.grouping import mark_rows
 from skdebias._kernels.simd import padded, padded_zeros, width_hint
-from skdebias._solvers.grid import BlockGrid
-from skdebias._solvers.objective import Objective
-from skdebias._solvers.rows import NO_CENTERS, FixedSide, SparseRows
+from skdebias._solvers.mf.grid import BlockGrid
+from skdebias._solvers.mf.objective import Objective
+from skdebias._solvers.mf.rows import NO_CENTERS, FixedSide, SparseRows
 from skdebias._threads import Workers
 from skdebias.preprocessing._percentiles import Percentiles
 
@@ -150,7 +150,7 @@ def test_mark_rows():
 
 
 @pytest.mark.parametrize("with_targets", [False, True])
-def test_add_item_pulls(with_targets):
+def test_add_item_descent(with_targets):
     rng = np.random.default_rng(0)
     users, items, weights, targets, _ = random_entries(rng, 200, (9, 7))
     users.sort()
@@ -161,7 +161,7 @@ def test_add_item_pulls(with_targets):
     )
     indptr, unclicked = users.searchsorted(np.arange(10)), rng.random(7, dtype="f4")
     given = (items, weights, targets), P, Q, unclicked, with_targets
-    loss = add_item_pulls(indptr, *given, out, width_hint(out))
+    loss = add_item_descent(indptr, *given, out, width_hint(out))
     s, t = np.sum(P[users] * Q[items], axis=1), targets * with_targets
     pulls = sparse.coo_array((weights * (t - s) + unclicked[items] * s, (items, users)), (7, 9))
     np.testing.assert_allclose(out, pulls @ P, rtol=1e-4, atol=1e-3)

@@ -75,7 +75,7 @@ def test_a_failed_update_leaves_the_previous_model(model, plays, monkeypatch, me
     model, (X, y) = copy.copy(model), plays
     before = joblib.hash(model)
     if stage == "solving":
-        monkeypatch.setattr("skdebias._solvers.rows.solve_rows", lambda *_: int("broken"))
+        monkeypatch.setattr("skdebias._solvers.mf.rows.solve_rows", lambda *_: int("broken"))
     with pytest.raises(ValueError, match=r"negative|broken"):
         getattr(model, method)(X.assign(user=X["user"] + "x"), -y if stage == "reading" else y)
     assert joblib.hash(model) == before

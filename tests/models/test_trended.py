@@ -207,7 +207,7 @@ def test_a_blend_learns_whether_people_come_back(news):
     for model, history in (blend, newcomer), (skdebias.load(file).partial_fit(newcomer), None):
         assert model.recommend(-1, 1, exclude_seen=False, history=history)["item"][0] == 7
     assert (
-        snapshot_of(timed(MODELS[-1]).fit(X.drop_duplicates(["user", "item"]))).model.repeats
+        snapshot_of(timed(MODELS[-1]).fit(X.drop_duplicates(["user", "item"]))).model.core.repeats
         is None
     )
 

@@ -7,12 +7,12 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from released_results import FOLDER
+from released_results import FIXTURES
 from sklearn.base import clone
 
 import skdebias
 from skdebias import GradedIPSMF
-from skdebias._solvers import relevance_fit
+from skdebias._solvers.relevance import fit as relevance_fit
 from skdebias.baselines import ItemPop
 from skdebias.datasets import make_graded_log
 from skdebias.model_selection import pair_train_test_split
@@ -102,7 +102,7 @@ def test_a_bad_aim_is_named(fitted, sim, aim):
 
 
 def test_a_model_with_one_head_says_so(sim):
-    released = skdebias.load(FOLDER / "default.skd")
+    released = skdebias.load(FIXTURES / "v1" / "seeded" / "default.skd")
     assert (released.aim, released.aim_) == ("clicks", 0)
     for model in released, ItemPop().fit(sim.X, sim.y):
         assert model.recommend(0, aim="clicks").equals(model.recommend(0))
@@ -182,8 +182,9 @@ def test_features_give_new_ids_their_appeal_and_taste():
 
 
 def test_a_large_logs_shortcuts_still_find_taste_with_any_threads(noisy, monkeypatch):
-    for name, value in ("_CORE_ROWS", 6000), ("_CORE_ITEMS", 60), ("_ROWS_SWEPT", 30_000):
-        monkeypatch.setattr(relevance_fit, name, value)
+    monkeypatch.setattr(relevance_fit, "_SAMPLE_ROWS", 6000)
+    monkeypatch.setattr(relevance_fit, "_SAMPLE_ITEMS", 60)
+    monkeypatch.setattr(relevance_fit, "_ROWS_OVER_ALL_SWEEPS", 30_000)
     monkeypatch.setattr(relevance_fit, "_BLOCK_ROWS", 1)
     one, two = (
         GradedIPSMF(16, aim=1, n_jobs=n, random_state=0).fit(noisy.X, noisy.y) for n in (1, 2)

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from every_recommender import LOG, RECOMMENDERS, fitted
+from registry import LOG, RECOMMENDERS, fitted
 
 from skdebias import CoClickEmbedding, GradedIPSEASE, GradedIPSMF
 from skdebias._rankers.factors import Factors

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF
+from skdebias import BlendedRecommender, GradedIPSEASE
 from skdebias._kernels import ease, topk
 from skdebias._rankers.protocol import Skip
-from skdebias._solvers import ease as solver
+from skdebias._solvers.item_weights import ease as solver
 from skdebias.baselines import ItemPop
-from skdebias.model_selection import pair_train_test_split
 from skdebias.preprocessing import SaturatingGrader
 
 
@@ -144,40 +143,3 @@ def test_a_fit_too_large_for_memory_is_refused_with_its_size():
 def test_bad_parameters_are_named(model, sim):
     with pytest.raises((ValueError, TypeError), match=repr(model).split("(")[1].split("=")[0]):
         model.fit(sim.X, sim.y)
-
-
-def test_a_blend_weighs_a_useless_member_down():
-    rng = np.random.default_rng(0)
-    X = np.argwhere(
-        (np.arange(600)[:, None] % 8 == np.arange(120) % 8) & (rng.random((600, 120)) < 0.4)
-    )
-    X, X_test = pair_train_test_split(X, random_state=0)
-    blend = BlendedRecommender([ItemPop(), GradedIPSEASE()], random_state=0).fit(X)
-    assert blend.weights_.sum() == pytest.approx(1) and blend.weights_[1] > 0.5
-    assert blend.score(X_test) > 0.98 * blend.estimators_[1].score(X_test) > 0.4
-
-
-def test_a_blend_reads_the_log_as_any_member_says(plays):
-    X = plays[0].assign(day=1)[["day", "song", "user"]]
-    members = [GradedIPSEASE(user_col="user", grader=SaturatingGrader()), ItemPop()]
-    blend = BlendedRecommender(members, weights=[1, 0], item_col="song", random_state=0)
-    lists = blend.fit(X, plays[1]).recommend("u1")
-    assert isinstance(blend.grader_, SaturatingGrader) and not hasattr(members[0], "grader_")
-    assert lists["item"].equals(blend.estimators_[0].recommend("u1")["item"])
-    with pytest.raises(ValueError, match="user_col both 2 and 'user'"):
-        blend.set_params(user_col=2).fit(X, plays[1])
-
-
-def test_a_blend_leaves_its_members_their_aims_unless_it_has_one(plays):
-    blend = BlendedRecommender([GradedIPSMF(4, aim=0.9), GradedIPSEASE(aim=0.1)], weights=[1, 1])
-    assert [member.aim_ for member in blend.fit(*plays).estimators_] == [0.9, 0.1]
-    assert [member.aim_ for member in blend.set_params(aim=0).fit(*plays).estimators_] == [0, 0]
-    with pytest.raises(ValueError, match="relevance head"):
-        BlendedRecommender([ItemPop()], aim=1).fit(*plays)
-
-
-@pytest.mark.parametrize(("kind", "floor"), [(GradedIPSEASE, 0.26), (BlendedRecommender, 0.275)])
-def test_lastfm(lastfm, kind, floor):
-    train, test = lastfm
-    model = kind(aim="clicks", random_state=0).fit(train, train["grade"])
-    assert model.score(test, test["grade"]) >= floor

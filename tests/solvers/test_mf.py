@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from skdebias import GradedIPSMF
-from skdebias._solvers import stopping
+from skdebias._solvers.mf import stopping
 from skdebias.datasets import make_graded_log
 
 

@@ -1,19 +1,27 @@
-"""Programs and files from release 221042e keep their results."""
+"""Programs and files from earlier releases keep their results."""
 
 import inspect
 import io
 import json
 
 import pytest
-from released_results import FOLDER, answers, fit, unfitted_models
+from released_results import FIXTURES, MODELS, answers, fit
 from sklearn.base import clone
 
 import skdebias
 
-EXPECTED = json.loads((FOLDER / "answers.json").read_text())
+FOLDERS = {name: FIXTURES / version / "seeded" for version in MODELS for name in MODELS[version]()}
+EXPECTED = {
+    name: json.loads((folder / "answers.json").read_text())[name]
+    for name, folder in FOLDERS.items()
+}
 # What "auto" resolves to may improve; a model whose settings are given stays as it was.
 WITH_GIVEN_SETTINGS = [name for name in EXPECTED if name not in ("default", "cv")]
 pytestmark = pytest.mark.filterwarnings("ignore:The log cannot identify")
+
+
+def unfitted(name):
+    return MODELS[FOLDERS[name].parent.name]()[name]
 
 
 def assert_released_answers(name, model):
@@ -23,13 +31,13 @@ def assert_released_answers(name, model):
 
 @pytest.mark.parametrize("name", WITH_GIVEN_SETTINGS)
 def test_a_seeded_fit_gives_the_released_results(name):
-    assert_released_answers(name, fit(name, unfitted_models()[name]))
+    assert_released_answers(name, fit(name, unfitted(name)))
 
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_released_file_loads_prints_saves_again_and_updates(name):
-    model = skdebias.load(FOLDER / f"{name}.skd")
-    assert repr(model).startswith(type(unfitted_models()[name]).__name__)
+    model = skdebias.load(FOLDERS[name] / f"{name}.skd")
+    assert repr(model).startswith(type(unfitted(name)).__name__)
     skdebias.save(model, file := io.BytesIO())
     assert_released_answers(name, model)
     assert_released_answers(name, skdebias.load(file))
@@ -37,7 +45,7 @@ def test_a_released_file_loads_prints_saves_again_and_updates(name):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_released_file_can_be_cloned_and_refitted(name):
-    model = skdebias.load(FOLDER / f"{name}.skd")
+    model = skdebias.load(FOLDERS[name] / f"{name}.skd")
     cloned = fit(name, clone(model))
     if name in WITH_GIVEN_SETTINGS:
         assert_released_answers(name, cloned)
@@ -48,7 +56,7 @@ def test_a_released_file_can_be_cloned_and_refitted(name):
 
 @pytest.mark.parametrize("name", ["tuned", "item_pop", "coclick", "adapter"])
 def test_a_released_file_survives_a_new_parameter(name, monkeypatch):
-    kind = type(unfitted_models()[name])
+    kind = type(unfitted(name))
     released = kind.__init__
 
     def with_novelty(self, *args, novelty=0.5, **options):
@@ -62,7 +70,7 @@ def test_a_released_file_survives_a_new_parameter(name, monkeypatch):
     )
     monkeypatch.setattr(kind, "__init__", with_novelty)
 
-    model = skdebias.load(FOLDER / f"{name}.skd")
+    model = skdebias.load(FOLDERS[name] / f"{name}.skd")
     assert "novelty=0.7" in repr(model.set_params(novelty=0.7))
     skdebias.save(model, file := io.BytesIO())
     assert skdebias.load(file).novelty == 0.7

@@ -1,4 +1,4 @@
-"""A small recommender of every kind, and a log with times that suits them all."""
+"""The one list of recommenders that the shared tests run over, and a log that suits them all."""
 
 from functools import cache
 
@@ -18,18 +18,28 @@ from skdebias.datasets import make_graded_log
 from skdebias.model_selection import PairKFold
 
 _TIMED = {"time_col": "day", "half_life": 30.0}
+_FACTORS = GradedIPSMF(6, max_iter=4)
 RECOMMENDERS = {
-    "factors": GradedIPSMF(6, max_iter=4),
-    "trend": GradedIPSMF(6, max_iter=4, propensity=PropensityEstimator(2, model="mf"), **_TIMED),
+    "factors": _FACTORS,
+    "timed factors": clone(_FACTORS).set_params(
+        propensity=PropensityEstimator(2, model="mf"), **_TIMED
+    ),
     "searched": GradedIPSMFCV(6, max_iter=4, cv=PairKFold(2, random_state=0)),
     "exact": GradedIPSEASE(),
-    "sparse": GradedIPSEASE(n_neighbors=8, ips_power=0.3, **_TIMED),
-    "blend": BlendedRecommender([GradedIPSMF(6, max_iter=4), GradedIPSEASE()], **_TIMED),
+    "clicks": GradedIPSEASE(aim="clicks", ips_power=0.3),
+    "sparse": GradedIPSEASE(n_neighbors=15, aim=0.6),
+    "timed sparse": GradedIPSEASE(n_neighbors=8, ips_power=0.3, **_TIMED),
+    "blend": BlendedRecommender([_FACTORS, GradedIPSEASE()], weights=[1, 2]),
+    "timed blend": BlendedRecommender([_FACTORS, GradedIPSEASE()], **_TIMED),
+    "nested": BlendedRecommender(
+        [ItemPop(), BlendedRecommender([ExpoMF(4, max_iter=2), GradedIPSEASE()])], weights=[1, 3]
+    ),
     "popular": ItemPop(),
     "naive": NaiveMF(4, max_iter=4),
     "rel": RelMF(4, max_iter=4),
     "expo": ExpoMF(4, max_iter=2),
 }
+KINDS = list(dict.fromkeys(map(type, RECOMMENDERS.values())))
 
 
 def _log():

@@ -1,9 +1,11 @@
-"""What release 221042e answers and saves, for every estimator, through public names alone.
+"""What the releases answer and save, through public names alone.
 
-``fixtures/v1/seeded`` was written by running this file under that release, and is never rewritten.
+``fixtures/v1/seeded`` was written by running this file under 221042e, and ``fixtures/v2/seeded``
+under cefe190, each with its folder's name as the argument. They are never rewritten.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +18,11 @@ from skdebias.compat import ImplicitAdapter
 from skdebias.datasets import make_coclick_log, make_graded_log
 from skdebias.metrics import ranking_scorer
 
-FOLDER = Path(__file__).with_name("fixtures") / "v1" / "seeded"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 DATA = make_graded_log(80, 40, exposure=0.5, exposure_spread=0.7, random_state=0)
 LOG = DATA.X.assign(length=DATA.X["item"] % 7 + 1.0, y=np.ceil(20 * DATA.y))
 LOG.loc[::23, "y"] = 0
+LOG["day"] = LOG["item"] % 5 * 10 + LOG.index % 37
 TRAIN, TEST = LOG[LOG.index % 6 > 0], LOG[LOG.index % 6 == 0]
 NEW = pd.concat([TEST[:5].assign(user=500), TEST[5:12].assign(item=600), TEST[12:20]])
 ITEMS = pd.DataFrame({"appeal": DATA.relevance.mean(axis=0), "kind": list("abcd") * 10})
@@ -34,7 +37,7 @@ def tuned(**options):
     return GradedIPSMF(4, **settings | options)
 
 
-def unfitted_models():
+def models_of_version_1():
     watch = preprocessing.WatchTimeGrader()
     return {
         "default": GradedIPSMF(4, random_state=0),
@@ -56,6 +59,23 @@ def unfitted_models():
         "coclick_early": skdebias.CoClickEmbedding(2, early_stopping=True, random_state=0),
         "position": skdebias.PositionBiasEstimator(),
     }
+
+
+def models_of_version_2():
+    """Two heads around each click head, under a trend, and in a blend."""
+    timed, seeded = {"time_col": "day", "half_life": 20.0}, {"random_state": 0}
+    item_model = {"alpha": 20.0, "aim": 0.4} | seeded
+    members = [tuned(aim=0.6), skdebias.GradedIPSEASE(**item_model), baselines.ExpoMF(4, **seeded)]
+    return {
+        "two_heads": tuned(aim=0.4),
+        "timed_heads": tuned(aim=0.4, **timed),
+        "item_model": skdebias.GradedIPSEASE(**item_model),
+        "timed_item_model": skdebias.GradedIPSEASE(n_neighbors=8, **item_model, **timed),
+        "blend": skdebias.BlendedRecommender(members, weights=[2, 2, 1], **timed, **seeded),
+    }
+
+
+MODELS = {"v1": models_of_version_1, "v2": models_of_version_2}
 
 
 def fit(name, model):
@@ -100,11 +120,14 @@ def _recommender_answers(name, model):
         "filtered": model.recommend(2, 4, items=[3, 4, 5, 600], exclude=[4])[columns],
         "fold_in": model.recommend([500, 3], 3, history=(NEW[:5], NEW["y"][:5]))[columns],
         "similar_items": model.similar_items(0, len(ITEMS))["score"][:3],
-        "similar_users": model.similar_users(0, 3)["score"],
         "debiased_score": debiased(model, TEST, TEST["y"]),
         "loss_curve": getattr(model, "loss_curve_", [])[:5],
     }
-    # Where a user's propensities hold more than their rows tell, that release's `explain` was off.
+    if hasattr(model, "similar_users"):
+        results["similar_users"] = model.similar_users(0, 3)["score"]
+    if name in models_of_version_2():
+        results["aimed"] = model.recommend([0, 500], 3, aim=0.8)[columns]
+    # Where a user's propensities hold more than their rows tell, 221042e's `explain` was off.
     if hasattr(model, "explain") and name not in ("features", "mf_propensities"):
         results["explain"] = model.explain(0, 1, 3)["contribution"]
     if name == "features":
@@ -126,9 +149,10 @@ def _adapter_answers(model):
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir()
+    folder = FIXTURES / sys.argv[1] / "seeded"
+    folder.mkdir()
     lines = []
-    for name, model in unfitted_models().items():
-        skdebias.save(fit(name, model), FOLDER / f"{name}.skd")
+    for name, model in MODELS[sys.argv[1]]().items():
+        skdebias.save(fit(name, model), folder / f"{name}.skd")
         lines.append(f'"{name}": {json.dumps(answers(name, model))}')
-    (FOLDER / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -18,7 +18,7 @@ from skdebias.compat import ImplicitAdapter
 from skdebias.datasets import make_coclick_log
 from skdebias.model_selection import PairKFold
 
-FIXTURES = Path(__file__).with_name("fixtures")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 EXPLAINED = skdebias.GradedIPSMF, skdebias.GradedIPSEASE, skdebias.BlendedRecommender
 ROWS = [(u, i, 1 + u * i % 5) for u in range(12) for i in range(9) if (u + i) % 3 == 0 or u == i]
 LOG = pd.DataFrame(ROWS, columns=["user", "item", "y"]).assign(length=lambda f: f["item"] + 1.0)

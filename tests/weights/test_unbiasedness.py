@@ -45,7 +45,9 @@ def test_the_models_weights_are_those_of_eq_4_up_to_scale():
     model.fit(np.c_[users, items, THETA[users, items]], GAMMA[users, items])
     fitted = snapshot_of(model)
     log, grades = fitted.history.log(), fitted.history.grades
-    weights, _ = fitted.model.click.weigher.entries(log, grades, np.arange(log.shape[0]))
+    weights, _ = fitted.model.core.factorization.weigher.entries(
+        log, grades, np.arange(log.shape[0])
+    )
     expected = 1 / (THETA * GAMMA)[users, items]
     np.testing.assert_allclose(weights, expected / expected.mean(), rtol=1e-5)
 
