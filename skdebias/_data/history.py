@@ -57,7 +57,7 @@ class History:
 
     `n_added` counts the events taken in since all the rows were last graded together. `totals`,
     the `latest` time and the `clickless` users, whose rows are all zeros, are kept up to date, so
-    that no update has to read every row.
+    that an update need not add up every row again.
     """
 
     rows: Ragged | Patched[Ragged]
@@ -208,11 +208,11 @@ def _latest(rows: Ragged) -> float:
 
 
 class ItemRows(NamedTuple):
-    """Sorted items, all the rows of their users, and which `entries` of those are the items'."""
+    """Some items, and all the rows of the users who have a row on any of them."""
 
-    items: np.ndarray
+    items: np.ndarray  # (n_chosen,), sorted
     raters: UserRows
-    entries: np.ndarray
+    own_rows: np.ndarray  # the rows of ``raters.log`` that are on these items
 
     @classmethod
     def of(cls, history: History, items: np.ndarray) -> "ItemRows":
@@ -221,5 +221,5 @@ class ItemRows(NamedTuple):
         return cls(items, raters, np.flatnonzero(np.isin(raters.log.items, items)))
 
     def places(self) -> np.ndarray:
-        """Return the place in `items` of each entry's item."""
-        return self.items.searchsorted(self.raters.log.items[self.entries]).astype(np.int32)
+        """Return the place in `items` of the item of each of `own_rows`."""
+        return self.items.searchsorted(self.raters.log.items[self.own_rows]).astype(np.int32)

@@ -55,8 +55,9 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         """Take new events, users and items. If this fails, the previous model stays as it was.
 
         The rows are merged with the earlier ones by ``aggregate_``, so pass each event once; under
-        "mean", a pair's earlier rows count as one. Known ids keep their rows in the factors.
-        An unfitted model is fitted.
+        "mean", a pair's earlier rows count as one. Known ids keep their row numbers. The settings
+        and the calibration stay those of `fit`; each class says what it solves again. An unfitted
+        model is fitted.
 
         Parameters
         ----------

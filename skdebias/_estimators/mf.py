@@ -83,7 +83,7 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         The id columns of X, by name or position.
     time_col : str or int, default=None
         The column of X that holds datetimes or numbers. Each item's scores are then multiplied by
-        its trend: the share of its clicks that are recent.
+        its trend: the share of its clicks that are recent, over the average share.
     half_life : "auto", duration, float or None, default="auto"
         How fast a click stops being recent: "7D" or a timedelta for datetimes, and a number in
         their own unit for numbers. "auto" takes what best foretells the last fifth of the log,
@@ -137,6 +137,9 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     user's own level of grades. If all grades are equal there is nothing to fit: there is no
     relevance head, the link is fixed, and the scores rank but are not probabilities. Nor are
     they once a trend multiplies them.
+
+    `partial_fit` solves the users who have new rows, and then the items that are new or have
+    grown by a fifth, in both heads. All other vectors stay.
 
     Examples
     --------

@@ -21,7 +21,7 @@ from .._training.mf import SEARCHED, MFParameters, MFTrainer, WeightedLog
 from .._tuning.mf_defaults import with_defaults
 from .._tuning.mf_search import MFSearch, Scores
 from .._tuning.split import Split
-from .._weights.grading import GradedLog, grades_vary
+from .._weights.grading import GradedLog, click_grades_vary
 from .._weights.propensity import PropensityEstimator, fit_nested
 from .._weights.weighers import InversePropensity
 from ..model_selection import PairKFold
@@ -155,7 +155,7 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         trainer = MFTrainer(data, features, best, seed, workers)
         snapshot = fit_snapshot(self, trainer, propensity, best)
         report = snapshot.report | _results(scores, best, snapshot.model.aim)
-        report["debias_"] = "dr" if grades_vary(data.grades) else "ips"
+        report["debias_"] = "dr" if click_grades_vary(data.grades) else "ips"
         return replace(snapshot, report=report)
 
     def _folds(self, seed: int) -> tuple[int | None, int]:

@@ -137,7 +137,7 @@ class Factorization(FactorModel):
         solved = self.equations.padded_to(len(history.item_map)).solved_counts
         return ItemRows.of(history, np.flatnonzero(history.totals.rows > _STALE_GROWTH * solved))
 
-    def resolved(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
+    def solved_again(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
         """Run half an epoch of ALS on the touched users, and then on the stale items.
 
         Each is solved from all of its rows, old and new. No other vector moves.

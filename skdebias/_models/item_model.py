@@ -65,7 +65,7 @@ class ItemModel(ClickHead):
         """Take every item of the touched users."""
         return ItemRows.of(update.history, np.unique(update.touched.log.items))
 
-    def resolved(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
+    def solved_again(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
         """Solve all the weights again, as `updated` does."""
         return self.updated(update, workers)
 

@@ -104,12 +104,12 @@ class ClickHead(Model, Protocol):
         """Find the items that an update should solve again."""
 
     @abstractmethod
-    def resolved(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
+    def solved_again(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
         """Solve an update's touched users, and then at least these items."""
 
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Solve the touched users and the stale items."""
-        return self.resolved(update, self.stale_items(update), workers)
+        return self.solved_again(update, self.stale_items(update), workers)
 
 
 @dataclass(frozen=True, eq=False)

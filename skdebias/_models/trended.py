@@ -1,7 +1,8 @@
 """Time: any model, with each item's scores multiplied by  trend^(1 − aim⁴).
 
-An item's trend, from `_weights.trend`, is the share of its clicks that are recent. It says what is
-on show now, and nothing of what is liked, so it fades out as the aim nears relevance.
+An item's trend, from `_weights.trend`, is the share of its clicks that are recent, over the average
+share: above 1 it is rising. It says what is on show now, and nothing of what is liked, so it fades
+out as the aim nears relevance.
 """
 
 from dataclasses import dataclass, replace

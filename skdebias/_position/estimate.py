@@ -57,8 +57,8 @@ def bands(n_positions: int) -> np.ndarray:
         )
     depths = np.arange(n_positions, dtype=np.int32)
     if n_positions > _MOST_UNBANDED:
-        update = np.log(depths[_FIRST_BANDED:] / _FIRST_BANDED) / np.log(_BAND_GROWTH)
-        depths[_FIRST_BANDED:] = _FIRST_BANDED + update
+        steps = np.log(depths[_FIRST_BANDED:] / _FIRST_BANDED) / np.log(_BAND_GROWTH)
+        depths[_FIRST_BANDED:] = _FIRST_BANDED + steps
     return depths
 
 

@@ -95,8 +95,9 @@ class ServingMixin:
             spot; the model does not change. A known user keeps their fitted rows, except for the
             pairs given again. Unknown items are ignored, and rows without times are of the present.
         aim : float, "clicks", "relevance" or "auto", default=None
-            Serve as a fit with this ``aim`` would; None keeps ``aim_``. The first call with a new
-            value mixes all the vectors afresh, and the last two values are remembered.
+            Serve as a fit with this ``aim`` would; None keeps ``aim_``, and "auto" goes by the
+            grades even where ``unobserved_weight`` is set. The first call with a new value mixes
+            all the vectors afresh, and the last two values are remembered.
 
         Returns
         -------

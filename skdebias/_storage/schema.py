@@ -142,7 +142,7 @@ VALUES = {
     "SparseMatrix": ("._rankers.item_weights:SparseMatrix", "indptr columns values"),
     "Standards": (
         "._models.two_heads.mixing:Standardizer",
-        "item_mean item_covariance faint=deviation_floor popularity",
+        "item_mean item_covariance faint=deviation_floor popularity=mean_user",
     ),
     "SummedHeads": (
         "._models.two_heads.summed:SummedHeads",

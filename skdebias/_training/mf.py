@@ -17,7 +17,7 @@ from .._solvers.mf.objective import Objective
 from .._solvers.mf.training import Schedule, Solution, priors_of, train
 from .._solvers.relevance.fit import fit_relevance
 from .._threads import Workers
-from .._weights.grading import GradedLog, grades_vary
+from .._weights.grading import GradedLog, click_grades_vary
 from .._weights.propensity import PropensityEstimator
 from .._weights.weighers import InversePropensity, item_exposure, item_mass
 from .._weights.weighting import Weighting
@@ -122,10 +122,10 @@ class MFTrainer:
         workers: Workers,
     ) -> None:
         self.data, self.features, self.seed, self.workers = data, features, seed, workers
-        holds_out = grades_vary(data.grades) or parameters.schedule.early_stopping
-        self.held = held_clicks(data.grades, seed) if holds_out else np.arange(0)
+        holds_out = click_grades_vary(data.grades) or parameters.schedule.early_stopping
+        self.held_rows = held_clicks(data.grades, seed) if holds_out else np.arange(0)
         zero_weight = parameters.zero_weight
-        self.relevance = fit_relevance(data, self.held, features, zero_weight, seed, workers)
+        self.relevance = fit_relevance(data, self.held_rows, features, zero_weight, seed, workers)
 
     def fit(
         self,
@@ -140,7 +140,7 @@ class MFTrainer:
         if parameters.unobserved_power:
             exposure = item_exposure(objective.items, data.grades, len(mass))
             mass = item_mass(exposure, objective.item_counts, parameters.unobserved_power)
-        objective = parameters.penalised(objective, mass, self.held)
+        objective = parameters.penalised(objective, mass, self.held_rows)
         priors = priors_of(objective, self.features, parameters.fit_intercept)
         options: dict[str, Any] = {"start": start, "priors": priors, "on_epoch": on_epoch}
         solution = train(objective, parameters.schedule, self.seed, workers, **options)
@@ -148,10 +148,10 @@ class MFTrainer:
         if self.relevance is None:
             return clicks, solution
 
-        held = HeldOutClicks.of(data, weigher, self.held, self.relevance)
+        held = HeldOutClicks.of(data, weigher, self.held_rows, self.relevance)
         users, items = solution.user_vectors, solution.item_vectors
         scores = solution.held_scores
-        if not held.held:
+        if not held.were_held_out:
             scores = pair_scores(users, items, held.users, held.items)
         predicted = ClickPredictions(scores, users[held.users], items[held.items])
         heads = ProjectedHeads.of(clicks, self.relevance.head, held, predicted, data.has_rows())

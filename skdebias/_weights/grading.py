@@ -178,7 +178,7 @@ def is_binary(given: Any, grader: Any, smallest: float) -> bool:
     return given is not None and grader is None and bool(smallest == 1)
 
 
-def grades_vary(grades: np.ndarray) -> bool:
+def click_grades_vary(grades: np.ndarray) -> bool:
     """Tell whether the clicks' grades differ."""
     return bool(np.ptp(grades if grades.all() else grades[grades > 0]) > 0)
 

@@ -1,4 +1,4 @@
-"""Take new events into a history, at a cost that follows the users whom they touch."""
+"""Take new events into a history: the first step of `partial_fit`."""
 
 import warnings
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Exposure changes with time: an item's trend is the share of its clicks that are recent."""
+"""Exposure changes with time: an item's trend says how many of its clicks are recent."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -11,7 +11,7 @@ from .._data.history import History, ItemTotals, UserRows
 from .._data.pairs import sums_by
 from .._data.times import read_half_life
 
-# An item's trend is (decayed clicks + RECENT_PRIOR) / (clicks + CLICKS_PRIOR).
+# An item's trend is (decayed clicks + RECENT_PRIOR) / (clicks + CLICKS_PRIOR), scaled to mean 1.
 RECENT_PRIOR, CLICKS_PRIOR = 0.05, 5.0
 _ROWS_PER_OUTLIER, MOST_OUTLIERS = 1000, 20
 # "auto" predicts each of some last stretches of the log from all that came before it.

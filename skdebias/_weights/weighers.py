@@ -22,13 +22,13 @@ _REFIT_SEED = 1
 _ROWS_PER_TASK = 1 << 16
 _UNCLICKED_COUNT = 0.5
 
-Entries = tuple[np.ndarray, np.ndarray]
+WeightsAndTargets = tuple[np.ndarray, np.ndarray]
 
 
 class Weigher(Protocol):
     """A fitted rule for weights and targets, which later rows follow too."""
 
-    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
+    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> WeightsAndTargets:
         """Weigh a log that holds all the rows of its users, whose fitted `rows` are given."""
 
     def updated(self, update: LogUpdate) -> Self:
@@ -68,7 +68,7 @@ class InversePropensity:
             weighting = weighting.fitted(weights, grades, max_weight)
         if weighting.power or not grades.all():
             fill(lambda part: weighting(weights[part], grades[part]))
-        return replace(self, weighting=weighting), confident(weights, log)
+        return replace(self, weighting=weighting), times_confidence(weights, log)
 
     def theta(self, log: Log) -> np.ndarray:
         """Return θ for any of the fitted rows."""
@@ -90,11 +90,11 @@ class InversePropensity:
             return theta
         return theta * exposure.share_of_others(log, grades, clicks)
 
-    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
+    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> WeightsAndTargets:
         """Return inverse propensity weights, and the targets."""
         grades = grades.astype(np.float32, copy=False)
         theta = self.theta_of_log(log, grades, rows).astype(np.float32)
-        return confident(self.weighting(theta, grades), log), self.weighting.targets(grades)
+        return times_confidence(self.weighting(theta, grades), log), self.weighting.targets(grades)
 
     def refitted(self, data: GradedLog) -> Self:
         """Estimate the propensities afresh; the cap and the scale stay."""
@@ -121,7 +121,7 @@ class InversePropensity:
 class EqualWeights:
     """Eq. 3, the naive loss: every grade counts alike."""
 
-    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
+    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> WeightsAndTargets:
         """Return ones, and the grades."""
         return np.ones(len(log), dtype=np.float32), grades.astype(np.float32)
 
@@ -152,7 +152,7 @@ class ClickOverPopularity:
         clicks = clicks.clip(_UNCLICKED_COUNT)
         return cls(power, floor, np.maximum((clicks / clicks.max()) ** power, floor))
 
-    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> Entries:
+    def entries(self, log: Log, grades: np.ndarray, rows: np.ndarray) -> WeightsAndTargets:
         """Return ones, and click/θ."""
         targets = (grades > 0) / self.theta[log.items]
         return np.ones(len(log), dtype=np.float32), targets.astype(np.float32)
@@ -170,7 +170,7 @@ class ClickOverPopularity:
         return {"item_propensity_": self.theta}
 
 
-def confident(weights: np.ndarray, log: Log) -> np.ndarray:
+def times_confidence(weights: np.ndarray, log: Log) -> np.ndarray:
     """Multiply a log's weights by its confidences, if it has any."""
     return weights if (confidences := log.confidences()) is None else weights * confidences
 

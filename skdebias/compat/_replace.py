@@ -37,7 +37,7 @@ def with_items(
     data = snapshot.grading.regraded(events.merged(snapshot.grading.aggregate, workers))
     update = LogUpdate.of_whole(data, known, np.arange(0))
     items = ItemRows.of(update.history, np.sort(rows))
-    model = factor_model(snapshot.model).resolved(update, items, workers)
+    model = factor_model(snapshot.model).solved_again(update, items, workers)
     return replace(snapshot.with_core(model), grading=update.grading, history=update.history)
 
 

@@ -61,7 +61,7 @@ def join_heads(
     heads = ProjectedHeads.of(
         clicks.with_user_vectors(vectors),
         replace(head, user_means=means),
-        HeldOutClicks(users, items, grades, gathered.theta, terms, estimated, held=True),
+        HeldOutClicks(users, items, grades, gathered.theta, terms, estimated, were_held_out=True),
         ClickPredictions(scores, gathered.users, gathered.items),
         active=np.ones(len(users), dtype=bool),
     )

@@ -1,13 +1,19 @@
 """How `aim` changes a score: a model of clicks and a relevance head, mixed.
 
-For a user u, let z(u, i) be the click head's score, standardised over the items, and g(u, i) the
-predicted grade, whose mean over the items is level(u) and whose deviation is σ(u). Then::
+For a user u, let z(u, i) be the click head's score, standardised over the items. The predicted
+grade is the relevance head's, and for a factorisation it draws a little on z too::
+
+    g(u, i) = bᵤ + bᵢ + interaction_weight·pᵤ·qᵢ + click_weight·(z(u, i) − the mean user's z)
+
+With level(u) and σ(u) the mean and the deviation of g over the items, the mix puts the click score
+in the units of the grade, and averages the two::
 
     score(u, i) = share·g(u, i) + (1 − share)·(level(u) + σ(u)·z(u, i))
+    share / (1 − share) = aim / (1 − aim) · reliability
 
-So the click score is put in the units of the grade, and the two are averaged. The share is about
-`aim`: see `Evidence.relevance_share`. At an aim of 0 nothing is mixed, and the score is the click
-head's own. Around this, `calibrated` fits a link for each aim, and a `trended` fades with it.
+The reliability is near 1 unless the grades are noise; `Evidence.relevance_share` has the details.
+At an aim of 0 nothing is mixed, and the score is the click head's own. Any trend then multiplies
+the score (see `trended`), and the link maps it to a relevance (see `calibrated`).
 
 - `heads` holds the two heads, and passes every call on to both.
 - `mixing` is the formula above.

@@ -25,9 +25,7 @@ _STRONG_INTERACTION, _ODDS_PER_EXCESS = 0.15, 20
 
 @dataclass(frozen=True)
 class Evidence:
-    """The coefficients of the predicted grade, and the shares of the grades' variance explained::
-
-        g(u, i) = bᵤ + bᵢ + interaction_weight·pᵤ·qᵢ + click_weight·(the personal part of z(u, i))
+    """The two weights in the predicted grade g, and the shares of the grades' variance explained.
 
     Neither share counts bᵤ, which orders no list.
     """
@@ -70,7 +68,7 @@ class Evidence:
         return self.explained**2 / (self.explained**2 + _HALF_RELIABLE**2)
 
     def automatic_aim(self) -> float:
-        """Return the value of ``aim="auto"``."""
+        """Return the value of ``aim="auto"``: lower for noisy grades, so that users see it."""
         return round(_USUAL_AIM * self.reliability, 2)
 
     def relevance_share(self, aim: float) -> float:

@@ -27,8 +27,8 @@ NO_ROWS = np.arange(0)
 class TwoHeads(ClickHead, Generic[Clicks, Mix]):
     """Wraps any model of clicks. A subclass says how to serve the mix for its kind of ranker.
 
-    It keeps what it needs for that in `mix`. At an aim of `CLICKS` there is none, and `ranker` is
-    the click head's own.
+    It keeps what it needs for that in `mix`: a `Projection` or a `Sketch`. At an aim of `CLICKS`
+    there is none, and `ranker` is the click head's own.
     """
 
     clicks: Clicks
@@ -82,10 +82,10 @@ class TwoHeads(ClickHead, Generic[Clicks, Mix]):
     def stale_items(self, update: LogUpdate) -> ItemRows:
         return self.clicks.stale_items(update)
 
-    def resolved(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
+    def solved_again(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
         """Solve the touched users and the stale items in both heads, and mix those again."""
-        clicks = self.clicks.resolved(update, stale, workers)
-        relevance = self.relevance.resolved(update, stale)
+        clicks = self.clicks.solved_again(update, stale, workers)
+        relevance = self.relevance.solved_again(update, stale)
         return self.with_heads(clicks, relevance, update.touched.users, stale.items)
 
     def with_heads(

@@ -11,7 +11,7 @@ import numpy as np
 from ..._solvers.relevance.fit import RelevanceFit
 from ..._solvers.relevance.head import GradeTerms, RelevanceHead
 from ..._solvers.relevance.posterior import FACTORS
-from ..._weights.grading import GradedLog, grades_vary
+from ..._weights.grading import GradedLog, click_grades_vary
 from ..._weights.weighers import InversePropensity
 from ..._weights.weighting import inverse_propensity
 from ..link import Link
@@ -43,7 +43,7 @@ class HeldOutClicks(NamedTuple):
     theta: np.ndarray
     terms: GradeTerms
     estimated: bool  # whether θ is; a known θ already says how exposure follows relevance
-    held: bool  # False if a small log could spare none, so that the heads have seen these
+    were_held_out: bool  # False if a small log could spare none, so the heads have seen these
 
     @classmethod
     def of(
@@ -65,7 +65,7 @@ class HeldOutClicks(NamedTuple):
     @property
     def unseen(self) -> bool:
         """Whether these clicks are a fair test of the heads."""
-        return self.held and grades_vary(self.grades)
+        return self.were_held_out and click_grades_vary(self.grades)
 
     def click_weights(
         self, scores: np.ndarray, user_vectors: np.ndarray, item_vectors: np.ndarray

@@ -47,17 +47,17 @@ class Standardizer:
     item_mean: np.ndarray  # (j,)
     item_covariance: np.ndarray  # (j, j)
     deviation_floor: float  # see `deviation_floor`
-    popularity: np.ndarray  # (d,): the users' mean standardised click vector
+    mean_user: np.ndarray  # (d,): the users' mean standardised click vector
 
     def standardised(self, click_vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return click vectors scaled to a deviation of 1, their personal parts, and the scales.
 
-        The personal part is what is left without `popularity`.
+        The first two are (n_users, d). The personal part is what is left without `mean_user`.
         """
         deviations = score_deviations(click_vectors, self.item_covariance)
         scales = 1 / np.hypot(deviations, np.float32(self.deviation_floor))
         scaled = click_vectors * scales[:, None]
-        return scaled, scaled - np.outer(deviations * scales, self.popularity), scales
+        return scaled, scaled - np.outer(deviations * scales, self.mean_user), scales
 
     def user_terms(
         self, click_vectors: np.ndarray, means: np.ndarray, evidence: Evidence

@@ -79,8 +79,8 @@ class ProjectedHeads(TwoHeads[Factorization, Projection], FactorModel):
         users, mean_item = factors.users[held.users], standardizer.item_mean[:-WIDTH]
         scaled, personal, scales = standardizer.standardised(users)
         z = predicted.scores * scales - scaled @ mean_item
-        popular_z = np.einsum("ij,ij->i", scaled - personal, factors.items[held.items] - mean_item)
-        personal_z, targets = z - popular_z, relevance.scale.targets(held.grades)
+        shared_z = np.einsum("ij,ij->i", scaled - personal, factors.items[held.items] - mean_item)
+        personal_z, targets = z - shared_z, relevance.scale.targets(held.grades)
         evidence = Evidence.of(held.terms, personal_z, targets, held.unseen)
 
         means = relevance.user_means[held.users]
@@ -281,8 +281,8 @@ def _standardizer(
     vectors = clicks.ranker.users[users[:: len(users) // _MOST_SAMPLED_USERS + 1]]
     deviations = score_deviations(vectors, covariance)
     floor = deviation_floor(deviations)
-    popularity = (1 / np.hypot(deviations, floor)) @ vectors / len(vectors)
-    return Standardizer(mean, covariance, floor, popularity)
+    mean_user = (1 / np.hypot(deviations, floor)) @ vectors / len(vectors)
+    return Standardizer(mean, covariance, floor, mean_user)
 
 
 def _leading_directions(

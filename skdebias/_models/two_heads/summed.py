@@ -20,7 +20,7 @@ from ..._rankers.weighted_sum import WeightedSum
 from ..._solvers.relevance.head import RelevanceHead, with_unknown_user
 from ..._solvers.relevance.posterior import BIAS, FACTORS, WIDTH
 from ..._threads import Workers
-from ..._weights.grading import grades_vary
+from ..._weights.grading import click_grades_vary
 from ..._weights.kept_log import KeptLog
 from ..calibrated import distilled_link
 from ..link import Link
@@ -61,7 +61,7 @@ class Sketch:
             item_mean=np.r_[is_mean, means.mean(axis=0)],
             item_covariance=covariance.astype(np.float32),
             deviation_floor=deviation_floor(one_click_deviations),
-            popularity=np.zeros(len(is_mean), dtype=np.float32),  # g has no click term here
+            mean_user=np.zeros(len(is_mean), dtype=np.float32),  # g has no click term here
         )
         return cls(np.vstack([by_item, clicks.popularity[:-1] @ directions]), standardizer)
 
@@ -82,7 +82,7 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
     def of(cls, clicks: ClickHead, relevance: RelevanceHead, held: HeldOutClicks) -> Self:
         """Judge the relevance head by held-out clicks, and join the two."""
         evidence = Evidence.of(held.terms, None, relevance.scale.targets(held.grades), held.unseen)
-        if grades_vary(held.grades):
+        if click_grades_vary(held.grades):
             predicted = held.terms.predicted(evidence.interaction_weight)
             link = Link.fit(predicted, held.grades, held.relevance_weights(relevance))
         else:

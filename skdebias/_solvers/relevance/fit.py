@@ -1,13 +1,14 @@
 """Fit the relevance head by variational EM. Nothing in it is tuned.
 
-**The model.** A row's standardised grade t, with weight w (1 for a click), is::
+**The model.** A row's standardised grade t is::
 
     t = bᵤ + bᵢ + pᵤ·qᵢ + ε                    ε ~ N(0, σ²/w)
     xᵤ = (bᵤ, pᵤ) ~ N(mᵤ, Λ_users)             xᵢ = (bᵢ, qᵢ) ~ N(mᵢ, Λ_items)
 
-b is a bias, and p and q have `RANK` factors. A prior mean m is a linear map of the id's side
-features, or 0 without any. That of an item's bias also has a line in its log popularity. Only
-observed rows count, and none is weighted by its propensity.
+b is a bias, and p and q have `RANK` = 8 factors, whatever `n_components` is. A prior mean m is a
+linear map of the id's side features, or 0 without any. That of an item's bias also has a line in
+its log popularity. Only observed rows count. The weight w is 1 for a click and `zero_weight` for a
+zero, times the confidence of a pair in an impression log; propensities have no part in it.
 
 **E-step.** Each id has a Gaussian posterior N(μ, S) of its own. With z = (1, qᵢ), and sums over
 the user's rows, a user's is (and an item's likewise, with the sides exchanged)::
@@ -110,12 +111,15 @@ def fit_relevance(
     blocks = _Blocks.of(entries, log.shape)
     em.sweep(blocks)
     em.use_features(features, counts)
-    for _ in range(1, min(_ROWS_OVER_ALL_SWEEPS // len(log), _MOST_SWEEPS)):
+    # The items' posteriors feel their features only in a further sweep.
+    fewest_sweeps = 1 if features[ITEMS] is None else 2
+    n_sweeps = np.clip(_ROWS_OVER_ALL_SWEEPS // len(log), fewest_sweeps, _MOST_SWEEPS)
+    for _ in range(n_sweeps - 1):
         em.sweep(blocks)
     held_means = em.user_means[log.users[held]], means_of(em.item_moments)[log.items[held]]
 
     entries.weights[held] = held_weights
-    if len(log) < _ROWS_OVER_ALL_SWEEPS / 2:  # in a larger log, they are too few to move the items
+    if len(log) < _ROWS_OVER_ALL_SWEEPS / 2:  # in a larger log, the held rows move no item
         em.sweep(blocks)
     return RelevanceFit(em.head(blocks, scale), GradeTerms.of(*held_means), entries.targets[held])
 

@@ -15,7 +15,7 @@ from ..._data.patched import Vectors, gathered, whole, with_vectors
 from ..._rankers.factors import Factors
 from ..._weights.kept_log import KeptLog
 from ..._weights.log_update import LogUpdate
-from ..._weights.weighers import confident
+from ..._weights.weighers import times_confidence
 from ..feature_prior import FittedPrior, FittedPriors, restricted_priors
 from .posterior import BIAS, FACTORS, WIDTH, Entries, means_of, moments_of, posterior
 
@@ -46,7 +46,7 @@ class GradeScale:
         """Return a merged log's entries, owned by its users."""
         weights = np.where(grades > 0, np.float32(1), np.float32(self.zero_weight))
         targets = self.targets(grades).astype(np.float32, copy=False)
-        return Entries(log.users, log.items, confident(weights, log), targets)
+        return Entries(log.users, log.items, times_confidence(weights, log), targets)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class RelevanceHead:
         shares = entries.contributions(whole(self.item_moments), prior_covariance, self.noise)
         return shares[:, FACTORS]
 
-    def resolved(self, update: LogUpdate, stale: ItemRows) -> Self:
+    def solved_again(self, update: LogUpdate, stale: ItemRows) -> Self:
         """Solve an update's touched users, and then the `stale` items. The priors stay."""
         (users, log, grades), history = update.touched, update.history
         head = self.with_new_items(len(history.item_map))
