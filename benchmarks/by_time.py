@@ -27,8 +27,10 @@ def ndcg(model, test, **options):
 
 
 def own_counts(train, test):
-    counts = train.groupby(PAIR).size().rename("score").reset_index()
-    counts["rank"] = counts.groupby("user")["score"].rank("first", ascending=False).astype(int)
+    """Each customer's most bought products; of equals, the latest bought."""
+    counts = train.groupby(PAIR)["time"].agg(["size", "max"]).reset_index()
+    counts = counts.sort_values(["size", "max"], ascending=False)
+    counts["rank"] = counts.groupby("user").cumcount() + 1
     return ndcg_at_k(counts[counts["rank"] <= 10], test)
 
 

@@ -28,30 +28,19 @@ def data_folder(name):
     return Path(os.environ["SKDEBIAS_DATA"]) / name
 
 
-def factors_by_id(model, shape):
-    """Return factors whose rows are the integer ids; an id unknown to the model gets zeros."""
-    if not hasattr(model, "user_ids_"):
-        return model.user_factors_, model.item_factors_
-    sides = [(model.user_ids_, model.user_factors_), (model.item_ids_, model.item_factors_)]
-    result = [
-        np.zeros((size, vectors.shape[1]), "f4")
-        for size, (_, vectors) in zip(shape, sides, strict=True)
-    ]
-    for out, (ids, vectors) in zip(result, sides, strict=True):
-        out[ids] = vectors
-    return result
+def dense_scores(model, shape, k, exclude_seen):
+    """Return a function from users to scores for all items, of which the top `k` are right.
 
-
-def dense_scores(model, shape, k):
-    """Return a function from users to scores for all items, of which the top `k` are right."""
+    Every skdebias model is asked for its lists, among the same items that a peer scores.
+    """
     if hasattr(model, "scores"):
         return model.scores
-    if hasattr(model, "user_factors_"):
-        P, Q = factors_by_id(model, shape)
-        return lambda users: P[users] @ Q.T
+    if not hasattr(model, "recommend"):
+        return lambda users: model.user_factors_[users] @ model.item_factors_.T
 
     def from_lists(users):
-        lists, scores = model.recommend(users, k or shape[1]), np.zeros((len(users), shape[1]))
+        lists = model.recommend(users, k, items=np.arange(shape[1]), exclude_seen=exclude_seen)
+        scores = np.zeros((len(users), shape[1]))
         scores[users.searchsorted(lists["user"]), lists["item"]] = 1 / lists["rank"]
         return scores
 
@@ -74,14 +63,15 @@ class Task:
 
     def ndcg(self, model, users=None):
         """Mean NDCG@k, with linear gain, over the users who have both training and test rows."""
-        scores_of = dense_scores(model, self.shape, self.k if self.candidates is None else None)
+        unseen = self.candidates is None  # given candidates count even if the user clicked them
+        scores_of = dense_scores(model, self.shape, self.k if unseen else self.shape[1], unseen)
         tested = np.flatnonzero(np.diff(self.gains.indptr))
         own = self.X[self.X["user"].isin(tested)]
         seen = sparse.csr_array((np.ones(len(own), bool), (own["user"], own["item"])), self.shape)
         tested = np.intersect1d(tested, own["user"] if users is None else users)
         discount, values = 1 / np.log2(np.arange(self.k) + 2), []
         for batch in np.array_split(tested, len(tested) // 500 + 1):
-            barred = seen[batch].toarray() if self.candidates is None else ~self.candidates[batch]
+            barred = seen[batch].toarray() if unseen else ~self.candidates[batch]
             gains, scores = self.gains[batch].toarray() * ~barred, scores_of(batch)
             scores[barred] = -np.inf
             found, best = (np.take_along_axis(gains, self._top(by), 1) for by in (scores, gains))

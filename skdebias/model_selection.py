@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
-from ._data.arrow import without_views
+from ._data.arrow import plain_arrow
 from ._data.checks import check_count, check_number
 from ._data.events import Events
 from ._data.pairs import PairGroups, group_pairs
@@ -153,7 +153,7 @@ class TimeSplit(_PairSplitter):
             position = min({0, 1, 2} - set(ids))
         else:
             raise ValueError(f"X has {table.n_columns} columns: say which is the time in time_col.")
-        return read_times(table.column(position), table.label(position))[0]
+        return read_times(table.series(position), table.label(position))[0]
 
 
 def pair_train_test_split(
@@ -197,7 +197,7 @@ def pair_train_test_split(
         log, _ = read_events(X, y, {"user": 0, "item": 1})
         pairs = group_pairs(log.users, log.items, log.shape)
     else:
-        check_consistent_length(X := without_views(X), y)
+        check_consistent_length(X := plain_arrow(X), y := plain_arrow(y))
         pairs = _table_pairs(X, user_col, item_col)
     test = held_out_pairs(pairs.rows, test_size, draw_seed(random_state))[pairs.inverse()]
     sides = np.flatnonzero(~test), np.flatnonzero(test)

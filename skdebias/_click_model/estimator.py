@@ -90,6 +90,7 @@ class ClickModel(BaseEstimator):
         ----------
         X : dataframe or array of shape (n_impressions, n_columns)
             One row per item shown, clicked or not, in any order. Keep the pages without a click.
+            Rows that repeat a session, position and item count once.
         y : array-like of shape (n_impressions,)
             Any positive number is a click.
 
@@ -123,11 +124,10 @@ class ClickModel(BaseEstimator):
             table.ids(fitted.layout.positions["session"])  # an array is checked whole
         return fitted.appeal_of(table, fitted.columns(table, _APPEAL, type(self).__name__))[0]
 
-    def predict_click(self, X: Any, y: Any = None) -> np.ndarray:
+    def predict_click(self, X: Any, y: Any = None, *, layout: str = "auto") -> np.ndarray:
         """Return each row's chance of a click, as its page is laid out.
 
-        That is examination times appeal. For an item with few impressions in its context, the
-        position that the ranker now gives it counts as evidence of its appeal too.
+        That is examination times appeal.
 
         Parameters
         ----------
@@ -136,15 +136,22 @@ class ClickModel(BaseEstimator):
         y : array-like, default=None
             The clicks. Under "browsing" each row is then conditioned on those above it, and never
             on its own or one below. Without them it is averaged over what may happen above.
+        layout : {"auto", "logged", "new"}, default="auto"
+            Who laid the pages out. The "logged" ranker puts better items first, so for an item with
+            few impressions in its context, its position is evidence of its appeal. In a "new" order
+            of your own it is none: use that to compare layouts. "auto" is "logged", with a warning
+            if there is no y and that evidence adds over 3% to the clicks.
 
         Returns
         -------
         ndarray
         """
+        check_choice(layout, "layout", ["auto", "logged", "new"])
         fitted, table = snapshot_of(self), Table(X)
+        clicked = None if y is None else self._clicks(table, y)
         at = fitted.columns(table, _LAID_OUT, type(self).__name__)
         with Workers(self.n_jobs) as workers:
-            return fitted.chances(table, at, None if y is None else self._clicks(table, y), workers)
+            return fitted.chances(table, at, clicked, layout, workers)
 
     def rerank(self, candidates: Any) -> pd.DataFrame:
         """Order each session's rows by appeal.
@@ -158,21 +165,16 @@ class ClickModel(BaseEstimator):
         -------
         DataFrame
             The same rows and columns, by session and then best first, with ``rank`` (from 1) and
-            ``score``, which is the appeal. Equal scores keep their order.
+            ``score``, which is the appeal. Equal scores keep their order. A column of yours with
+            either name is kept as ``original_rank`` or ``original_score``.
         """
         fitted, table = snapshot_of(self), Table(candidates, "candidates")
         at = fitted.columns(table, ["session", *_APPEAL], type(self).__name__)
         scores, sessions = fitted.appeal_of(table, at)[0], table.ids(at["session"]).codes
         order = np.lexsort((-scores, sessions))
         ranks = np.arange(1, len(order) + 1) - sessions[order].searchsorted(sessions[order])
-        if isinstance(table.data, pd.DataFrame):
-            frame = table.data.iloc[order].reset_index(drop=True)
-        else:
-            names = table.names or range(table.n_columns)
-            frame = pd.DataFrame(
-                {name: np.asarray(table.column(n))[order] for n, name in enumerate(names)}
-            )
-        return frame.assign(rank=ranks, score=scores[order])
+        frame = table.to_pandas().iloc[order].reset_index(drop=True)
+        return _with_columns(frame, rank=ranks, score=scores[order])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood of the clicks, each given those above it.
@@ -205,3 +207,13 @@ class ClickModel(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         return np.sign(read_signal(y, len(table)))
+
+
+def _with_columns(frame: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
+    """Add columns. One of the user's that has the same name moves to ``original_<name>``."""
+    for name in columns:
+        free = name
+        while free in frame.columns:
+            free = f"original_{free}"
+        frame = frame.rename(columns={name: free})
+    return frame.assign(**columns)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._data.ids import Coded
 from .._data.pairs import group_pairs
+from .._data.slots import in_page_order
 from .._data.table import Column, Layout, Table
 from .._position.lookup import number_rows, read_positions
 from .._threads import Workers
@@ -27,12 +28,14 @@ class Pages(NamedTuple):
             return cls(session, read_positions(table, at["position"], workers))
         return cls(session, number_rows(session))
 
+    def take(self, rows: np.ndarray | slice) -> "Pages":
+        """Keep some rows."""
+        return Pages(self.session.take(rows), self.position.take(rows))
+
     def last_click_above(self, clicked: np.ndarray, workers: Workers) -> np.ndarray:
         """Return, for each row, the position code of its page's nearest click above it, or -1."""
-        pages, positions = self.session.codes, self.position.codes
-        same_page = pages[1:] == pages[:-1]
-        if ((pages[1:] > pages[:-1]) | (same_page & (positions[1:] > positions[:-1]))).all():
-            return _last_clicked(pages, positions, clicked > 0)
+        if in_page_order(*self):
+            return _last_clicked(self.session.codes, self.position.codes, clicked > 0)
         shape = len(self.session.ids), len(self.position.ids)
         slots = group_pairs(self.session.codes, self.position.codes, shape, workers)
         has_click = slots.reduce(clicked, "max", workers) > 0

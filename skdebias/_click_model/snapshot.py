@@ -5,8 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._data.checks import warn
 from .._data.ids import Coded, IdMap
 from .._data.pairs import group_pairs, look_up, sums_by
+from .._data.slots import distinct_impressions
 from .._data.table import Layout, Table
 from .._position.estimate import Impressions, bands, estimate_curves
 from .._threads import Workers
@@ -15,6 +17,7 @@ from .likelihood import MOST_CHANCE
 from .pages import Pages
 
 _MOST_GAP = 25  # positions since the last click; any more count as this many
+_SILENT_GAIN = 0.03
 _MOST_COMPARED = 1_000_000
 _STATES_PER_PASS = 1 << 22
 
@@ -47,8 +50,10 @@ class ClickSnapshot:
     ) -> Self:
         """Estimate the examination within cells, and then the appeal."""
         at, pages = layout.positions, Pages.read(table, layout.positions, workers)
-        item, position = table.ids(at["item"], workers), pages.position
-        context = table.ids(at["context"], workers) if "context" in at else None
+        shown = [table.ids(at[role], workers) for role in ("item", "context") if role in at]
+        rows = distinct_impressions(*pages, shown, clicked, workers)
+        pages, clicked, item = pages.take(rows), clicked[rows], shown[0].take(rows)
+        position, context = pages.position, shown[1].take(rows) if "context" in at else None
         band, n_gaps = bands(len(position.ids)), _MOST_GAP + 1 if browsing else 1
         cell, keys = item.codes, np.arange(len(item.ids))
         if context is not None:
@@ -128,14 +133,26 @@ class ClickSnapshot:
         return np.minimum(np.where(cells < 0, prior, self.appeal[cells]), MOST_CHANCE), cells
 
     def chances(
-        self, table: Table, at: dict[str, int], clicked: np.ndarray | None, workers: Workers
+        self,
+        table: Table,
+        at: dict[str, int],
+        clicked: np.ndarray | None,
+        layout: str,
+        workers: Workers,
     ) -> np.ndarray:
-        """Return each row's chance of a click, given the clicks above it if they are known."""
+        """Return each row's chance of a click, given the clicks above it if they are known.
+
+        `layout` is `predict_click`'s.
+        """
         (appeal, cells), pages = self.appeal_of(table, at), Pages.read(table, at, workers)
         slots = self._slots(pages.position)
         own = slots[pages.position.codes]
-        # Where the ranker puts a row now is one more hint, which matters for cells with few.
-        appeal *= np.exp((self.rank_effects[own] - self.ranks[cells]) / (self.shown[cells] + 1))
+        if layout != "new":
+            # Where the ranker puts a row now is one more hint, which matters for cells with few.
+            hints = np.exp((self.rank_effects[own] - self.ranks[cells]) / (self.shown[cells] + 1))
+            if layout == "auto" and clicked is None:
+                _warn_if_flattered(hints, appeal * self.examination[own, 0])
+            appeal *= hints
         if self.examination.shape[1] == 1:
             return np.minimum(appeal * self.examination[own, 0], MOST_CHANCE)
         if clicked is None:
@@ -170,6 +187,15 @@ class ClickSnapshot:
         return out
 
 
+def _warn_if_flattered(hints: np.ndarray, chances: np.ndarray) -> None:
+    if (gain := np.average(hints, weights=chances) - 1) > _SILENT_GAIN:
+        warn(
+            f"These pages get {gain:.0%} more clicks because their positions count as evidence of "
+            "appeal. That holds only for the logged ranker's pages: pass layout='new' to forecast "
+            "an order of your own, or layout='logged' if they are that ranker's."
+        )
+
+
 def _gaps(slots: np.ndarray, above: np.ndarray) -> np.ndarray:
     """Return how far below the last click each slot lies, or 0 where `above` is -1."""
     return np.clip(slots - above, 1, _MOST_GAP) * (above >= 0)
@@ -181,7 +207,7 @@ def _curves(
     """Compare positions within cells, on the `usable` rows; of a large log, on some cells'."""
     position, clicks = pages.position, clicked
     if not usable.all():
-        position, clicks = Coded(position.codes[usable], position.ids), clicked[usable]
+        position, clicks = position.take(usable), clicked[usable]
     if len(clicks) > _MOST_COMPARED:
         drawn = np.random.default_rng(0).random(int(cell.max()) + 1) < _MOST_COMPARED / len(clicks)
         if np.count_nonzero(sample := usable & look_up(drawn, cell, workers)) > _MOST_COMPARED / 2:

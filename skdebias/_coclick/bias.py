@@ -1,12 +1,12 @@
 """Turn the `examination` options into a probability for every row."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from .._data.checks import warn
 from .._data.ids import Coded, read_ids
 from .._data.impressions import read_propensities
 from .._data.pairs import look_up
@@ -108,11 +108,10 @@ def read_bias(
     if position is None:
         if not auto:
             raise ValueError("examination needs positions, but X has none: set position_col.")
-        warnings.warn(
+        warn(
             "X has no position column, so position bias is not corrected. Name it in "
             "position_col, or pass examination=None. If X is a raw impression log, turn it into "
-            "pairs with skdebias.preprocessing.coclick_pairs first.",
-            stacklevel=4,
+            "pairs with skdebias.preprocessing.coclick_pairs first."
         )
         return Bias(np.ones(len(rows)), None)
     rank_effect = None

@@ -1,6 +1,5 @@
 """The co-click embedding estimator."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 
 from .._click_model.likelihood import log_likelihood
-from .._data.checks import check_choice, check_count, check_flag, check_number
+from .._data.checks import check_choice, check_count, check_flag, check_number, warn
 from .._data.impressions import find_columns, read_clicks, read_propensities
 from .._data.limits import check_memory
 from .._data.table import Column, Layout, Table, read_signal
@@ -59,6 +58,11 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     loss : {"likelihood", "ips"}, default="likelihood"
         The likelihood of the clicks, or the inverse propensity loss of Singh and Joachims,
         "Learning item embeddings using biased feedback", which is noisier.
+    ips_scale : float in (0, 1], default=0.9
+        Under ``loss="ips"``, multiply both the target and the probability by this, which bounds the
+        loss below and keeps it unbiased. 1 is the paper's loss, which may fuse items.
+    prior_weight : float, default=1.0
+        How much the random pairs count that keep unrelated items apart. The paper has none: 0.
     presentation_power : float, default=0.0
         Without logged presentation propensities, weigh a pair shown n times by
         ``n**-presentation_power``, for a power in [0, 1].
@@ -137,6 +141,8 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         examination: Any = "auto",
         item_bias: bool = False,
         loss: str = "likelihood",
+        ips_scale: float = 0.9,
+        prior_weight: float = 1.0,
         presentation_power: float = 0.0,
         anchor_col: Column = "anchor",
         item_col: Column = "item",
@@ -157,6 +163,8 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.examination = examination
         self.item_bias = item_bias
         self.loss = loss
+        self.ips_scale = ips_scale
+        self.prior_weight = prior_weight
         self.presentation_power = presentation_power
         self.anchor_col = anchor_col
         self.item_col = item_col
@@ -318,6 +326,8 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_count(self.n_components, "n_components")
         check_flag(self.item_bias, "item_bias")
         check_choice(self.loss, "loss", ("likelihood", "ips"))
+        check_number(self.ips_scale, "ips_scale", high=1, closed=False)
+        check_number(self.prior_weight, "prior_weight")
         check_number(self.presentation_power, "presentation_power", high=1)
         check_count(self.max_iter, "max_iter")
         check_number(self.learning_rate, "learning_rate", closed=False)
@@ -356,24 +366,21 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
 def _check_learnable(rows: CoClicks) -> None:
     if np.array_equal(rows.anchors, rows.items):
-        warnings.warn(
+        warn(
             "Every row pairs an item with itself, which says nothing about distances; check "
-            "anchor_col and item_col.",
-            stacklevel=4,
+            "anchor_col and item_col."
         )
     if (rows.clicks >= (1 if rows.counts is None else rows.counts)).all():
-        warnings.warn(
+        warn(
             "Every row is a click, but CoClickEmbedding learns from the contrast with items that "
-            "were shown and not clicked. For a log of clicks alone, use GradedIPSMF.similar_items.",
-            stacklevel=4,
+            "were shown and not clicked. For a log of clicks alone, use GradedIPSMF.similar_items."
         )
 
 
 def _check_level(bias: Bias, rows: CoClicks) -> None:
     if not bias.free_level and (rate := bias.click_rate(rows)) > 1:
-        warnings.warn(
+        warn(
             f"The log has {rate:.3g} times as many clicks as examinations, so the given "
             "examination is too low and all items will coincide. Pass absolute probabilities, "
-            "or examination='auto'.",
-            stacklevel=4,
+            "or examination='auto'."
         )

@@ -47,7 +47,8 @@ def fit_embedding(
 
     def train(under: Bias, loss: str) -> Trained:
         n_items = len(rows.item_map)
-        pooled = pool(rows, under.per_row, log.weights, held, loss, workers)
+        ips_scale = parameters.ips_scale if loss == "ips" else None
+        pooled = pool(rows, under.per_row, log.weights, held, ips_scale, workers)
         blocks = PairBlocks.of(*pooled, n_items, seed, workers)
         del pooled
         which = (

@@ -12,9 +12,6 @@ from .._kernels import coclick
 from .._threads import Workers
 from .rows import CoClicks
 
-IPS_CEILING = 0.9
-"""The IPS loss is taken of this multiple of click and probability, which bounds it below."""
-
 MAX_PROBED_ROWS = 300_000
 _HELD_SHARE, _SMALL_LOG_HELD_SHARE, _SMALL_LOG = 0.1, 0.2, 5_000
 _MIN_SESSIONS = 4
@@ -79,12 +76,13 @@ def pool(
     examination: np.ndarray,
     weights: np.ndarray | None,
     held: np.ndarray | None,
-    loss: str,
+    ips_scale: float | None,
     workers: Workers,
 ) -> tuple[Pairs, np.ndarray]:
     """Sum the rows of each pair, and tell which sums are of held-out rows.
 
-    Both losses come out in the one form that the kernel minimises.
+    Both losses come out in the one form that the kernel minimises: the IPS loss, of this multiple
+    of click and probability, or with None the likelihood.
     """
     low, high = np.minimum(rows.anchors, rows.items), np.maximum(rows.anchors, rows.items)
     high <<= 1
@@ -102,8 +100,8 @@ def pool(
 
     sums = np.empty((len(groups.rows), 3), dtype=np.float32)
     sums[:, 0] = total(rows.counts)
-    if loss == "ips":
-        sums[:, 1], sums[:, 2] = IPS_CEILING * total(rows.clicks / examination), IPS_CEILING
+    if ips_scale is not None:
+        sums[:, 1], sums[:, 2] = ips_scale * total(rows.clicks / examination), ips_scale
     else:
         sums[:, 1], sums[:, 2] = total(rows.clicks), total(rows.counts, examination) / sums[:, 0]
     pairs = Pairs(np.column_stack([groups.rows, groups.columns >> 1]), sums)

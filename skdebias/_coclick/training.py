@@ -47,6 +47,8 @@ class EmbeddingParameters(NamedTuple):
     n_components: int
     item_bias: bool
     loss: str
+    ips_scale: float
+    prior_weight: float
     max_iter: int
     learning_rate: float
     tol: float | None
@@ -201,6 +203,7 @@ class Descent:
         relevance = self._relevance() * (shown + (1 - shown) * _UNSHOWN_RELEVANCE)
         clicks, examination = _NEGATIVE_CLICKS / _NEGATIVES, self.level / 2
         sums = np.array([clicks / (relevance * examination), clicks, examination], np.float32)
+        sums[:2] *= self.parameters.prior_weight
         return Pairs(ends, np.tile(sums, (len(ends), 1)))
 
     def _relevance(self) -> float:

@@ -1,12 +1,25 @@
-"""Refusals that name the cause: bad rows and bad parameters."""
+"""Refusals and warnings that name the cause: bad rows and bad parameters."""
 
+import inspect
 import math
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the line that called this package, so that each such line is told once."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def refuse_rows(bad: np.ndarray, name: str, problem: str, values: Any = None) -> None:

@@ -1,6 +1,5 @@
 """Turn a table of side features into a float32 design matrix, the same way every time."""
 
-import warnings
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -11,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from .checks import refuse_rows
+from .checks import refuse_rows, warn
 from .limits import check_bytes
 
 _DENSE_WIDTH = 128
@@ -147,4 +146,4 @@ def _why_idle(counts: pd.Series, n_ids: int) -> str | None:
 def _warn_of_idle(reasons: dict[str, str]) -> None:
     if reasons:
         listed = "; ".join(f"{name!r}: {reason}" for name, reason in reasons.items())
-        warnings.warn(f"Some features yield little or nothing. {listed}.", stacklevel=6)
+        warn(f"Some features yield little or nothing. {listed}.")

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._threads import SERIAL, Workers
+from .checks import warn
 from .ids import IdMap
 from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets
 
@@ -70,7 +71,7 @@ class Events:
         """Merge repeated pairs: the signal by `rule`, other numbers by mean, labels by first."""
         groups = group_pairs(self.users, self.items, self.shape, workers)
         if rule == "last":
-            signal = self.signal[groups.latest(self.extras[TIME], workers)]
+            signal = _last_signals(self.signal, self.extras[TIME], groups, workers)
         else:
             signal = groups.reduce(self.signal, rule, workers)
         if len(signal) < len(self) and not np.isfinite(signal).all():
@@ -127,6 +128,21 @@ class Log(Events):
         with np.errstate(over="ignore"):
             single = self.signal.astype(np.float32)
         return replace(self, signal=single) if (single == self.signal).all() else self
+
+
+def _last_signals(
+    signal: np.ndarray, times: np.ndarray, groups: PairGroups, workers: Workers
+) -> np.ndarray:
+    """Return each pair's signal at its latest time; of several at that time, the smallest."""
+    is_last = times == groups.reduce(times, "max", workers)[groups.inverse()]
+    largest = groups.reduce(np.where(is_last, signal, -np.inf), "max", workers)
+    smallest = -groups.reduce(np.where(is_last, -signal, -np.inf), "max", workers)
+    if n_tied := np.count_nonzero(largest != smallest):
+        warn(
+            f"{n_tied} pair(s) end in different events at the same time, so aggregate='last' takes "
+            "the smallest, as for a purchase and its return. Give finer times to put them in order."
+        )
+    return smallest
 
 
 def _merged(role: str, values: np.ndarray, groups: PairGroups, workers: Workers) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .arrow import without_views
+from .arrow import plain_arrow
 from .checks import refuse_rows
 from .encoding import Encoding
 from .events import Log
@@ -59,7 +59,7 @@ def read_features(
             f"not {type(features).__module__.partition('.')[0]}.{type(features).__name__}."
         )
     if not sparse.issparse(table):
-        table = without_views(pd.DataFrame(table)).infer_objects().rename(columns=str)
+        table = plain_arrow(pd.DataFrame(table)).infer_objects().rename(columns=str)
         if table.columns.has_duplicates:
             raise ValueError(f"{name} has repeated column names: {list(table.columns)}.")
     elif not np.isfinite(table.data).all():

@@ -11,7 +11,9 @@ from .ids import IdMap
 from .pairs import sums_by
 from .patched import Patched, gathered, whole, with_rows
 from .ragged import Ragged
+from .times import latest_time
 
+_SAMPLED_USERS = 200
 _ITEMS, _SIGNAL, _GRADES = _OWN_COLUMNS = "items", "signal", "grades"  # the others are extras
 
 
@@ -56,8 +58,8 @@ class History:
     """A merged log and its grades, with a row for each user.
 
     `n_added` counts the events taken in since all the rows were last graded together. `totals`,
-    the `latest` time and the `clickless` users, whose rows are all zeros, are kept up to date, so
-    that an update need not add up every row again.
+    the `latest_time` of the users' `last_times`, and the `clickless` users, whose rows are all
+    zeros, are kept up to date, so that an update need not add up every row again.
     """
 
     rows: Ragged | Patched[Ragged]
@@ -66,6 +68,7 @@ class History:
     counted: bool
     n_added: int
     totals: ItemTotals
+    last_times: np.ndarray  # (n_users,), or empty without times; -inf for a user without rows
     latest: float
     clickless: np.ndarray
 
@@ -81,7 +84,9 @@ class History:
         """Complete the fields that a file holds."""
         totals = ItemTotals.of(rows, len(item_map))
         clickless = clickless_rows(rows.indptr, rows.columns[_GRADES])
-        return cls(rows, user_map, item_map, counted, n_added, totals, _latest(rows), clickless)
+        last_times = last_times_of(rows.indptr, rows.columns.get(TIME))
+        derived = totals, last_times, latest_time(last_times), clickless
+        return cls(rows, user_map, item_map, counted, n_added, *derived)
 
     @property
     def n_rows(self) -> int:
@@ -154,11 +159,20 @@ class History:
         users = np.flatnonzero(np.diff(whole(self.rows).indptr))
         return users[:: len(users) // most + 1]
 
+    def sample(self) -> Log:
+        """Return the rows of some evenly spaced users, without reading the others'."""
+        n_users = len(self.user_map)
+        return self.of_rows(np.arange(0, n_users, n_users // _SAMPLED_USERS + 1)).log
+
     def with_users(self, new: UserRows, user_map: IdMap) -> Self:
         """Replace some users' rows. Both maps may extend the present ones."""
         rows, item_map = _ragged(new.log, new.grades), new.log.item_map
         old = self.rows[new.users[new.users < len(self.rows)]]
         clickless = new.users[clickless_rows(rows.indptr, new.grades)]
+        if len(last_times := self.last_times):
+            n_new = len(user_map) - len(last_times)
+            last_times = np.pad(last_times, (0, n_new), constant_values=-np.inf)
+            last_times[new.users] = last_times_of(rows.indptr, rows.columns[TIME])
         return replace(
             self,
             clickless=np.union1d(np.setdiff1d(self.clickless, new.users), clickless),
@@ -166,7 +180,8 @@ class History:
             user_map=user_map,
             item_map=item_map,
             totals=self.totals.exchanged(old, rows, len(item_map)),
-            latest=max(self.latest, _latest(rows)),
+            last_times=last_times,
+            latest=latest_time(last_times),
         )
 
     def extended(self, user_map: IdMap, item_map: IdMap) -> Self:
@@ -203,8 +218,18 @@ def _extras(rows: Ragged) -> dict[str, np.ndarray]:
     return {role: values for role, values in rows.columns.items() if role not in _OWN_COLUMNS}
 
 
-def _latest(rows: Ragged) -> float:
-    return float(rows.columns[TIME].max(initial=-np.inf)) if TIME in rows.columns else -np.inf
+def last_times_of(indptr: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """Return the latest time in each row of a CSR layout, or -inf; nothing without times."""
+    if times is None:
+        return np.empty(0)
+    last, rows = np.full(len(indptr) - 1, -np.inf), np.flatnonzero(np.diff(indptr))
+    last[rows] = np.maximum.reduceat(times, indptr[rows])
+    return last
+
+
+def latest_of(log: Log) -> float:
+    """Return the `latest_time` of a log's users."""
+    return latest_time(last_times_of(log.indptr(), log.extras[TIME]))
 
 
 class ItemRows(NamedTuple):

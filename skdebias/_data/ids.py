@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._threads import SERIAL, Workers
-from .arrow import without_views
+from .arrow import plain_arrow
 from .checks import refuse_rows, unmasked
 
 _FEW = 32
@@ -26,6 +26,10 @@ class Coded(NamedTuple):
     def values(self) -> np.ndarray:
         """Return the id of each row."""
         return self.ids[self.codes]
+
+    def take(self, rows: np.ndarray | slice) -> "Coded":
+        """Keep some rows, and every id."""
+        return Coded(self.codes[rows], self.ids)
 
 
 @dataclass(frozen=True)
@@ -160,10 +164,12 @@ def _as_column(values: Any, name: str) -> Any:
         return _objects([values])
     if len(shape := getattr(values, "shape", ())) > 1:
         raise ValueError(f"{name} must be one id or a list of ids, not a table of shape {shape}.")
+    if isinstance(values, pd.MultiIndex):
+        raise ValueError(f"{name} must be one id or a list of ids: take one level of this index.")
     if isinstance(values, np.ndarray):
         return np.atleast_1d(unmasked(values, name))
     if isinstance(values, pd.Series | pd.Index):
-        return without_views(pd.Series(values, copy=False))
+        return plain_arrow(pd.Series(values, copy=False))
     if hasattr(values, "to_pylist"):  # Arrow's arrays yield its own scalars
         return _objects(values.to_pylist())
     series = nw.from_native(values, series_only=True, pass_through=True)

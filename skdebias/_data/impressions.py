@@ -1,11 +1,10 @@
 """Read the columns and the clicks of a table whose rows are impressions."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from .checks import check_probabilities, refuse_rows
+from .checks import check_probabilities, refuse_rows, warn
 from .table import Column, Layout, Table, read_signal
 
 _DEFAULT_SLOTS = {"anchor": 0, "item": 1, "position": 2, "session": 3}
@@ -15,7 +14,7 @@ def find_columns(table: Table, estimator: Any, roles: list[str]) -> Layout:
     """Resolve an estimator's ``<role>_col`` parameters, of which the defaults are lenient.
 
     A default name that X lacks means the usual place in an array. In a frame it means the first
-    two columns for the anchor and the item, and no column for the position and the session.
+    two columns for the anchor and the item, with a warning, and no column for the others.
     """
     columns: dict[str, Column | None] = {role: getattr(estimator, f"{role}_col") for role in roles}
     names = [name for name in table.names or [] if isinstance(name, str)]
@@ -31,6 +30,11 @@ def find_columns(table: Table, estimator: Any, roles: list[str]) -> Layout:
             columns[role] = None if names or slot in taken or slot >= table.n_columns else slot
         elif not names or slot not in taken:
             columns[role] = slot
+            if names and slot < table.n_columns:
+                warn(
+                    f"{table.label(slot)} is taken as the {role}, since no column is named "
+                    f"{role!r}. Set {role}_col to the name of the right one."
+                )
     return Layout.of(table, columns)
 
 
@@ -51,10 +55,9 @@ def read_clicks(
     clicks = read_signal(y, len(table))
     if count_at is None:
         if clicks.max() > 1:
-            warnings.warn(
+            warn(
                 "y has values above 1, which count as one click each. If a row stands for "
-                "several impressions, name the column that counts them in count_col.",
-                stacklevel=4,
+                "several impressions, name the column that counts them in count_col."
             )
             clicks = np.minimum(clicks, 1)
         return clicks, None

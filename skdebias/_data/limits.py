@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 MOST_IDS = 2**31 - 1
+_UNCHECKED_BYTES = 1 << 20
 _BYTES_PER_ID = 100  # its place in the maps, and its counts and offsets in a fit
-_MEMORY_STATUS = Path("/proc/self/statm")
+_MEMORY_STATUS, _OWN_CGROUPS = Path("/proc/self/statm"), Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def check_memory(n_rows: int, n_components: int) -> None:
@@ -30,18 +32,36 @@ def check_matrix_shape(shape: tuple[int, ...]) -> None:
 
 
 def check_bytes(needed: int, task: str, advice: str) -> None:
-    """Refuse a task that needs more memory than this machine has, or this process may yet take."""
-    if sys.platform == "win32":  # it never overcommits, so allocation fails at once
+    """Refuse a task that needs more memory than the machine, container or process has left."""
+    # Windows never overcommits, so there an allocation fails at once.
+    if sys.platform == "win32" or needed < _UNCHECKED_BYTES:
         return
     import resource
 
     page = os.sysconf("SC_PAGE_SIZE")
-    available = page * os.sysconf("SC_PHYS_PAGES")
+    status = _MEMORY_STATUS.read_text().split() if _MEMORY_STATUS.exists() else ["0"] * 3
+    mapped, resident, from_files = (page * int(count) for count in status[:3])
+    available = min([page * os.sysconf("SC_PHYS_PAGES"), *_cgroup_limits()])
+    available -= resident - from_files
     if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        taken = int(_MEMORY_STATUS.read_text().split()[0]) if _MEMORY_STATUS.exists() else 0
-        available = min(available, limit - page * taken)
+        available = min(available, limit - mapped)
     if needed > available:
         raise MemoryError(
             f"{task} needs about {needed / 2**30:,.1f} GiB of memory, and this machine has "
             f"{available / 2**30:,.1f} GiB for it. {advice}"
         )
+
+
+def _cgroup_limits() -> list[int]:
+    """Return the memory limits of this process's control group, and of those around it."""
+    files = []
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, place = line.split(":", 2)
+        own = Path(place.lstrip("/"))
+        for group in own, *own.parents:
+            if not controllers:  # version 2
+                files.append(_CGROUP_ROOT / group / "memory.max")
+            elif "memory" in controllers.split(","):
+                files.append(_CGROUP_ROOT / "memory" / group / "memory.limit_in_bytes")
+    limits = (file.read_text().strip() for file in files if os.access(file, os.R_OK))
+    return [int(limit) for limit in limits if limit != "max"]

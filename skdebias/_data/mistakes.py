@@ -1,10 +1,10 @@
 """Notice when the columns taken by default are not the ids."""
 
 import re
-import warnings
 
 import numpy as np
 
+from .checks import warn
 from .table import Column, Layout, Table
 
 _DEFAULTS = {"user": 0, "item": 1}
@@ -24,10 +24,9 @@ def warn_of_wrong_columns(
         if columns[role] != position:
             continue
         if doubt := _doubt_by_name(table, role, position) or _doubt_by_y(table, position, signal):
-            warnings.warn(
+            warn(
                 f"{table.label(position)} is taken as the {role}, although {doubt}. Set "
-                f"{role}_col to the {'name' if table.names else 'position'} of the right one.",
-                stacklevel=3,
+                f"{role}_col to the {'name' if table.names else 'position'} of the right one."
             )
 
 
@@ -46,7 +45,7 @@ def _doubt_by_name(table: Table, role: str, position: int) -> str | None:
 def _doubt_by_y(table: Table, position: int, signal: np.ndarray | None) -> str | None:
     if signal is None or table.n_columns < 3 or len(table) < _FEWEST_COMPARED:
         return None
-    some = slice(None, None, len(table) // _SAMPLE + 1)
+    some = np.arange(0, len(table), len(table) // _SAMPLE + 1)
     column = table.column(position)
     ids = np.asarray(getattr(column, "iloc", column)[some]).tolist()
     is_signal = ids == signal[some].tolist() and np.ptp(signal[some]) > 0
@@ -69,4 +68,4 @@ def refuse_dense_matrix(table: Table, layout: Layout) -> None:
     if (cells[:, :2] == 0).mean(axis=0).min() >= 0.5 and (cells == 0).mean() >= 0.4:
         raise ValueError(advice)
     if table.n_columns > 3 and cells[:, :2].max() <= cells[:, 2:].max() and not layout.names:
-        warnings.warn(advice, stacklevel=2)
+        warn(advice)

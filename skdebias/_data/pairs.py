@@ -34,11 +34,6 @@ class PairGroups:
         result[self.order] = np.repeat(np.arange(len(self.rows), dtype=np.int32), self.counts())
         return result
 
-    def latest(self, times: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:
-        """Return each pair's entry with the latest time; among equals, the last one given."""
-        is_latest = times[self.order] == self.reduce(times, "max", workers).repeat(self.counts())
-        return np.maximum.reduceat(np.where(is_latest, self.order, -1), self.starts[:-1])
-
     def reduce(self, values: np.ndarray, rule: str, workers: Workers = SERIAL) -> np.ndarray:
         """Return each pair's "sum", "max" or "mean" of one value per entry, as float64."""
         if values.strides == (0,) and len(values):  # one value, broadcast: nothing to gather

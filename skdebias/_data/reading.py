@@ -1,6 +1,5 @@
 """Read user–item events from a table or a sparse matrix."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._threads import SERIAL, Workers
-from .checks import check_probabilities
+from .checks import check_probabilities, warn
 from .events import TIME, Events
 from .ids import IdMap
 from .limits import check_matrix_shape
@@ -85,7 +84,7 @@ def _from_table(table: Table, y: Any, positions: dict[str, int], workers: Worker
         return events
     if time in (positions["user"], positions["item"]):
         raise ValueError(f"time_col points at {table.label(time)}, which holds ids.")
-    return events.timed(*read_times(table.column(time), table.label(time)))
+    return events.timed(*read_times(table.series(time), table.label(time)))
 
 
 def read_extras(table: Table, positions: dict[str, int]) -> dict[str, np.ndarray]:
@@ -107,7 +106,7 @@ def _from_matrix(matrix: Any, y: Any, roles: list[str]) -> Events:
             f"A sparse X has no column for {roles[2]}_col: pass a table with one row per pair."
         )
     if y is not None:
-        warnings.warn("y is ignored: a sparse X holds the signal itself.", stacklevel=2)
+        warn("y is ignored: a sparse X holds the signal itself.")
     check_matrix_shape(matrix.shape)
     users, items, signal = matrix_entries(matrix)
     maps = (IdMap.of_sorted(np.arange(size)) for size in matrix.shape)

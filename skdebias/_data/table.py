@@ -1,5 +1,6 @@
 """Read columns, one at a time and by position, from any frame or 2-d array."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._threads import SERIAL, Workers
-from .arrow import without_views
+from .arrow import plain_arrow
 from .checks import refuse_rows, unmasked
 from .ids import Coded, factorize
 
@@ -29,7 +30,7 @@ class Table:
                 f"{name} must be a table with one row per pair here, not a sparse matrix; "
                 "skdebias.preprocessing.pairs_from_matrix converts one."
             )
-        X = without_views(X)
+        X = X.to_frame(index=False) if isinstance(X, pd.MultiIndex) else plain_arrow(X)
         # pandas is read directly: narwhals refuses the repeated column names that it allows.
         data = X if isinstance(X, pd.DataFrame) else nw.from_native(X, pass_through=True)
         if isinstance(data, nw.LazyFrame):
@@ -83,6 +84,30 @@ class Table:
         if isinstance(self.data, pd.DataFrame):
             return self.data.iloc[:, position]
         return self.data[:, position]
+
+    def series(self, position: int) -> pd.Series:
+        """Return a column as pandas would hold it, with any time zone and its integers exact."""
+        column = self.column(position)
+        if not isinstance(column, nw.Series):
+            return pd.Series(column, copy=False).reset_index(drop=True)
+        kind = column.dtype
+        if kind.is_nested() or kind == nw.Decimal:
+            return pd.Series(column.to_list(), dtype=object)
+        if column.null_count() and (kind.is_integer() or kind == nw.Boolean):
+            return pd.Series(pd.array(column.to_list()))  # NumPy would make them floats
+        if kind in (nw.Categorical, nw.Enum):
+            return pd.Series(column.to_list(), dtype="category")
+        values = pd.Series(column.to_numpy())
+        if isinstance(kind, nw.Datetime) and kind.time_zone is not None:  # the values are in UTC
+            return values.dt.tz_localize("UTC").dt.tz_convert(kind.time_zone)
+        return values
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return all the columns, as `series` does."""
+        if isinstance(self.data, pd.DataFrame):
+            return self.data.reset_index(drop=True)
+        names = self.names or range(self.n_columns)
+        return pd.DataFrame({name: self.series(n) for n, name in enumerate(names)})
 
     def gathered(self, rows: list[np.ndarray]) -> Any:
         """Return a table of the same kind in which each column takes its own rows."""
@@ -147,13 +172,15 @@ class Layout:
             return list(range(len(roles)))
         raise ValueError(
             f"X has {table.n_columns} features, but {owner} is expecting {self.n_columns} "
-            "features as input."
+            f"features as input, or just those of {', '.join(f'{role}_col' for role in roles)}."
         )
 
     def lacks(self, table: Table, role: str) -> bool:
         """Tell whether a table given after `fit` has no column for one of the fitted roles."""
         if self.names and table.names and any(isinstance(name, str) for name in table.names):
             return not set(self.names_of(role)) & set(table.names)
+        if table.names and role in table.names:
+            return False
         return table.n_columns < len(self.positions)
 
     def names_of(self, role: str) -> list[str]:
@@ -170,7 +197,7 @@ def read_numbers(column: Any, name: str) -> np.ndarray:
     """Read a 1-d array, list or series of finite numbers as float64."""
     if isinstance(column, str):
         raise ValueError(f"{name} must be the numbers themselves, as in frame[{column!r}].")
-    values = unmasked(column, name)
+    values = unmasked(plain_arrow(column), name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
@@ -202,3 +229,8 @@ def read_signal(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         )
     refuse_rows(values < 0, name, "a negative value", values)
     return values
+
+
+def has_no_rows(X: Any) -> bool:
+    """Tell whether a table has no rows, or a sparse matrix no entries."""
+    return X.nnz == 0 if sparse.issparse(X) else isinstance(X, Sized) and len(X) == 0

@@ -6,7 +6,9 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from .._data.checks import warn
 from .._data.history import History
+from .._data.table import Column, has_no_rows
 from .._fitting import pair_tags
 from .._models.snapshot import Snapshot
 from .._serving.mixins import ServingMixin
@@ -17,9 +19,13 @@ from .._weights.kept_log import KeptIds, KeptLog
 from .._weights.log_update import LogUpdate
 from ..metrics import ranking_scorer
 
+_OUTGROWN, _FEWEST_TO_OUTGROW = 4, 1000
+
 
 class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
     """Serves, scores and takes new events. A subclass says how to fit a graded log."""
+
+    _keeps_settings = True  # whether `partial_fit` keeps anything that `fit` chose from the log
 
     def __sklearn_tags__(self) -> Tags:
         return pair_tags(super().__sklearn_tags__())
@@ -29,6 +35,7 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         """Learn from a graded log, and change nothing. A blend fits its members by this too."""
 
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
+        warn_of_idle_propensities(getattr(self, "propensity_col", None), [self])
         return read_graded(self, X, y, workers)
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -55,9 +62,10 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         """Take new events, users and items. If this fails, the previous model stays as it was.
 
         The rows are merged with the earlier ones by ``aggregate_``, so pass each event once; under
-        "mean", a pair's earlier rows count as one. Known ids keep their row numbers. The settings
-        and the calibration stay those of `fit`; each class says what it solves again. An unfitted
-        model is fitted.
+        "mean", a pair's earlier rows count as one. Known ids keep their row numbers. Each class
+        says what it solves again. The settings and the calibration stay those of `fit`, so a
+        warning asks for a refit each time the log has grown fourfold. An unfitted model is fitted;
+        for a fitted one, no rows change nothing.
 
         Parameters
         ----------
@@ -73,8 +81,12 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
                 return self.fit(X, y)
             snapshot = snapshot_of(self)
             grading, history = snapshot.grading, _with_rows(snapshot, "partial_fit")
+            if has_no_rows(X) and (y is None or has_no_rows(y)):
+                return self
             events = grading.read(X, y, history, type(self).__name__, workers)
             update = LogUpdate.of(grading, history, events, workers)
+            if self._keeps_settings:
+                _warn_if_outgrown(snapshot.n_fitted_rows, update)
             publish(self, snapshot.updated(update, workers))
         return self
 
@@ -123,7 +135,31 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         return ranking_scorer("ndcg")(self, X, y, sample_weight=sample_weight)
 
 
+def warn_of_idle_propensities(column: Column | None, estimators: list[Any]) -> None:
+    """Warn if there is a column of propensities, and none of the estimators corrects for them."""
+    parameters = (estimator.get_params(deep=False) for estimator in estimators)
+    if column is not None and not any(
+        "propensity_col" in own and own.get("ips_power") != 0 for own in parameters
+    ):
+        warn(
+            f"propensity_col={column!r} changes no list unless a model has an ips_power above 0. "
+            "Set that, such as to 0.25, to correct for these propensities."
+        )
+
+
 def _with_rows(snapshot: Snapshot, method: str) -> History:
     if snapshot.history.n_rows == 0:
         raise ValueError(f"{method} needs the rows that to_local(keep_history=False) left out.")
     return snapshot.history
+
+
+def _warn_if_outgrown(n_fitted: int, update: LogUpdate) -> None:
+    """Warn each time that the log reaches a further power of `_OUTGROWN` times its fitted size."""
+    limit, n_rows = max(_OUTGROWN * n_fitted, _FEWEST_TO_OUTGROW), update.history.n_rows
+    while limit <= update.before.n_rows:
+        limit *= _OUTGROWN
+    if n_rows >= limit:
+        warn(
+            f"The log has grown from {n_fitted:,} pairs in fit to {n_rows:,}, but the settings and "
+            "the calibration are still those chosen then. Refit on the whole log."
+        )

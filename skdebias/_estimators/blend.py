@@ -17,7 +17,7 @@ from .._serving.mixins import ExplainMixin, TimeMixin
 from .._threads import Workers
 from .._tuning.blend_weights import measure_blend
 from .._weights.grading import GradedLog, read_graded
-from .base import Recommender
+from .base import Recommender, warn_of_idle_propensities
 from .ease import GradedIPSEASE
 from .mf import GradedIPSMF
 
@@ -112,7 +112,9 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
         self.random_state = random_state
 
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
-        return read_graded(SimpleNamespace(**self._reading()), X, y, workers)
+        reading = SimpleNamespace(**self._reading())
+        warn_of_idle_propensities(reading.propensity_col, self._given_members())
+        return read_graded(reading, X, y, workers)
 
     def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         aim, seed = read_aim(self.aim), draw_seed(self.random_state)

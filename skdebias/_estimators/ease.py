@@ -48,6 +48,7 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
         four million largest weights are kept. "auto" is exact up to 5,000 items, and then 100.
     ips_power : float in [0, 1], default=0.0
         Divide each item's scores by this power of its exposure, which favours rarely shown items.
+        At 0, propensities change no list.
     popularity_ridge : float, default=0.5
         The part of the ridge that grows with an item's popularity.
     activity_power : float in [0, 1], default=0.5
@@ -127,7 +128,7 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
 
     def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         parameters, aim = self._checked_parameters(), read_aim(self.aim)
-        parameters.check_memory(int(np.count_nonzero(data.item_clicks())))
+        parameters.check_memory(data.log, int(np.count_nonzero(data.item_clicks())), workers.count)
         seed = draw_seed(self.random_state)
         propensity = fit_nested(self.propensity, data, seed)
         weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))

@@ -74,7 +74,8 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         otherwise a :class:`~skdebias.preprocessing.QuantileGrader`. None refuses signals above 1.
     aggregate : {"auto", "sum", "max", "mean", "last"}, default="auto"
         How repeated pairs merge. "auto" takes the grader's own rule; failing that, the largest
-        if y is given and never exceeds 1, and otherwise the sum. "last" goes by `time_col`.
+        if y is given and never exceeds 1, and otherwise the sum. "last" goes by `time_col`, and
+        takes the smallest of any events at the same time.
     propensity : PropensityEstimator, default=None
         Estimates θ from the log. None is ``PropensityEstimator()``.
     propensity_col : str or int, default=None
@@ -87,7 +88,8 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     half_life : "auto", duration, float or None, default="auto"
         How fast a click stops being recent: "7D" or a timedelta for datetimes, and a number in
         their own unit for numbers. "auto" takes what best foretells the last fifth of the log,
-        which may be no decay at all. None is no decay.
+        which may be no decay at all, and `partial_fit` chooses again as the log grows. None is no
+        decay.
     max_iter : int, default=100
         The most epochs to run. The step size falls to zero within them.
     learning_rate : float, default=0.6

@@ -1,26 +1,23 @@
 """How every kernel is compiled: lazily, serially, without the GIL, cached where possible."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
 from numba import extending
 
-from .cache import KernelCache
-from .compiler import QuickCompiler
+try:
+    from . import internals
+except (ImportError, AttributeError):  # this Numba has moved a private name
+    internals = None  # type: ignore[assignment]
 
 intrinsic: Any = extending.intrinsic  # its stubs keep the typing context as an argument
 
 # Without "nnan" and "ninf": a diverged fit must stay detectable, and top-k starts from -inf.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
-    "no_cfunc_wrapper": True,
-    "pipeline_class": QuickCompiler,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
-    # Kernels allocate nothing, and counting references costs more than the tightest loops do.
-    "_nrt": False,
 }
 
 
@@ -28,10 +25,19 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function on its first call."""
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return _refuse
-    compiled: Any = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no cache folder is writable
-        compiled._cache = KernelCache(function)
-    return compiled
+    if internals is not None:
+        return internals.cached(function, _OPTIONS)
+    function.__qualname__ += "_plain"  # which names its cache files, whose format differs
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(**_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    private = {} if internals is None else internals.HELPER_OPTIONS
+    return numba.njit(**_OPTIONS, **private)(function)
 
 
 def _refuse(*arguments: Any) -> None:
@@ -39,9 +45,3 @@ def _refuse(*arguments: Any) -> None:
         "skdebias cannot run under NUMBA_DISABLE_JIT: its kernels use vector instructions that "
         "exist only in compiled code. Unset that variable."
     )
-
-
-def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that only kernels call."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-    return numba.njit(**options)(function)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
 from .jit import intrinsic
@@ -81,7 +80,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 def _call(builder: Any, name: str, result: Any, args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(function, args)
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -114,7 +114,9 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Ask for the cache line of ``matrix[row, column]`` without waiting for it."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        line = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        line = builder.bitcast(
+            _address(context, builder, signature, args), ir.IntType(8).as_pointer()
+        )
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, _INT(0), _INT(3), _INT(1)])
 
     return types.void(matrix, row, column), build

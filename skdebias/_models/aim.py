@@ -1,11 +1,10 @@
 """The `aim` parameter: a number from `CLICKS` to `RELEVANCE`. `two_heads` says what it does."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from .._data.checks import check_number
+from .._data.checks import check_number, warn
 
 CLICKS, RELEVANCE = 0.0, 1.0
 _NAMED = {"clicks": CLICKS, "relevance": RELEVANCE}
@@ -22,8 +21,7 @@ def read_aim(aim: Any) -> float | None:
 def warn_if_aimless(aim: float | None) -> None:
     """Say that an aim above 0, on a log with equal grades, cannot be followed."""
     if aim:
-        warnings.warn(
+        warn(
             f"All grades are equal, so they say nothing of relevance, and aim={aim:g} gives the "
-            "lists of aim='clicks'. Pass plays, dwell time or stars as y.",
-            stacklevel=5,
+            "lists of aim='clicks'. Pass plays, dwell time or stars as y."
         )

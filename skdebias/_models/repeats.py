@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from .._data.events import FIRST_TIME, N_EVENTS, TIME, Log
+from .._data.history import latest_of
 from .._data.pairs import sums_by
 from .._rankers.item_weights import ItemWeights, SparseMatrix
 from .._weights.trend import present
@@ -43,7 +44,9 @@ class Repeats:
         recurs = np.isin(log.keys()[clicks], later.keys())
         if min(recurs.sum(), (~recurs).sum()) < _FEWEST_REPEATS:
             return None
-        horizon = present(later.extras[TIME]) - present(log.extras[TIME])
+        horizon = _present(later, 0) - _present(log, 0)
+        if not horizon > 0:
+            return None
         model = cls(np.empty(0), horizon, 1.0, 0.0, np.empty(0), np.empty(0)).up_to(earlier)
         regression = LogisticRegression(solver="newton-cholesky")
         regression.fit(model.features(log)[clicks], recurs)
@@ -55,7 +58,7 @@ class Repeats:
         if (trend := snapshot.model.item_trend) is None:
             trend = np.ones(log.shape[1], np.float32)
         rates = _repeat_rates(log.items, log, log.shape[1])
-        return replace(self, now=present(log.extras[TIME]), item_repeat_rates=rates, trend=trend)
+        return replace(self, now=_present(log, self.horizon), item_repeat_rates=rates, trend=trend)
 
     def features(self, log: Log) -> np.ndarray:
         """Describe each pair: how often and how lately it occurred, and its user and its item."""
@@ -76,6 +79,10 @@ class Repeats:
         inputs = SparseMatrix(log.indptr(), log.items, values.astype(np.float32))
         scales = np.ones(log.shape[0] + 1, dtype=np.float32)
         return ItemWeights(itself, ones, none, inputs, scales, 0 * scales)
+
+
+def _present(log: Log, scale: float) -> float:
+    return present(log.extras[TIME], latest_of(log), scale)
 
 
 def _repeat_rates(codes: np.ndarray, log: Log, size: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from .._threads import Workers, serial_blas
 from .._weights.grading import GradedLog, Grading
 from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
-from .._weights.trend import Recency
+from .._weights.trend import Clock
 from .aim import CLICKS, warn_if_aimless
 from .calibrated import Calibrated
 from .protocol import Model
@@ -61,6 +61,7 @@ class Snapshot:
     history: History
     model: Model
     report: dict[str, Any] = field(default_factory=dict)
+    n_fitted_rows: int = 0  # those of the last `fit`, on which its settings were chosen
 
     @classmethod
     def of(
@@ -71,16 +72,15 @@ class Snapshot:
         aim: float | None = CLICKS,
         **report: Any,
     ) -> Self:
-        """End a fit: remember the rows, find any trend, and make the model ready to be `served`."""
+        """End a fit: remember the rows, and put the model under any trend, at an aim, calibrated.
+
+        An aim of None is "auto".
+        """
         if model.automatic_aim is None:
             warn_if_aimless(aim)
         history, clock = History.of(data.log, data.grades), data.grading.clock
-        trend = recency = None
-        if clock is not None and clock.half_life < np.inf:
-            recency = Recency.of(clock.half_life, history)
-            trend = recency.trend(history.totals)
-        model = served(model, trend, aim, history, workers, recency)
-        return cls(data.grading, history, model, report)
+        model = _with_any_trend(Calibrated(model), clock, history).aimed(aim, history, workers)
+        return cls(data.grading, history, model, report, len(data.log))
 
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public fitted attributes."""
@@ -95,6 +95,7 @@ class Snapshot:
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Take on a grown log, and bring the model up to date with it."""
         model = self.model.updated(update, workers)
+        model = _with_any_trend(model, update.grading.clock, update.history)
         return replace(self, grading=update.grading, history=update.history, model=model)
 
     def restricted(self, kept: KeptLog) -> Self:
@@ -150,16 +151,8 @@ class Snapshot:
         return factors.user_vectors(self.served_as(np.arange(len(factors.users))))
 
 
-def served(
-    model: Model,
-    trend: np.ndarray | None,
-    aim: float | None,
-    history: History,
-    workers: Workers,
-    recency: Recency | None = None,
-) -> Model:
-    """Put a fitted model under any trend, aim it (None is "auto"), and calibrate it."""
-    model = Calibrated(model)
-    if trend is not None:
-        model = Trended.of(model, trend, recency)
-    return model.aimed(aim, history, workers)
+def _with_any_trend(model: Model, clock: Clock | None, history: History) -> Model:
+    """Put a model under its history's trend, if there is one and it is not under it yet."""
+    if clock is None or not clock.decays or model.item_trend is not None:
+        return model
+    return Trended.of_history(model, clock, history)

@@ -5,18 +5,19 @@ share: above 1 it is rising. It says what is on show now, and nothing of what is
 out as the aim nears relevance.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from .._data.derived import derived
 from .._data.events import Log
+from .._data.history import History
 from .._rankers.protocol import Ranker
 from .._threads import Workers
 from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
-from .._weights.trend import Recency
+from .._weights.trend import Clock, Recency
 from .protocol import Model, Wrapper
 
 _FADE_POWER = 4
@@ -33,6 +34,12 @@ class Trended(Wrapper):
     def of(cls, model: Model, trend: np.ndarray, recency: Recency | None = None) -> Self:
         """Put a model under a trend."""
         return cls(model.under_trend(trend), trend, recency)
+
+    @classmethod
+    def of_history(cls, model: Model, clock: Clock, history: History) -> Self:
+        """Put a model under the trend of a whole history."""
+        recency = Recency.of(clock.half_life, history)
+        return cls.of(model, recency.trend(history.totals), recency)
 
     @property
     def ranker(self) -> Ranker:
@@ -53,20 +60,22 @@ class Trended(Wrapper):
 
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Update the model, move the present on to the latest events, and take the trend there."""
-        model, totals = self.model.updated(update, workers), update.history.totals
-        if not totals.clicks.any():  # later zeros have replaced them all
-            return type(self)(model, self.trend)
+        model = self.model.updated(update, workers)
+        history, clock = update.history, update.grading.clock
+        assert clock is not None
+        if not (clock.decays and history.totals.clicks.any()):  # the log no longer has a trend
+            return self.of(model, np.ones(len(history.item_map), dtype=np.float32))
         if self.recency is None or update.regraded:
-            assert update.grading.clock is not None
-            recency = Recency.of(update.grading.clock.half_life, update.history)
-        else:
-            recency = self.recency.updated(update.before, update.touched, totals)
-        return self.of(model, recency.trend(totals), recency)
+            return self.of_history(model, clock, history)
+        recency = self.recency.updated(update.before, update.touched, history)
+        return self.of(model, recency.trend(history.totals), recency)
 
     def restricted(self, kept: KeptLog) -> Self:
-        """Drop the forgotten ids; the other items keep their trend."""
-        model, trend = self.model.restricted(kept), kept.items.rows(self.trend)
-        return replace(self, model=model, trend=trend, recency=None)
+        """Drop the forgotten ids. The trend stays, unless they had set the present far ahead."""
+        model, clock = self.model.restricted(kept), kept.grading.clock
+        if clock is not None and kept.before.latest - kept.history.latest > clock.half_life:
+            return self.of_history(model, clock, kept.history)
+        return type(self)(model, kept.items.rows(self.trend))
 
     @derived
     def _multipliers(self) -> np.ndarray:

@@ -1,11 +1,11 @@
 """From impressions to an examination curve, with its intervals."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from .._data.checks import warn
 from .._data.ids import Coded
 from .._data.pairs import sums_by
 from .._threads import Workers
@@ -14,6 +14,8 @@ from .curve import Strata, click_rate_curve, examination_curve
 MOST_POSITIONS = 1_000
 # The fit is cubic in its unknowns, so the deep positions of a long page share bands.
 _MOST_UNBANDED, _FIRST_BANDED, _BAND_GROWTH = 64, 32, 1.1
+# A position can be the top of the curve with this share of the busiest one's rows, or these clicks.
+_AMPLE_SHARE, _AMPLE_CLICKS = 0.1, 100
 _MAX_ERROR = 1.0
 _MAX_UNIDENTIFIED = 0.01  # the share of impressions that may lie beyond that error in silence
 _MOST_RESIDUALS = 300_000
@@ -32,6 +34,12 @@ class Impressions(NamedTuple):
     shown: np.ndarray
     clicks: np.ndarray
     pages: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | slice) -> "Impressions":
+        """Keep some rows."""
+        keys, pages = (self.keys[0][rows], self.keys[1][rows]), self.pages
+        values = self.positions[rows], self.shown[rows], self.clicks[rows]
+        return Impressions(keys, *values, None if pages is None else pages[rows])
 
 
 class Curves(NamedTuple):
@@ -74,32 +82,38 @@ def estimate_curves(
     band = bands(len(position.ids))
     n_bands = int(band[-1]) + 1
     by_position = [sums_by(position.codes, values, len(band)) for values in (shown, clicks)]
-    click_rate = click_rate_curve(*(sums_by(band, sums, n_bands) for sums in by_position))
+    n_shown, n_clicks = (sums_by(band, sums, n_bands) for sums in by_position)
+    ample = (n_shown >= _AMPLE_SHARE * n_shown.max()) | (n_clicks >= _AMPLE_CLICKS)
+    click_rate = click_rate_curve(n_shown, n_clicks)
     compared = compared._replace(positions=band.take(compared.positions))
     strata = Strata.of(compared.keys, compared.positions, n_bands, *compared[2:4], workers)
     unknown = (strata.errors(click_rate) > _MAX_ERROR)[band]
     if by_position[0][unknown].sum() > _MAX_UNIDENTIFIED * by_position[0].sum():
-        warnings.warn(
+        warn(
             f"The log cannot identify the position bias of {unknown.sum()} of {len(band)} "
             f"positions, such as {position.ids[unknown][:5].tolist()}: too few clicked pairs or "
             "swaps connect them with the others. Their estimates lean on the click rate by "
-            "position, which mixes bias with relevance. Randomise some rankings, or supply "
-            "known examination probabilities.",
-            stacklevel=3,
+            "position, which mixes bias with relevance. Randomise some rankings."
         )
     curve = examination_curve(strata, click_rate)
-    logs = (
-        curve,
-        click_rate,
-        _intervals(strata, curve, compared) if intervals else np.empty((n_bands, 0)),
-    )
+    top = int(np.flatnonzero(ample)[curve[ample].argmax()])
+    stray = ~ample & ((curve > curve[top]) | (np.arange(n_bands) < ample.argmax()))
+    if stray.any():
+        warn(
+            f"The position(s) {position.ids[stray[band]][:5].tolist()} have only "
+            f"{n_shown[stray].sum():.0f} row(s), too few to be the most examined, so they count as "
+            "no better than the best of the others. Check whether they are mislabelled."
+        )
+    curve, click_rate = (np.minimum(v - v[ample].max(), 0) for v in (curve, click_rate))
+    bounds = _intervals(strata, curve, top, compared) if intervals else np.empty((n_bands, 0))
+    logs = curve, click_rate, bounds
     return Curves(*(np.exp(values[band]) for values in logs))
 
 
-def _intervals(strata: Strata, curve: np.ndarray, compared: Impressions) -> np.ndarray:
-    """Return 95% intervals of the log ratios to the top, which owe nothing to the smoothing."""
+def _intervals(strata: Strata, curve: np.ndarray, top: int, compared: Impressions) -> np.ndarray:
+    """Return 95% intervals of the log ratios to the `top`, which owe nothing to the smoothing."""
     gradient, information = strata.slopes(curve)
-    others = np.flatnonzero(np.arange(len(curve)) != curve.argmax())
+    others = np.flatnonzero(np.arange(len(curve)) != top)
     values, axes = np.linalg.eigh(information[np.ix_(others, others)])
     inverse = axes / np.maximum(values, 1e-6) @ axes.T
     spread = _score_covariance(strata, curve, compared)[np.ix_(others, others)]

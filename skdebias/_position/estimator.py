@@ -1,6 +1,5 @@
 """The estimator of position bias."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,15 +8,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from .._data.checks import warn
 from .._data.ids import Coded
 from .._data.impressions import check_any_click, find_columns, read_clicks
 from .._data.pairs import group_pairs
+from .._data.slots import distinct_impressions
 from .._data.table import Column, Layout, Table
 from .._fitting import impression_tags
 from .._state import publish, writing
 from .._threads import Workers
 from .estimate import Impressions, estimate_curves
 from .lookup import read_positions
+from .swaps import comparable_by_swaps
 
 _ROLES = ["anchor", "item", "position", "session", "context", "count", "swap"]
 
@@ -69,14 +71,16 @@ class PositionBiasEstimator(BaseEstimator):
     swap_col : str, int or None, default=None
         For a log with random swaps, the column that holds the position that the ranker intended,
         which equals the position shown in untouched rows. A boolean column instead marks the
-        rows whose position was drawn regardless of the item, as on shuffled pages.
+        rows whose position was drawn regardless of the item, as on shuffled pages; a warning
+        says if they look swapped instead.
     n_jobs : int or None, default=None
         The number of threads; None means all cores. It never changes the result.
 
     Attributes
     ----------
     examination_ : dict
-        Relative examination by position; the largest value is 1. No log gives the absolute
+        Relative examination by position; the largest value is 1, and is that of a position with
+        enough rows to tell. No log gives the absolute
         level without a model of relevance, such as :class:`CoClickEmbedding`.
     examination_interval_ : dict
         The 95% interval of each, as (low, high).
@@ -143,19 +147,25 @@ class PositionBiasEstimator(BaseEstimator):
             if "position" not in at and table.names is not None:
                 table.position(self.position_col, "position_col")  # raises, listing the columns
             if "position" not in at:
-                warnings.warn("X has no position column to identify a bias from.", stacklevel=2)
+                warn("X has no position column to identify a bias from.")
                 publish(self, PositionBiasSnapshot(layout, {}, {}))
                 return self
             read = Table.ids if "anchor" in at else read_positions
-            position, which = read(table, at["position"], workers), np.arange(len(table))
-            if "swap" in at:
-                which, keys = _swap_strata(table, at["swap"], position, workers)
-            shown, pages = np.ones(len(which)) if counts is None else counts[which], None
+            position, pages = read(table, at["position"], workers), None
             if "session" in at and counts is None:  # pooled rows keep only buckets of sessions
-                sessions = np.asarray(table.column(at["session"]))[which]
-                pages = pd.factorize(sessions, use_na_sentinel=False)[0]
-            compared = Impressions(keys, position.codes[which], shown, clicks[which], pages)
-            curves = estimate_curves(position, counts, clicks, compared, workers)
+                pages = _pages(table.series(at["session"]))
+            shown = np.ones(len(table)) if counts is None else counts
+            rows = Impressions(keys, position.codes, shown, clicks, pages and pages.codes)
+            intended = table.ids(at["swap"], workers) if "swap" in at else None
+            if pages is not None and "anchor" not in at:
+                what = [table.ids(at[role], workers) for role in ("item", "context") if role in at]
+                kept = distinct_impressions(pages, position, what, clicks, workers)
+                rows, position = rows.take(kept), position.take(kept)
+                intended = intended and intended.take(kept)
+            compared = rows
+            if intended is not None:
+                compared = comparable_by_swaps(rows, position, intended, table.label(at["swap"]))
+            curves = estimate_curves(position, rows.shown, rows.clicks, compared, workers)
             publish(self, PositionBiasSnapshot(layout, *curves.by_label(position.ids)))
         return self
 
@@ -176,15 +186,9 @@ def _strata_keys(
     return group_pairs(others[0].codes, others[1].codes, shape, workers).inverse(), item.codes
 
 
-def _swap_strata(
-    table: Table, column: int, position: Coded, workers: Workers
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """Return the rows that an intervention makes comparable, and the stratum of each."""
-    intended = table.ids(column, workers)
-    if set(intended.ids.tolist()) <= {0, 1} and set(position.ids.tolist()) != {0, 1}:
-        which = np.flatnonzero(intended.values())
-        if len(which) == 0:
-            raise ValueError(f"{table.label(column)} marks no row as randomised.")
-    else:
-        which = np.arange(len(table))
-    return which, (intended.codes[which], np.zeros(len(which), dtype=np.int32))
+def _pages(sessions: pd.Series) -> Coded:
+    """Code sessions of any type; a row without one is a page of its own."""
+    codes, ids = pd.factorize(sessions)
+    n_missing = np.count_nonzero(missing := codes < 0)
+    codes[missing] = len(ids) + np.arange(n_missing)
+    return Coded(codes.astype(np.int32), np.append(np.asarray(ids, object), [None] * n_missing))

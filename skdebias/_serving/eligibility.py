@@ -157,6 +157,8 @@ def _read(value: Any, name: str, layout: Layout, workers: Workers) -> _Listed:
 def _is_table(value: Any) -> bool:
     if isinstance(value, list | tuple | set | frozenset):
         return isinstance(next(iter(value), None), list | tuple | np.ndarray)
+    if isinstance(value, pd.MultiIndex):
+        return True
     return len(getattr(value, "shape", ())) == 2 or nw.dependencies.is_into_dataframe(value)
 
 

@@ -1,16 +1,15 @@
 """From a snapshot and a request in the user's own ids, to a frame of lists."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from .._data.checks import check_count
+from .._data.checks import check_count, warn
 from .._data.events import Events, Log
 from .._data.ids import IdMap, known_rows, read_ids
 from .._data.reading import split_argument
+from .._data.table import has_no_rows
 from .._models.snapshot import Audience, Snapshot
 from .._rankers.protocol import UNKNOWN, Rules, Search, Skip
 from .._threads import Workers
@@ -49,7 +48,7 @@ def recommendations(
         places = recent.user_map.find(users, "users")
         given, others = np.flatnonzero(places != UNKNOWN), np.flatnonzero(places == UNKNOWN)
         if len(given) == 0 and (rows == UNKNOWN).any():
-            warnings.warn("history has no row of these users, so it changes nothing.", stacklevel=3)
+            warn("history has no row of these users, so it changes nothing.")
         fitted_rows = history.user_map.find(recent.user_map.ids, "history")
         folded = snapshot.folded_in(recent, fitted_rows, workers).take(places[given])
         groups = (given, folded), (others, snapshot.audience(rows[others]))
@@ -62,16 +61,18 @@ def read_history(snapshot: Snapshot, history: Any, owner: str, workers: Workers)
     if history is None:
         return None
     X, y = split_argument(history, "history")
-    if not sparse.issparse(X) and len(X) == 0:  # a visitor with no events yet
+    if has_no_rows(X):  # a visitor with no events yet
         return None
-    events = snapshot.grading.read(X, y, snapshot.history, owner, workers, needs_time=False)
+    grading = snapshot.grading
+    events = grading.read(X, y, snapshot.history, owner, workers, lenient=True)
     events = events.recoded(events.user_map, snapshot.history.item_map)
-    given = events.take(events.items != UNKNOWN).merged(snapshot.grading.aggregate, workers)
+    given = events.take(events.items != UNKNOWN).merged(grading.aggregate, workers)
     stored, _ = snapshot.history.of_users(given.user_map)
     if len(stored) == 0:
         return given
-    stored = stored.take(~np.isin(stored.keys(), given.keys()))
-    return Events.stacked([stored, given]).merged("max")
+    if not given.counted:  # a y states the pair's whole signal, where a bare event adds to it
+        stored = stored.take(~np.isin(stored.keys(), given.keys()))
+    return Events.stacked([stored, given]).merged(grading.aggregate)
 
 
 def neighbors(

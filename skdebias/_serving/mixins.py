@@ -92,8 +92,10 @@ class ServingMixin:
             The most items of one group in a list.
         history : tuple (X, y), default=None
             Rows in the form of `fit`'s input, from which these users' vectors are solved on the
-            spot; the model does not change. A known user keeps their fitted rows, except for the
-            pairs given again. Unknown items are ignored, and rows without times are of the present.
+            spot; the model does not change. A known user keeps their fitted rows: with a y of None
+            these events add to them, as in `partial_fit`, and otherwise they replace the pairs
+            given again. Unknown items are ignored. Rows without times are of the present, and rows
+            without propensities have a typical one.
         aim : float, "clicks", "relevance" or "auto", default=None
             Serve as a fit with this ``aim`` would; None keeps ``aim_``, and "auto" goes by the
             grades even where ``unobserved_weight`` is set. The first call with a new value mixes

@@ -7,11 +7,11 @@ import numpy as np
 from .._data.pairs import offsets
 from .._models.snapshot import Audience
 from .._rankers.protocol import UNKNOWN, Ranked, Skip
-from .._threads import SERIAL, Workers
+from .._threads import SERIAL, Workers, serial_blas
 from .eligibility import Caps, Eligibility, places_in_runs
 
 _OFFERS_PER_TASK = 1 << 16
-_DEEPENING = 6  # while caps leave a list short, the search goes this many times deeper
+_DEPTHS = 6, 24  # in lengths of a list: how deep to look while caps leave it short
 _MOST_RANKED = 1 << 21  # entries that a deep search holds at once
 
 
@@ -60,13 +60,25 @@ def select(audience: Audience, rules: Eligibility, n_known: int, k: int, workers
         audience = audience.having_seen(audience.seen.union(rules.barred, n_items))
     if rules.caps is None:
         return Lists.of(_top(audience, allowed, n_known, k, workers))
+    return _capped(audience, allowed, rules, n_known, k, workers)
 
-    everything = np.arange(n_items) if allowed is None else allowed
+
+def _capped(
+    audience: Audience,
+    allowed: np.ndarray | None,
+    rules: Eligibility,
+    n_known: int,
+    k: int,
+    workers: Workers,
+) -> Lists:
+    """Look for each list among its user's top items, and failing that among all."""
+    assert rules.caps is not None
+    everything = np.arange(len(rules.item_map)) if allowed is None else allowed
     k = min(k, rules.caps.longest_list(everything))
-    parts, pending, depth = [], np.arange(len(audience.users)), k
-    while len(pending) and k:
-        depth, short = min(depth * _DEEPENING, len(everything)), []
-        for some in np.array_split(pending, len(pending) * depth // _MOST_RANKED + 1):
+    parts, pending = [], np.arange(len(audience.users) if k else 0)
+    for depth in (min(k * multiple, len(everything)) for multiple in _DEPTHS):
+        short = [pending[:0]]
+        for some in _batches(pending, depth):
             ranked = _top(audience.take(some), allowed, n_known, depth, workers)
             lists = Lists.of(ranked).cut(k, rules.caps)
             done = np.bincount(lists.queries, minlength=len(some)) == k
@@ -74,7 +86,38 @@ def select(audience: Audience, rules: Eligibility, n_known: int, k: int, workers
             parts.append((some, lists.take(done[lists.queries])))
             short.append(some[~done])
         pending = np.concatenate(short)
+
+    def among_all(some: np.ndarray) -> tuple[np.ndarray, Lists]:
+        own = audience.take(some)
+        offers = _best_of_each_group(own, everything, rules, n_known, k)
+        return some, _reranked(own, rules._replace(offers=offers, barred=None), n_known, k, SERIAL)
+
+    with serial_blas():
+        parts += workers.map(among_all, _batches(pending, len(rules.item_map)))
     return Lists.joined(parts)
+
+
+def _batches(queries: np.ndarray, width: int) -> list[np.ndarray]:
+    """Cut queries into batches whose rows of this width are not too many to hold at once."""
+    size = max(_MOST_RANKED // max(width, 1), 1)
+    return [queries[start : start + size] for start in range(0, len(queries), size)]
+
+
+def _best_of_each_group(
+    audience: Audience, allowed: np.ndarray, rules: Eligibility, n_known: int, k: int
+) -> Skip:
+    """Offer each user the known items of their capped list, and every allowed unknown item."""
+    n_users, n_items = len(audience.users), len(rules.item_map)
+    scores = np.zeros((n_users, n_known), dtype=np.float32)
+    audience.ranker.add_scores(audience.users, 1.0, scores)
+    queries, seen = audience.seen.pairs()
+    scores[queries[seen < n_known], seen[seen < n_known]] = -np.inf
+    known = allowed[allowed < n_known]
+    items = known[np.argsort(-scores[:, known], axis=1, kind="stable")].ravel()
+    queries = np.arange(n_users).repeat(len(known))
+    best = Lists(queries, items, scores[queries, items], queries).cut(k, rules.caps)
+    own = Skip.of_pairs(best.queries.astype(np.int32), best.items.astype(np.int32), n_users)
+    return own.union(Skip.for_all(allowed[allowed >= n_known].astype(np.int32), n_users), n_items)
 
 
 def _top(

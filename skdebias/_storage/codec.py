@@ -32,7 +32,7 @@ class Encoder:
     def encode(self, value: Any, where: str) -> Any:
         """Return JSON for a value; `where` names it in an error."""
         if isinstance(value, timedelta | np.timedelta64):
-            return {"duration": pd.Timedelta(value).isoformat()}
+            return {"duration": _iso_duration(value)}
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -71,7 +71,7 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
         case {"float": text}:
             return float(text)
         case {"duration": text}:
-            return pd.Timedelta(text)
+            return _read_duration(text)
         case {"array": number}:
             return array(number)
         case {"tuple": items}:
@@ -99,3 +99,15 @@ def map_records(value: Any, function: Callable[[Record], Any]) -> Any:
         case list() | tuple():
             return type(value)(map_records(item, function) for item in value)
     return value
+
+
+def _iso_duration(value: timedelta | np.timedelta64) -> str:
+    if isinstance(value, timedelta) and abs(value.days) > pd.Timedelta.max.days:
+        return f"P{value.days}D"
+    return pd.Timedelta(value).isoformat()
+
+
+def _read_duration(text: str) -> timedelta:
+    """Read ISO 8601. pandas parses only what fits in nanoseconds; longer spans keep their days."""
+    days = int(text[1 : text.index("D")])
+    return timedelta(days) if abs(days) > pd.Timedelta.max.days else pd.Timedelta(text)

@@ -67,7 +67,7 @@ VALUES = {
         "context_factors examination intervals rank_effects",
     ),
     "ClickWeights": ("._models.item_model:ItemModel", "recipe=parameters weigher ranker"),
-    "Clock": ("._weights.trend:Clock", "kind half_life"),
+    "Clock": ("._weights.trend:Clock", "kind half_life chosen_on"),
     "EmbeddingSnapshot": (
         "._coclick.snapshot:EmbeddingSnapshot",
         "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias",
@@ -138,7 +138,7 @@ VALUES = {
         "coefficients horizon weight now item_habits=item_repeat_rates trend",
     ),
     "Sketch": ("._models.two_heads.summed:Sketch", "vectors standardizer"),
-    "Snapshot": ("._models.snapshot:Snapshot", "grading history model report"),
+    "Snapshot": ("._models.snapshot:Snapshot", "grading history model report n_fitted_rows"),
     "SparseMatrix": ("._rankers.item_weights:SparseMatrix", "indptr columns values"),
     "Standards": (
         "._models.two_heads.mixing:Standardizer",

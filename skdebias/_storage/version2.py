@@ -22,6 +22,8 @@ def upgrade(record: Record) -> Record:
     kind, state = record.kind, record.fields
     if kind == "Snapshot":
         return _snapshot(state)
+    if kind == "Clock":  # whether its half-life was "auto" was not stored, so it stays
+        return Record(kind, state | {"chosen_on": None})
     if kind == "ItemModel":
         return _item_model(state)
     if kind == "ExpoMF":
@@ -37,7 +39,8 @@ def _snapshot(state: State) -> Record:
     model = Record("Calibrated", {"model": state["model"], "link": state["link"]})
     if state["trend"] is not None:
         model = Record("Trended", {"model": model, "trend": state["trend"]})
-    return Record("Snapshot", state | {"model": model})
+    n_rows = int(state["history"].fields["rows"].fields["indptr"][-1])
+    return Record("Snapshot", state | {"model": model, "n_fitted_rows": n_rows})
 
 
 def _item_model(state: State) -> Record:

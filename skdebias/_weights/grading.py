@@ -1,6 +1,5 @@
 """The steps from events to merged, graded rows, shared by estimators and scorers."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,13 +8,14 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from .._data.checks import check_choice, refuse_rows
+from .._data.checks import check_choice, refuse_rows, warn
 from .._data.events import EXAMINATIONS, TIME, Events, Log
-from .._data.history import History
+from .._data.history import History, latest_of
+from .._data.outliers import warn_of_few_above, warn_of_largest_share
 from .._data.pairs import RULES, sums_by
 from .._data.reading import read_events, read_like
 from .._data.table import Column, Layout, Table
-from .._data.times import check_half_life, warn_of_gap
+from .._data.times import check_half_life, check_one_unit, warn_of_stray_times
 from .._threads import SERIAL, Workers
 from ..preprocessing._events import EventGrader
 from ..preprocessing._graders import (
@@ -28,6 +28,8 @@ from ..preprocessing._graders import (
 )
 from ..preprocessing._impressions import ImpressionGrader, examinations, grade_totals
 from .trend import Clock
+
+_SAMPLE, _TOP_SHARE = 10_000, 0.05
 
 
 @dataclass(frozen=True)
@@ -55,24 +57,36 @@ class Grading:
         history: History,
         owner: str,
         workers: Workers,
-        needs_time: bool = True,
+        lenient: bool = False,
     ) -> Events:
-        """Read events that follow those in `history`; if allowed to have no time, they are now."""
+        """Read events that follow those in `history`.
+
+        If `lenient`, rows without times are of the present, and any without propensities typical.
+        """
         roles, clock = list(self.layout.positions), self.clock
-        if clock and not needs_time and (sparse.issparse(X) or self.layout.lacks(Table(X), TIME)):
-            roles.remove(TIME)
+        optional = [role for role in (TIME, "propensity") if lenient and role in roles]
+        if optional and not sparse.issparse(X):
+            table = Table(X)
+            optional = [role for role in optional if self.layout.lacks(table, role)]
+        roles = [role for role in roles if role not in optional]
         events = read_like(X, y, self.layout, roles, owner, workers)
-        if clock and TIME not in roles:
-            events = events.timed(np.full(len(events), history.latest), clock.kind)
+        if "propensity" in optional:
+            known = history.sample().extras["propensity"]
+            typical = np.median(known) if len(known) else 1.0
+            events.extras["propensity"] = np.full(len(events), typical)
+        if clock and TIME in optional:
+            just_after = np.nextafter(history.latest, np.inf)
+            events = events.timed(np.full(len(events), just_after), clock.kind)
         if clock and events.time_kind != clock.kind:
             raise ValueError(
                 f"These rows' times are {events.time_kind}, but the model's are {clock.kind}."
             )
+        if clock:
+            check_one_unit(events.extras[TIME], history.latest, clock.kind)
         if events.counted and not (history.counted or self.binary) and np.ptp(history.signal) > 0:
-            warnings.warn(
+            warn(
                 "The model was fitted on a signal y, but these rows come without one, so each "
-                "counts as 1. Pass their y too.",
-                stacklevel=4,
+                "counts as 1. Pass their y too."
             )
         return grade_events(self.grader, events)
 
@@ -83,17 +97,19 @@ class Grading:
         return grade_later(self.grader, log)
 
     def regraded(self, log: Log) -> "GradedLog":
-        """Fit the grader on a whole log that has changed, as events shift a count's scale."""
-        return self._graded(fit_grader(self.grader, log), log)
+        """Fit the grader on a whole log that has changed, and follow it with the half-life."""
+        clock = self.clock and self.clock.following(log)
+        return replace(self, clock=clock).graded_by(fit_grader(self.grader, log), log)
 
     def with_users(self, log: Log) -> "GradedLog":
         """Grade all the rows of some users, under a grader that `follows_users`."""
         grader = self.grader
         if isinstance(grader, QuantileGrader) and grader.per_user:
             grader = grader.__skdebias_with_users__(_frame(grader, log), log.signal)
-        return self._graded(grader, log)
+        return self.graded_by(grader, log)
 
-    def _graded(self, grader: Any, log: Log) -> "GradedLog":
+    def graded_by(self, grader: Any, log: Log) -> "GradedLog":
+        """Grade a log by a grader that has been fitted for it."""
         grades = np.minimum(log.signal, 1) if self.binary else grade(grader, log)
         return GradedLog(log.compact(), grades.astype(np.float32), replace(self, grader=grader))
 
@@ -150,6 +166,7 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
     grader = fit_event_grader(estimator.grader, events)
     events, kind = grade_events(grader, events), events.time_kind
     check_any_signal(events.signal.max())
+    _warn_of_stray_signals(events, grader)
     rule = merge_rule(
         estimator.aggregate, grader, events.signal.max(), events.counted, kind is not None
     )
@@ -159,12 +176,25 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
         raise ValueError("y has no positive value once each pair keeps only its last.")
     check_half_life(half_life, kind is not None)
     if kind is not None:
-        warn_of_gap(log.extras[TIME], kind)
+        warn_of_stray_times(log.extras[TIME], np.empty(0), latest_of(log), kind)
     clock = None if kind is None else Clock.of(half_life, kind, log)
     grader = fit_grader(grader, log)
+    sizes = np.diff(log.indptr())
+    warn_of_largest_share("user", log.user_map.ids, sizes, "rows", len(log), len(sizes))
     binary = is_binary(estimator.grader, grader, log.signal.min())
     grading = Grading(layout, rule, grader, binary, clock)
     return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
+
+
+def _warn_of_stray_signals(events: Events, grader: Any) -> None:
+    """Warn if a few users' signals would set the scale of everyone's grades."""
+    if isinstance(grader, str) and not events.counted and events.signal.max() > 1:
+        remedy = "that makes grader='auto' rank every y within its user. Clip it, or name a grader."
+        warn_of_few_above(events, 1, remedy)
+    elif isinstance(grader, RatingGrader) and grader.max_rating is None:
+        usual = np.quantile(events.signal[:: len(events) // _SAMPLE + 1], 1 - _TOP_SHARE)
+        remedy = "that sets the top of everyone's scale. Clip it, or give RatingGrader max_rating."
+        warn_of_few_above(events, float(usual), remedy)
 
 
 def check_any_signal(largest: float) -> None:

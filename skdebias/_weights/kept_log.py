@@ -43,6 +43,7 @@ class KeptLog(NamedTuple):
 
     users: KeptIds
     items: KeptIds
+    before: History
     history: History
     grading: Grading
 
@@ -58,4 +59,4 @@ class KeptLog(NamedTuple):
         data = grading.regraded(log.extended(users.ids(log.user_map), items.ids(log.item_map)))
         # Unlike the grades, the propensities are not estimated afresh.
         remaining = replace(History.of(data.log, data.grades), n_added=history.n_added)
-        return cls(users, items, remaining, data.grading)
+        return cls(users, items, history, remaining, data.grading)

@@ -1,21 +1,21 @@
 """Take new events into a history: the first step of `partial_fit`."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._data.checks import warn
 from .._data.events import TIME, Events
 from .._data.history import History, UserRows
 from .._data.ids import IdMap
-from .._data.times import warn_of_gap
+from .._data.outliers import warn_of_largest_share
+from .._data.times import warn_of_stray_times
 from .._threads import Workers
 from .grading import GradedLog, Grading, follows_users
 
 # What only the whole log can tell, such as a median, is learned again once it has grown this much.
 _REGRADED_GROWTH = 0.01
-_USERS_FOR_TIMES = 200
 
 
 class LogUpdate(NamedTuple):
@@ -32,12 +32,24 @@ class LogUpdate(NamedTuple):
 
     @classmethod
     def of(cls, grading: Grading, history: History, new: Events, workers: Workers) -> "LogUpdate":
-        """Merge events, read by `Grading.read`, into a history, and grade the result.
+        """Merge events, read by `Grading.read`, into a history, and grade the result."""
+        _warn_of_ungraded_signals(grading, new)
+        update = cls._merged(grading, history, new, workers)
+        _warn_of_stray_times(update, new)
+        (users, log, _), after = update.touched, update.history
+        ids, sizes = after.user_map.ids[users], np.diff(log.indptr())
+        warn_of_largest_share("user", ids, sizes, "rows", after.n_rows, len(after.user_map))
+        return update
 
-        A small update reads only its own users' rows. The whole log is graded afresh once it has
-        grown by `_REGRADED_GROWTH`, or if the grader cannot grade some users alone.
+    @classmethod
+    def _merged(
+        cls, grading: Grading, history: History, new: Events, workers: Workers
+    ) -> "LogUpdate":
+        """Read only the touched users' rows, if the update is small.
+
+        The whole log is graded afresh once it has grown by `_REGRADED_GROWTH`, or if the grader
+        cannot grade some users alone.
         """
-        _warn_of_conflicts(grading, history, new)
         user_map = history.user_map.extended(new.user_map.ids, "the user column")
         item_map = history.item_map.extended(new.item_map.ids, "the item column")
         active = IdMap.of_sorted(new.user_map.ids[np.unique(new.users)])  # a matrix has empty rows
@@ -68,15 +80,16 @@ class LogUpdate(NamedTuple):
         return GradedLog(self.history.log(), self.history.grades, self.grading)
 
 
-def _warn_of_conflicts(grading: Grading, history: History, new: Events) -> None:
+def _warn_of_ungraded_signals(grading: Grading, new: Events) -> None:
     if grading.binary and new.signal.max() > 1:
-        warnings.warn(
+        warn(
             f"The model was fitted on bare clicks, so a y of up to {new.signal.max():g} counts as "
             "one click. To grade such signals, refit with them, or with a grader such as "
-            "QuantileGrader().",
-            stacklevel=4,
+            "QuantileGrader()."
         )
-    if grading.clock and (times := new.extras[TIME]).max() > history.latest:
-        n_users = len(history.user_map)
-        some = history.of_rows(np.arange(0, n_users, n_users // _USERS_FOR_TIMES + 1)).log
-        warn_of_gap(np.r_[some.extras[TIME], history.latest, times], grading.clock.kind)
+
+
+def _warn_of_stray_times(update: LogUpdate, new: Events) -> None:
+    if update.grading.clock and (times := new.extras[TIME]).max() > update.before.latest:
+        earlier = np.append(update.before.sample().extras[TIME], update.before.latest)
+        warn_of_stray_times(times, earlier, update.history.latest, update.grading.clock.kind)

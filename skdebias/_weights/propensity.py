@@ -13,6 +13,7 @@ from .._data.events import TIME
 from .._data.features import NO_FEATURES, Sides, join_features
 from .._data.history import inverse_grades
 from .._data.ids import IdMap
+from .._data.outliers import warn_of_largest_share
 from .._data.reading import PAIR, locate_pairs, read_like
 from .._data.table import Column, read_signal
 from .._fitting import draw_seed, pair_tags
@@ -229,6 +230,9 @@ def _estimate(
     log, model = data.log, estimator.model
     seed = draw_seed(random_state) if model == "mf" else 0
     exposure = Exposure.fit(model, log, data.grades, features, estimator.n_components, seed)
+    if model != "popularity":
+        sums, unit = exposure.user_sums, "exposure, which counts each click as 1 / its grade"
+        warn_of_largest_share("user", log.user_map.ids, sums, unit, sums.sum(), len(sums))
     return PropensitySnapshot(data.grading, log.user_map, log.item_map, exposure)
 
 

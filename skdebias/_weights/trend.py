@@ -7,17 +7,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data.events import FIRST_TIME, TIME, Log
-from .._data.history import History, ItemTotals, UserRows
+from .._data.history import History, ItemTotals, UserRows, latest_of
 from .._data.pairs import sums_by
 from .._data.times import read_half_life
 
 # An item's trend is (decayed clicks + RECENT_PRIOR) / (clicks + CLICKS_PRIOR), scaled to mean 1.
 RECENT_PRIOR, CLICKS_PRIOR = 0.05, 5.0
-_ROWS_PER_OUTLIER, MOST_OUTLIERS = 1000, 20
+_ROWS_PER_OUTLIER, MOST_OUTLIERS, _SCALES_AHEAD = 1000, 20, 3
 # "auto" predicts each of some last stretches of the log from all that came before it.
 _JUDGED_SHARE, _N_STRETCHES = 0.2, 8
 _HALF_LIVES = 2.0 ** np.arange(-12, 0.1, 0.5)  # as shares of the log's duration
 _FEWEST_CLICKS, _MOST_CLICKS = 200, 1_000_000
+_OUTGROWN = 1.25  # it is chosen again once the log has this many times the rows
 _LEAST_GAIN = 0.01  # in the cosine with the clicks to come, over no decay
 
 
@@ -44,16 +45,32 @@ class Clicks(NamedTuple):
 
 @dataclass(frozen=True)
 class Clock:
-    """The kind of a log's times, and the half-life in their unit; infinity is no decay."""
+    """The kind of a log's times, and the half-life in their unit; infinity is no decay.
+
+    A half-life that was "auto" notes the number of rows that it was `chosen_on`.
+    """
 
     kind: str
     half_life: float
+    chosen_on: int | None = None
 
     @classmethod
     def of(cls, half_life: Any, kind: str, log: Log) -> Self:
         """Resolve the `half_life` parameter for a log."""
-        automatic = isinstance(half_life, str) and half_life == "auto"
-        return cls(kind, _best_half_life(log) if automatic else read_half_life(half_life, kind))
+        if isinstance(half_life, str) and half_life == "auto":
+            return cls(kind, _best_half_life(log), len(log))
+        return cls(kind, read_half_life(half_life, kind))
+
+    @property
+    def decays(self) -> bool:
+        """Whether there is a trend."""
+        return self.half_life < np.inf
+
+    def following(self, log: Log) -> Self:
+        """Choose "auto" again, if the log has outgrown the choice."""
+        if self.chosen_on is None or len(log) < _OUTGROWN * self.chosen_on:
+            return self
+        return self.of("auto", self.kind, log)
 
 
 @dataclass(frozen=True)
@@ -70,26 +87,28 @@ class Recency:
         """Add up a whole history."""
         clicks = Clicks.of(history.log())
         nothing = clicks.take(np.arange(0))
-        return cls(half_life, -np.inf, np.empty(0), nothing).adding(clicks, history.totals)
+        return cls(half_life, -np.inf, np.empty(0), nothing).adding(clicks, history)
 
-    def updated(self, before: History, touched: UserRows, totals: ItemTotals) -> Self:
+    def updated(self, before: History, touched: UserRows, history: History) -> Self:
         """Exchange the touched users' earlier clicks for their present ones."""
         old = Clicks.of(before.of_rows(touched.users[touched.users < len(before.rows)]).log)
         decayed = self.decayed - self._sums(old, self.now, len(self.decayed))
         outliers = self.outliers.take(~np.isin(self.outliers.users, touched.users))
         new = Clicks.of(touched.log)
         new = new._replace(users=touched.users[new.users])
-        return replace(self, decayed=decayed.clip(0), outliers=outliers).adding(new, totals)
+        return replace(self, decayed=decayed.clip(0), outliers=outliers).adding(new, history)
 
     def trend(self, totals: ItemTotals) -> np.ndarray:
         """Return each item's multiplier."""
         recent = self.decayed + sums_by(self.outliers.items, None, len(self.decayed))
         return trend_of(recent, totals)
 
-    def adding(self, new: Clicks, totals: ItemTotals) -> Self:
-        """Count further clicks, which `totals` include, and move the present on."""
+    def adding(self, new: Clicks, history: History) -> Self:
+        """Count further clicks, which `history` includes, and move the present on."""
         clicks = Clicks(*map(np.concatenate, zip(self.outliers, new, strict=True)))
-        now = max(self.now, present(clicks.times, int(totals.clicks.sum())))
+        totals = history.totals
+        n_clicks = int(totals.clicks.sum())
+        now = max(self.now, present(clicks.times, history.latest, self.half_life, n_clicks))
         decayed = self._sums(clicks, now, len(totals.clicks))
         decayed[: len(self.decayed)] += self.decayed * np.exp2((self.now - now) / self.half_life)
         return replace(self, now=now, decayed=decayed, outliers=clicks.take(clicks.times > now))
@@ -106,43 +125,48 @@ def trend_of(recent: np.ndarray, totals: ItemTotals) -> np.ndarray:
     return np.where(totals.rows == 0, 1, trend).astype(np.float32)  # new, and not stale
 
 
-def present(times: np.ndarray, n_times: int | None = None) -> float:
-    """Return the latest time but for a few rows, so that a stray timestamp cannot age the rest.
+def present(times: np.ndarray, latest: float, scale: float, n_times: int | None = None) -> float:
+    """Return the last time but for a few rows, or else the users' `latest_time`.
 
-    If these are only the latest of `n_times`, and too few to tell, the result is -inf.
+    A few users may be ahead of that by a few times `scale`, such as the half-life, which harms
+    nobody. If these times are only the latest of `n_times`, and too few to tell, it is -inf.
     """
     n_times = len(times) if n_times is None else n_times
     n_outliers = min(n_times // _ROWS_PER_OUTLIER + 1, MOST_OUTLIERS, (n_times - 1) // 2)
     if len(times) <= n_outliers:
         return -np.inf
-    return float(np.partition(times, -1 - n_outliers)[-1 - n_outliers])
+    last = float(np.partition(times, -1 - n_outliers)[-1 - n_outliers])
+    return last if last <= latest + _SCALES_AHEAD * scale else latest
 
 
 def _best_half_life(log: Log) -> float:
     """Find the decay under which the items' clicks best foretell their next ones, with no fit.
 
-    Each pair counts once, when it first occurred, so that no later event leaks into the past.
+    Each pair counts once, when it first occurred, so that no later event leaks into the past. No
+    user counts for more clicks than the median user has, so that a few busy ones cannot decide.
     """
     clicks = np.flatnonzero(log.signal)
     if len(clicks) < _FEWEST_CLICKS:
         return np.inf
+    activity = sums_by(log.users[clicks], None, log.shape[0])
     clicks = clicks[:: len(clicks) // _MOST_CLICKS + 1]
-    times = log.extras[FIRST_TIME][clicks]
-    order = np.argsort(times, kind="stable")
-    items, times = log.items[clicks[order]], np.minimum(times[order], present(times))
-    cuts = np.quantile(times, np.linspace(1 - _JUDGED_SHARE, 1, _N_STRETCHES + 1)[:-1])
-    edges = np.unique([0, *times.searchsorted(cuts), len(times)])
-    duration = times[-1] - times[len(times) // 100]
+    clicks = clicks[np.argsort(log.extras[FIRST_TIME][clicks], kind="stable")]
+    items, times = log.items[clicks], log.extras[FIRST_TIME][clicks]
+    times = np.minimum(times, present(times, latest_of(log), 0))
+    weights = np.minimum(np.median(activity[activity > 0]) / activity[log.users[clicks]], 1)
+    shares = [0.01, *np.linspace(1 - _JUDGED_SHARE, 1, _N_STRETCHES + 1)[:-1]]
+    start, *cuts = times[(weights.cumsum() / weights.sum()).searchsorted(shares)]
+    edges, duration = np.unique([0, *times.searchsorted(cuts), len(times)]), times[-1] - start
     if len(edges) < 3 or duration == 0:
         return np.inf
     stretches = [slice(*ends) for ends in pairwise(edges)]
-    counts = [sums_by(items[stretch], None, log.shape[1]) for stretch in stretches]
+    counts = [sums_by(items[stretch], weights[stretch], log.shape[1]) for stretch in stretches]
 
     def foresight(half_life: float) -> float:
         recent, total, now, cosines = np.zeros(log.shape[1]), np.zeros(log.shape[1]), times[0], []
         for stretch, own, coming in zip(stretches, counts, counts[1:], strict=False):
             before, now = now, times[stretch.stop - 1]
-            decay = np.exp2((times[stretch] - now) / half_life)
+            decay = weights[stretch] * np.exp2((times[stretch] - now) / half_life)
             recent *= np.exp2((before - now) / half_life)
             recent += sums_by(items[stretch], decay, log.shape[1])
             total += own

@@ -126,6 +126,8 @@ class ExpoMF(FactorsMixin, Recommender):
     ['b']
     """
 
+    _keeps_settings = False
+
     def __init__(
         self,
         n_components: int = 16,

@@ -29,7 +29,7 @@ class Popularity(Model):
     def of(cls, data: GradedLog) -> Self:
         """Count each item's clicks."""
         n_users, clicks = data.log.shape[0], data.item_clicks()
-        if (clock := data.grading.clock) and clock.half_life < np.inf:
+        if (clock := data.grading.clock) and clock.decays:
             clicks += CLICKS_PRIOR  # times the trend, that leaves the decayed clicks
         return cls(
             Factors.of(np.ones((n_users, 1)), clicks[:, None] / clicks.max(), data.has_rows())
@@ -72,6 +72,8 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
     >>> model.recommend("cy")["item"].tolist()
     ['hit', 'gem']
     """
+
+    _keeps_settings = False
 
     def __init__(
         self,

@@ -1,7 +1,6 @@
 """A skdebias model behind the interface of the `implicit` library, version 0.7."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -12,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .. import _storage
-from .._data.checks import check_count
+from .._data.checks import check_count, warn
+from .._data.limits import MOST_IDS
 from .._fitting import listening
 from .._models.factorization import factor_model
 from .._models.snapshot import Audience, Snapshot
@@ -277,12 +277,14 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         check_count(N, "N")
         rules = Rules(arrays.allowed(len(known.vectors), only, never, name))
         with self._workers() as workers:
-            return arrays.result(known.nearest(np.atleast_2d(queries), N, rules, workers), ids, N)
+            ranked = known.nearest(np.atleast_2d(queries), N, rules, workers)
+        rows = arrays.numbers(ids, MOST_IDS, name)
+        return arrays.result(arrays.led_by(ranked, rows, rules.allowed), ids, N)
 
 
 def _warn_of_deprecation(method: str, argument: str) -> None:
     message = f"{method} is deprecated in implicit: call recommend with {argument}."
-    warnings.warn(message, DeprecationWarning, stacklevel=3)
+    warn(message, DeprecationWarning)
 
 
 def _recalculated(snapshot: Snapshot, userid: Any, user_items: Any, workers: Workers) -> Audience:

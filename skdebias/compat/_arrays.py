@@ -126,6 +126,21 @@ def ending_in_skipped(ranked: Ranked, candidates: np.ndarray, skip: Skip) -> Ran
     return Ranked(found, ranked.scores)
 
 
+def led_by(ranked: Ranked, queries: np.ndarray, candidates: np.ndarray | None) -> Ranked:
+    """Put each query first among its own neighbours, unless it is not one of the candidates.
+
+    Rounding, a tie or a recalculated vector may have put others above it, or left it out.
+    """
+    found, scores = ranked
+    if found.size == 0 or (found[:, 0] == queries).all():
+        return ranked
+    eligible = True if candidates is None else np.isin(queries, candidates)
+    for n in np.flatnonzero(eligible & (found[:, 0] != queries)):
+        others = np.flatnonzero(found[n] != queries[n])[: found.shape[1] - 1]
+        found[n], scores[n] = np.r_[queries[n], found[n, others]], scores[n, np.r_[0, others]]
+    return ranked
+
+
 def result(ranked: Ranked, ids: Any, width: int) -> Result:
     """Pad lists to a width; one id gets 1-d arrays."""
     found, scores = ranked.found, np.maximum(ranked.scores, _LOWEST, dtype=np.float32)

@@ -15,6 +15,7 @@ from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, read_ids
 from .._data.table import Column
 from .._data.times import shown_span
+from .._estimators.base import warn_of_idle_propensities
 from .._estimators.mf import GradedIPSMF, checked_parameters
 from .._fitting import draw_seed, reporting
 from .._models.factorization import factor_model
@@ -152,6 +153,7 @@ class DaskGradedIPSMF(BaseEstimator):
         self
         """
         parameters = checked_parameters(self)
+        warn_of_idle_propensities(self.propensity_col, [self])
         given = self.get_params(deep=False)
         refused = [
             f"{name}={given[name]!r}" for name, only in _SUPPORTED.items() if given[name] != only

@@ -82,7 +82,8 @@ def prepare(
     no_users, n_rows = cluster.fetch(cluster.run(_without_users, histories[0])), sum(sizes)
     trend = None
     if time_kind is not None:
-        clock, trend = fit_trend(cluster, histories, sample, totals, model.half_life, time_kind)
+        timed = histories, sample, totals, counts.n_users
+        clock, trend = fit_trend(cluster, *timed, model.half_life, time_kind)
         grading = replace(grading, clock=clock)
 
     levels = Exposure.of_items(propensity.model, counts, None)

@@ -1,16 +1,18 @@
 """From prepared shards to a fitted model: the epochs, the relevance head and the trend."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Future
 
 from .._algebra import balancing
+from .._data.checks import warn
 from .._fitting import OnEpoch
-from .._models.aim import CLICKS
+from .._models.calibrated import Calibrated
 from .._models.factorization import Factorization, factor_model
-from .._models.snapshot import Snapshot, served
+from .._models.protocol import Model
+from .._models.snapshot import Snapshot
+from .._models.trended import Trended
 from .._rankers.factors import Factors
 from .._solvers.mf.normal_equations import NormalEquations
 from .._solvers.mf.stopping import HOLD_OUT_EPOCHS, StoppingRule, probed_users
@@ -49,26 +51,28 @@ def solve(cluster: Cluster, data: Prepared, seed: int, on_epoch: OnEpoch) -> Sha
     clicks, norm = _click_head(solver, users)
     if held is None or len(held.grades) == 0 or data.relevance is None:
         if parameters.aim:
-            warnings.warn(
+            warn(
                 f"aim={parameters.aim:g} needs more clicks with varied grades: serving "
-                "aim='clicks'.",
-                stacklevel=3,
+                "aim='clicks'."
             )
-        model, by_head = served(clicks, data.trend, CLICKS, data.no_users, SERIAL), [users]
+        model, by_head = _wrapped(clicks, data.trend), [users]
     else:
         # Scores grow once the held-out clicks rejoin; theirs are put on the final scale.
         held = held._replace(users=norm * held.users)
         heads, stand_ins, means = join_heads(cluster, data, users, clicks, held)
-        model, by_head = (
-            served(heads, data.trend, parameters.aim, stand_ins, SERIAL),
-            [users, means],
-        )
-        model = model.with_core(factor_model(model).without_users())
+        model = _wrapped(heads, data.trend).aimed(parameters.aim, stand_ins, SERIAL)
+        model, by_head = model.with_core(factor_model(model).without_users()), [users, means]
 
     report = {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
-    snapshot = Snapshot(data.grading, data.no_users, model, report | parameters.attributes())
+    report |= parameters.attributes()
+    snapshot = Snapshot(data.grading, data.no_users, model, report, int(data.item_rows.sum()))
     parts = cluster.each(_shards.snapshot, data.shards, cluster.share(snapshot), *by_head)
     return ShardedSnapshot(snapshot, parts)
+
+
+def _wrapped(model: Model, trend: np.ndarray | None) -> Model:
+    """Wrap a model as `Snapshot.of` does, under a trend that the shards have added up."""
+    return Calibrated(model) if trend is None else Trended.of(Calibrated(model), trend)
 
 
 def _train(

@@ -1,5 +1,6 @@
 """The half-life from a sample, and each item's trend from every shard."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from distributed import Future
 from .._data.events import TIME, Log
 from .._data.history import History, ItemTotals
 from .._data.pairs import sums_by
-from .._data.times import warn_of_gap
+from .._data.times import latest_time, n_compared_users, warn_of_stray_times
 from .._weights.trend import MOST_OUTLIERS, Clicks, Clock, present, trend_of
 from ._cluster import Cluster
 
@@ -18,16 +19,21 @@ def fit_trend(
     histories: list[Future],
     sample: Future,
     totals: ItemTotals,
+    n_users: int,
     half_life: Any,
     kind: str,
 ) -> tuple[Clock, np.ndarray | None]:
     """Resolve `half_life`, and return the trend under it; None if nothing decays."""
     clock, some_times = cluster.fetch(cluster.run(_clock, sample, half_life, kind))
-    latest = np.concatenate(cluster.gather(_latest_clicks, histories))
-    warn_of_gap(np.union1d(some_times, latest), kind)
-    if clock.half_life == np.inf:
+    parts = cluster.gather(_latest_times, histories, n_compared_users(n_users))
+    by_user, last_clicks = map(np.concatenate, zip(*parts, strict=True))
+    latest, n_clicks = latest_time(by_user, n_users), int(totals.clicks.sum())
+    warn_of_stray_times(np.union1d(some_times, by_user), np.empty(0), latest, kind)
+    if clock.chosen_on is not None:  # the sample has stood for the whole log
+        clock = replace(clock, chosen_on=int(totals.rows.sum()))
+    if not clock.decays:
         return clock, None
-    now = present(latest, int(totals.clicks.sum()))
+    now = present(last_clicks, latest, clock.half_life, n_clicks)
     return clock, trend_of(
         cluster.total(_recent_clicks, histories, clock.half_life, now)[0], totals
     )
@@ -37,8 +43,10 @@ def _clock(sample: Log, half_life: Any, kind: str) -> tuple[Clock, np.ndarray]:
     return Clock.of(half_life, kind, sample), sample.extras[TIME]
 
 
-def _latest_clicks(history: History) -> np.ndarray:
-    return np.sort(Clicks.of(history.log()).times)[-1 - MOST_OUTLIERS :].copy()
+def _latest_times(history: History, n_users: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the last times of the latest users, and the times of the latest clicks."""
+    clicks = np.sort(Clicks.of(history.log()).times)
+    return np.sort(history.last_times)[-n_users:].copy(), clicks[-1 - MOST_OUTLIERS :].copy()
 
 
 def _recent_clicks(history: History, half_life: float, now: float) -> tuple[np.ndarray]:

@@ -10,6 +10,7 @@ from .._data.checks import check_number
 from .._data.impressions import read_clicks, read_propensities
 from .._data.table import Column, Table, read_signal
 from .._position.lookup import is_given_curve, read_examination
+from ._predictions import predictions
 from ._routing import WeightedScorer
 
 _MARGIN = 1e-3
@@ -36,7 +37,7 @@ class CounterfactualScorer(WeightedScorer):
             weights = weights / read_propensities(table, column)
         if sample_weight is not None:
             weights = weights * read_signal(sample_weight, len(table), "sample_weight")
-        chance = np.clip(estimator.predict(X), _MARGIN**4, 1 - _MARGIN)
+        chance = np.clip(predictions(estimator, X, ranks_only=False), _MARGIN**4, 1 - _MARGIN)
         return float(np.average(log_likelihood(chance, target, 1), weights=weights))
 
     def _examination(self, table: Table) -> Any:

@@ -1,19 +1,19 @@
 """Compare models on several metrics, with intervals, coverage, and head and tail results."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._data.checks import check_count
+from .._data.checks import check_count, warn
 from .._fitting import draw_seed
 from .._serving.mixins import ServingMixin
 from .._serving.wrappers import unwrap
 from .._state import snapshot_of
 from ._exposure import describe_exposure
-from ._frames import frame_lists
+from ._frames import frame_lists, shared_rule
 from ._heldout import Options, Reader, read_held_out
 from ._lists import JudgedLists, make_lists
 from ._values import Truth, Values, user_values
@@ -42,7 +42,8 @@ def evaluate(
         ``user``, ``item`` and ``rank`` (from 1). Lists take their catalogue and training rows from
         ``interactions``, or else from the first recommender. They are judged as they are: an item
         outside the catalogue keeps its rank, and a user without a list scores 0, with a warning.
-        A repeated item or rank is refused.
+        A repeated item or rank is refused. Beside such lists, ``exclude_seen="auto"`` has the
+        estimators leave out training items if the lists do, and keep them if the lists do.
     X, y
         The held-out rows.
     metrics : str or list of str, default=("ndcg", "recall", "precision")
@@ -90,10 +91,9 @@ def evaluate(
     rows, values = {}, {}
     for name, lists in _all_lists(settings, models, X, y):
         if lists.n_leaked > len(lists.held.log) / 2:
-            warnings.warn(
+            warn(
                 f"{name} was trained on most of these pairs, so its scores are too high. Split "
-                "first, with pair_train_test_split.",
-                stacklevel=2,
+                "first, with pair_train_test_split."
             )
         for metric, overall, row in _judge(settings, lists, names):
             values[name, metric], rows[name, metric] = overall, row
@@ -139,12 +139,16 @@ def _all_lists(
         snapshot = snapshot_of(first[0])
         reader = Reader(first[1], snapshot.grading.layout, type(first[0]).__name__)
         history = snapshot.history
+    frames = {
+        name: frame_lists(options, model, name, read_held_out(options, reader, X, y, {}), history)
+        for name, model in models.items()
+        if _is_frame(model)
+    }
+    if frames and len(frames) < len(models):
+        options = replace(options, exclude_seen=shared_rule(options.exclude_seen, frames))
     for name, model in models.items():
-        if _is_frame(model):
-            held = read_held_out(options, reader, X, y, {})
-            yield name, frame_lists(options, model, name, held, history)
-        else:
-            yield name, make_lists(options, model, X, y, None, served=True)
+        lists = frames.get(name) or make_lists(options, model, X, y, None, served=True)
+        yield name, lists
 
 
 def _judge(

@@ -1,11 +1,10 @@
 """Judge ready-made lists, from any library, as if a model had ranked them."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from .._data.checks import refuse_rows
+from .._data.checks import refuse_rows, warn
 from .._data.history import History
 from .._data.ids import Coded, IdMap
 from .._data.pairs import sums_by
@@ -13,6 +12,8 @@ from .._data.table import Table
 from .._rankers.protocol import UNKNOWN
 from ._heldout import HeldOut, Options
 from ._lists import JudgedLists, find_pairs, judged_users
+
+_STRAY_SHARE = 0.001  # lists with fewer training items than this were meant to have none
 
 
 def frame_lists(
@@ -55,10 +56,7 @@ def frame_lists(
     if n_missing := np.count_nonzero(
         judged & (np.bincount(users[kept], minlength=len(known)) == 0)
     ):
-        warnings.warn(
-            f"{name!r} has no list for {n_missing} of {judged.sum()} held-out users, who score 0.",
-            stacklevel=3,
-        )
+        warn(f"{name!r} has no list for {n_missing} of {judged.sum()} held-out users, who score 0.")
     seen, _ = history.of_users(log.user_map)
     items = history.item_map.find(log.item_map.ids, "the item column")[log.items]
     n_leaked = int(
@@ -72,6 +70,30 @@ def frame_lists(
     return JudgedLists(
         held, hits, found, judged, popularity, items, n_idle, n_masked, n_leaked, history
     )
+
+
+def shared_rule(exclude_seen: bool | str, frames: dict[Any, JudgedLists]) -> bool:
+    """Return the `exclude_seen` under which estimators compete fairly with ready-made lists."""
+    keeping = [name for name, lists in frames.items() if _share_seen(lists) > _STRAY_SHARE]
+    excluding = [name for name in frames if name not in keeping]
+    if exclude_seen == "auto":
+        exclude_seen = not keeping
+    if unlike := keeping if exclude_seen else excluding:
+        warn(
+            f"The lists of {unlike[0]!r} {'hold' if exclude_seen else 'leave out'} their users' "
+            f"training items, but the estimators are judged with exclude_seen={exclude_seen}, so "
+            "the comparison is not like for like. Make all the lists under one rule."
+        )
+    return bool(exclude_seen)
+
+
+def _share_seen(lists: JudgedLists) -> float:
+    """Return the share of the listed items that are in their user's training rows."""
+    assert lists.history is not None
+    seen, _ = lists.history.of_users(lists.held.log.user_map)
+    users = np.arange(len(lists.items))[:, None]
+    places = find_pairs(seen.users, seen.items, users, lists.items, seen.shape[1])
+    return int((places >= 0).sum()) / max(int((lists.items >= 0).sum()), 1)
 
 
 def _history(options: Options, held: HeldOut, beside: History | None, listed: Coded) -> History:

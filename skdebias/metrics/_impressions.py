@@ -8,8 +8,11 @@ import numpy as np
 
 from .._data.checks import check_count
 from .._data.pairs import sums_by
-from .._data.table import Column, Table, read_numbers, read_signal
+from .._data.slots import warn_of_shared_slots
+from .._data.table import Column, Table, read_signal
 from .._position.lookup import is_given_curve, read_examination, read_positions
+from .._threads import SERIAL
+from ._predictions import predictions
 from ._routing import WeightedScorer
 
 
@@ -27,10 +30,8 @@ class ImpressionScorer(WeightedScorer):
         pages = table.ids(table.position(self.session_col, "session_col"))
         position = read_positions(table, table.position(self.position_col, "position_col"))
         examination = read_examination(self.examination, position.ids)[position.codes]
-        gains = np.sign(read_signal(y, len(table))) / examination
-        scores = read_numbers(
-            estimator.predict(X), f"The output of {type(estimator).__name__}.predict"
-        )
+        warn_of_shared_slots(pages, position, SERIAL)
+        gains, scores = np.sign(read_signal(y, len(table))) / examination, predictions(estimator, X)
         n_pages, weights = len(pages.ids), None
         dcgs = sums_by(pages.codes, gains * _discounts(pages.codes, scores, self.k), n_pages)
         if sample_weight is not None:
@@ -55,7 +56,8 @@ def impression_scorer(
 
     It is the mean DCG@k over pages, with a gain of click / examination. If clicks follow the
     position-based model, that is an unbiased estimate of the DCG of true appeal. Equal scores share
-    their ranks, so the logged order earns nothing. Split by session, with ``GroupKFold``.
+    their ranks, so the logged order earns nothing. A classifier is judged by its probabilities.
+    Split by session, with ``GroupKFold``.
 
     Parameters
     ----------

@@ -1,18 +1,18 @@
 """Rank once for every held-out user, with any model, and note where their held-out rows landed."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._data.checks import warn
 from .._data.events import TIME, Log
 from .._data.history import History
 from .._data.pairs import sums_by
 from .._data.reading import PAIR, split_argument
 from .._data.splitting import held_out_pairs
-from .._data.table import Table, read_numbers
+from .._data.table import Table
 from .._data.times import read_times
 from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip, tie_keys
@@ -21,6 +21,7 @@ from .._serving.wrappers import transformed, unwrap
 from .._state import snapshot_of
 from .._threads import Workers
 from ._heldout import HeldOut, Options, Reader, read_held_out
+from ._predictions import predictions
 from ._warnings import warn_of_time_split, warn_of_unmasking
 
 _HIDDEN_SHARE = 0.25
@@ -70,7 +71,7 @@ def _warn_if_later(snapshot: Snapshot, reader: Reader, X: Any) -> None:
     table = Table(transformed(reader.steps, X))
     if not reader.layout.lacks(table, TIME):
         position = reader.layout.find(table, [*PAIR, TIME], reader.owner)[-1]
-        times = read_times(table.column(position), table.label(position))[0]
+        times = read_times(table.series(position), table.label(position))[0]
         warn_of_time_split(times, snapshot.history.extras[TIME])
 
 
@@ -149,7 +150,7 @@ def _regressor_lists(
     """Rank by `predict`; the training rows are taken to be `interactions` less the held-out."""
     observed = options.candidates == "observed"
     if observed:
-        columns = columns | {"prediction": _predict(estimator, X)}
+        columns = columns | {"prediction": predictions(estimator, X)}
     elif options.interactions is None:
         raise ValueError(
             f"To rank the catalogue with {type(estimator).__name__}, which is not a skdebias "
@@ -195,14 +196,10 @@ def _rank_catalogue(options: Options, estimator: Any, log: Log, seen: Any) -> np
     for start in range(0, len(wanted), step := _PAIRS_PER_CALL // n_items + 1):
         batch = np.arange(start, min(start + step, len(wanted)))
         rows = np.tile(item_rows, len(batch)), wanted[batch].repeat(n_items)
-        scores = _predict(estimator, table.gathered([rows[int(side)] for side in of_user]))
+        scores = predictions(estimator, table.gathered([rows[int(side)] for side in of_user]))
         rules = Rules(skip=Skip.of_rows(seen.indptr, seen.indices, batch), tie_seeds=batch + 1)
         parts.append(Ranked.of_scores(scores.reshape(len(batch), n_items), options.k, rules).found)
     return np.vstack(parts)
-
-
-def _predict(estimator: Any, X: Any) -> np.ndarray:
-    return read_numbers(estimator.predict(X), f"The output of {type(estimator).__name__}.predict")
 
 
 def judged_users(options: Options, known: np.ndarray, log: Log) -> np.ndarray:
@@ -218,7 +215,7 @@ def judged_users(options: Options, known: np.ndarray, log: Log) -> np.ndarray:
     if share > _UNKNOWN_IF_WRONG_SPLIT:
         raise ValueError(f"{finding}. {advice}")
     if share >= _UNKNOWN_TO_WARN:
-        warnings.warn(f"{finding}, and are skipped. {advice}", stacklevel=5)
+        warn(f"{finding}, and are skipped. {advice}")
     return known
 
 

@@ -1,10 +1,10 @@
 """Say when a score does not mean what it seems to."""
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
 
+from .._data.checks import warn
 from .._data.table import Table
 from .._data.times import read_times
 
@@ -16,22 +16,20 @@ _LEAST_EARLIER, _CHANCE = 0.1, 1e-6
 def warn_of_unmasking(n_leaked: int, n_held: int, n_masked: int) -> None:
     """Warn if some training items are ranked and others masked, as no served list has them."""
     if n_masked and n_leaked > _LEAST_LEAK * n_held:
-        warnings.warn(
+        warn(
             f"{n_leaked / n_held:.0%} of the held-out pairs are training pairs too. They alone are "
             "unmasked, which inflates the score: recommend never returns such a list. Pass "
-            "exclude_seen=True or False to ranking_scorer, as you will to recommend.",
-            stacklevel=2,
+            "exclude_seen=True or False when scoring, as you will to recommend."
         )
 
 
 def warn_of_overshoot(metric: str, estimate: float) -> None:
     """Warn if the estimate of a share, before it is bounded, is further out than noise explains."""
     if estimate < -_OVERSHOOT or estimate > 1 + _OVERSHOOT:
-        warnings.warn(
+        warn(
             f"The debiased {metric} came out far outside [0, 1] and was bent back, so it keeps its "
             "order but estimates nothing: the propensities do not fit this log, as where exposure "
-            "is personal. Log them, or judge by debias=None.",
-            stacklevel=2,
+            "is personal. Log them, or judge by debias=None."
         )
 
 
@@ -39,11 +37,10 @@ def warn_of_time_split(held: np.ndarray, others: np.ndarray) -> bool:
     """Warn if more of the `others` precede every held-out time than a random split allows."""
     earlier = float(np.mean(others < held.min()))
     if by_time := earlier > _LEAST_EARLIER and (1 - earlier) ** len(held) < _CHANCE:
-        warnings.warn(
+        warn(
             "These held-out rows come from a split by time, but debias assumes a random split of "
             "one log: exposure changes with time, so its weights do not hold. Use debias=None "
-            "here, or split with PairKFold.",
-            stacklevel=2,
+            "here, or split with PairKFold."
         )
     return by_time
 
@@ -54,7 +51,7 @@ def warn_of_any_time_split(held: Table, whole: Table, id_columns: Iterable[int])
         return
     for position in sorted(set(range(held.n_columns)) - set(id_columns)):
         try:
-            times = [read_times(table.column(position), "")[0] for table in (held, whole)]
+            times = [read_times(table.series(position), "")[0] for table in (held, whole)]
         except ValueError:  # this column holds no times
             continue
         if warn_of_time_split(*times):

@@ -1,16 +1,17 @@
 """Turn an impression log into the anchor-item rows that the co-click estimators read."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._data.checks import check_choice, refuse_rows
+from .._data.checks import check_choice, refuse_rows, warn
 from .._data.ids import Coded
 from .._data.limits import check_bytes
+from .._data.outliers import warn_of_dominant
 from .._data.pairs import expand_ranges, group_pairs, offsets
+from .._data.slots import warn_of_shared_slots
 from .._data.table import Column, Table
 from .._position.lookup import number_rows, read_positions
 from .._threads import Workers
@@ -106,7 +107,7 @@ def coclick_pairs(
     with Workers(n_jobs) as workers:
         X, y, groups = paired(table, pairing, columns, keep, workers)
     if X.empty:
-        warnings.warn(f"The log gives no pair: {_why_empty(table, columns)}.", stacklevel=2)
+        warn(f"The log gives no pair: {_why_empty(table, columns)}.")
     return X, y, groups
 
 
@@ -115,12 +116,14 @@ def paired(
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Do as `coclick_pairs`, given the column of each of the `ROLES`."""
     at = {role: table.position(c, f"{role}_col") for role, c in columns.items() if c is not None}
-    kept = {name: np.asarray(table.column(table.position(name, "keep"))) for name in keep}
+    kept = {name: table.series(table.position(name, "keep")).array for name in keep}
     session, item = table.ids(at["session"], workers), table.ids(at["item"], workers)
     position = (
         read_positions(table, at["position"], workers) if "position" in at else number_rows(session)
     )
     clicked = _read_clicked(table, at["click"])
+    warn_of_shared_slots(session, position, workers)
+    warn_of_dominant("session", session, clicked, "clicks")
     anchors, rows = _pair_rows(session, position, item.codes, clicked, pairing, workers)
 
     def gather(column: Coded, at: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.checks import check_choice
+from .._data.outliers import warn_of_dominant
 from .._data.pairs import PairGroups, group_pairs
 from .._data.table import Column, Table, read_signal
 from .._position.estimate import Impressions, estimate_curves
@@ -72,6 +73,7 @@ class ImpressionGrader(BaseEstimator):
                 raise ValueError(
                     "Every row is a click: pass the unclicked impressions too, with y=0."
                 )
+            warn_of_dominant("user", _ids(table, "user", 0), clicks, "clicks")
             keys = _ids(table, "item", 1).codes, np.zeros(len(table), dtype=np.int32)
             compared = Impressions(keys, position.codes, np.ones(len(table)), clicks)
             curves = estimate_curves(position, None, clicks, compared, SERIAL, intervals=False)

@@ -282,3 +282,12 @@ def test_the_scorer_estimates_the_likelihood_over_all_pairs(model):
     assert scorer(model, pooled.reset_index(), pooled["sum"]) == pytest.approx(score)
     with pytest.raises(ValueError, match="exactly one of"):
         counterfactual_scorer()
+
+
+def test_the_papers_objective_has_the_papers_minimum():
+    """Without the prior, one pair ends where its relevance is its clicks over its examinations."""
+    X, exact = pd.DataFrame({"anchor": [0], "item": [1], "position": 1, "n": 20}), {"ips_scale": 1}
+    options = {"examination": {1: 0.5}, "loss": "ips", "count_col": "n", "early_stopping": False}
+    model = CoClickEmbedding(1, prior_weight=0, random_state=0, **exact, **options)
+    assert model.fit(X, [2]).predict(X) == pytest.approx(0.2, abs=0.002)
+    assert model.fit(X, [9]).predict(X) == pytest.approx(0.9, abs=0.005)

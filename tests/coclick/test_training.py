@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdebias._coclick.calibration import Probe
-from skdebias._coclick.pooling import IPS_CEILING, PairBlocks, Pairs, hold_out, pool
+from skdebias._coclick.pooling import PairBlocks, Pairs, hold_out, pool
 from skdebias._coclick.rows import CoClicks
 from skdebias._data.ids import IdMap, factorize
 from skdebias._data.pairs import offsets
@@ -131,7 +131,7 @@ def test_pooling_keeps_the_likelihood_of_equally_examined_rows(seed):
     ends, clicks = random_pairs(rng, 6, 80).ends, rng.random(80) < 0.4
     weights, held, vectors = rng.uniform(0.5, 2, 80), rng.random(80) < 0.3, rng.normal(size=(6, 3))
     rows = make_rows(*ends.T, clicks)
-    pairs, held_pairs = pool(rows, np.full(80, 0.6), weights, held, "likelihood", SERIAL)
+    pairs, held_pairs = pool(rows, np.full(80, 0.6), weights, held, None, SERIAL)
     chance = 0.6 / (1 + squares(vectors, ends))
     # The kernel's loss leaves out the constant -k log(e).
     losses = weights * (clicks * np.log(0.6) - np.log(np.where(clicks, chance, 1 - chance)))
@@ -140,14 +140,15 @@ def test_pooling_keeps_the_likelihood_of_equally_examined_rows(seed):
         assert pooled_loss(vectors, part) == pytest.approx(losses[held == flag].sum(), rel=1e-4)
 
 
-def test_ips_loss_is_unbiased_under_both_biases():
+@pytest.mark.parametrize("scale", [0.9, 1.0])
+def test_ips_loss_is_unbiased_under_both_biases(scale):
     """Over many logs its mean is the loss on all pairs, examined; either correction alone errs."""
     rng = np.random.default_rng(0)
     truth, candidate = rng.normal(size=(2, 6, 2))
     ends = np.array([(a, b) for a in range(6) for b in range(6) if a != b])
     relevance, s = 1 / (1 + squares(truth, ends)), squares(candidate, ends)
-    target = IPS_CEILING * relevance
-    ideal = np.sum(np.log1p(s) - (1 - target) * np.log(s + 1 - IPS_CEILING))
+    target = scale * relevance
+    ideal = np.sum(np.log1p(s) - (1 - target) * np.log(s + 1 - scale))
     presentation = np.where(s > np.median(s), 0.8, 0.2)
     variants = {"both": (1, 1), "position": (1, 0), "system": (0, 1)}
     losses = {name: [] for name in variants}
@@ -157,7 +158,7 @@ def test_ips_loss_is_unbiased_under_both_biases():
         rows = make_rows(*ends[pair].T, rng.random(len(pair)) < examination * relevance[pair])
         for name, (position, system) in variants.items():
             weights = presentation[pair] ** -float(system)
-            pairs, _ = pool(rows, examination**position, weights, None, "ips", SERIAL)
+            pairs, _ = pool(rows, examination**position, weights, None, scale, SERIAL)
             losses[name].append(pooled_loss(candidate, pairs) / 20)
     error = {name: abs(np.mean(values) - ideal) for name, values in losses.items()}
     standard_error = np.std(losses["both"]) / 20

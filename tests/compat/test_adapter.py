@@ -165,3 +165,17 @@ def test_wrong_ids_and_matrices_are_refused(adapter, matrix):
     adapter.estimator_.forget(users=2)
     with pytest.raises(ValueError, match="no longer its row numbers"):
         adapter.recommend(3, matrix[3])
+
+
+def test_the_query_comes_first_among_equal_vectors():
+    twins = csr_matrix(np.arange(40)[:, None] % 2 == np.arange(30) % 2, dtype=np.float32)
+    model, ids = ImplicitAdapter(GradedIPSMF(4, random_state=0)).fit(twins, False), np.arange(30)
+    columns = twins.T.tocsr()
+    for found, scores in (
+        model.similar_users(ids, 3),
+        model.similar_items(ids, 3),
+        model.similar_items(ids, 3, recalculate_item=True, item_users=columns[ids[::-1]]),
+    ):
+        assert (found[:, 0] == ids).all() and (np.diff(scores) <= 0).all()
+        assert all(len(set(row)) == 3 for row in found)
+    assert 7 not in model.similar_users(7, 3, filter_users=[7])[0]

@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from skdebias import GradedIPSEASE
+from skdebias._data import limits
 from skdebias._solvers.item_weights import ease
 from skdebias.preprocessing import pairs_from_matrix
 
@@ -60,3 +62,33 @@ def test_the_item_model_learns_from_a_sample_of_a_huge_history_and_filters_it_al
     model = GradedIPSEASE().fit([*([0, item] for item in range(500)), [1, 500]])
     taught = model.similar_items(np.arange(500), 1)["score"] > 0
     assert 30 < taught.sum() < 70 and model.recommend(0)["item"].tolist() == [500]
+
+
+@pytest.mark.parametrize(("n_items", "n_neighbors"), [(900, None), (3000, 5), (100, None)])
+def test_the_item_models_check_covers_its_peak(n_items, n_neighbors, monkeypatch):
+    rng, asked = np.random.default_rng(0), []
+    X, y = rng.integers([3000, n_items], size=(50_000, 2)), rng.random(50_000)
+    model = GradedIPSEASE(alpha=30, n_neighbors=n_neighbors, random_state=0).fit(X[:999], y[:999])
+    monkeypatch.setattr(ease, "check_bytes", lambda needed, *_: asked.append(needed))
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < asked[0] < 3 * peak
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/pod/job", "pod/memory.max"), ("4:memory:/docker/abc", "memory/memory.limit_in_bytes")],
+)
+def test_a_containers_limit_is_seen(line, file, tmp_path, monkeypatch):
+    (tmp_path / "own").write_text(f"7:cpu:/other\n{line}\n")
+    (tmp_path / file).parent.mkdir()
+    (tmp_path / "memory.max").write_text("max\n")
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_CGROUP_ROOT", tmp_path)
+    limits.check_bytes(2**28, "This", "")
+    (tmp_path / file).write_text(f"{2**28}\n")
+    with pytest.raises(MemoryError, match="This needs about"):
+        limits.check_bytes(2**28, "This", "")

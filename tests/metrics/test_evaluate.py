@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from shop import shop_log
 
 from skdebias import GradedIPSMF
 from skdebias.baselines import ItemPop
@@ -126,3 +127,14 @@ def test_the_report_sees_a_collapsed_model_and_points_to_aim(lastfm):
     assert (
         "are safe" not in (advice := " ".join(propensity_report(strong).advice)) and "aim" in advice
     )
+
+
+@pytest.mark.parametrize("exclude_seen", [True, False])
+def test_a_model_never_beats_its_own_lists_on_a_split_with_repeats(exclude_seen):
+    log = shop_log(3000).drop(columns="y")
+    model = ItemPop(time_col="when").fit(log[:2600])
+    rivals = {"ours": model, "theirs": model.recommend(range(300), exclude_seen=exclude_seen)}
+    table = evaluate(rivals, log[2600:], metrics="ndcg", baseline="theirs")
+    assert table["difference"].abs().max() < 1e-3
+    with pytest.warns(UserWarning, match="'theirs' .* not like for like"):
+        evaluate(rivals, log[2600:], exclude_seen=not exclude_seen)

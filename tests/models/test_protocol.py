@@ -5,7 +5,7 @@ import pytest
 from registry import RECOMMENDERS, fitted
 
 from skdebias._models.protocol import Model, Wrapper
-from skdebias._models.snapshot import served
+from skdebias._models.trended import Trended
 from skdebias._state import snapshot_of
 from skdebias._threads import SERIAL
 
@@ -24,7 +24,7 @@ def test_a_falling_trend_changes_any_models_scores_for_its_item_alone(name):
     users, items = np.zeros(n_items, dtype=int), np.arange(n_items)
 
     def scores(trend):
-        model = served(core, trend, core.aim, snapshot.history, SERIAL)
+        model = Trended.of(core, trend)
         return model.ranker.scores(users, items, SERIAL)
 
     level, fallen = scores(np.ones_like(falling)), scores(falling)

@@ -70,7 +70,10 @@ def test_the_present_versions_fixtures_hold_every_class_of_the_format():
 
 @pytest.mark.parametrize("kind", schema.VALUES)
 def test_the_schema_lists_every_field(kind):
-    derived = {"History": ["totals", "latest", "clickless"], "Trended": ["recency"]}.get(kind, [])
+    derived = {
+        "History": ["totals", "last_times", "latest", "clickless"],
+        "Trended": ["recency"],
+    }.get(kind, [])
     fields = [field.name for field in dataclasses.fields(schema.class_of(kind)) if field.init]
     assert fields == [*schema.fields_of(kind).values(), *derived]
 

@@ -24,6 +24,8 @@ MOST_CLICKS_PER_USER = 10_000  # a user costs the square of theirs, so any more 
 _MOST_EXACT_WEIGHTS = 4_000_000  # beyond these, the smallest are dropped
 # The sparse route keeps the leading block whole, and this many entries per neighbour of other rows.
 _HEAD_ITEMS, _KEPT_PER_NEIGHBOR = 6000, 3
+# At a fit's peak. An id's bytes are mostly for mixing with a relevance head.
+_BYTES_PER_ROW, _BYTES_PER_ID, _BYTES_PER_WEIGHT = 80, 1000, 32
 _ROWS_PER_TASK, _ITEMS_PER_TASK = 100_000, 1024
 
 
@@ -49,12 +51,16 @@ class EASEParameters:
             return None if n_items <= MOST_EXACT_ITEMS else USUAL_NEIGHBORS
         return None if wanted is None or wanted >= n_items - 1 else int(wanted)
 
-    def check_memory(self, n_items: int) -> None:
-        """Refuse, before allocating them, matrices that this machine cannot hold."""
+    def check_memory(self, log: Log, n_items: int, n_threads: int) -> None:
+        """Refuse, before it starts, a fit whose peak is more than this machine can hold."""
+        needed = _BYTES_PER_ROW * len(log) + _BYTES_PER_ID * sum(log.shape)
         if (k := self.neighbors(n_items)) is None:
-            needed, task = 12 * n_items**2, f"An exact fit of {n_items:,} items"
+            needed += 12 * n_items**2 + _BYTES_PER_WEIGHT * min(n_items**2, _MOST_EXACT_WEIGHTS)
+            task = f"An exact fit of {n_items:,} items"
         else:
-            needed = 16 * n_items * (_KEPT_PER_NEIGHBOR + 2) * k + 8 * k**2
+            n_kept = min(_KEPT_PER_NEIGHBOR * k, n_items)
+            needed += 4 * min(n_items, _HEAD_ITEMS) ** 2 + n_items * (16 * n_kept + 32 * k)
+            needed += n_threads * (32 * _ITEMS_PER_TASK * n_kept + 4 * k**2)
             task = f"A fit of {n_items:,} items with {k:,} neighbours each"
         check_bytes(needed, task, "Lower n_neighbors, or drop rare items.")
 
@@ -92,7 +98,7 @@ def _design(log: Log, inputs: np.ndarray, parameters: EASEParameters, workers: W
         users, columns, values = users[kept], columns[kept], values[kept]
     counts = sums_by(columns, None, log.shape[1])
     items = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
-    parameters.check_memory(len(items))
+    parameters.check_memory(log, len(items), workers.count)
     ranks = np.zeros(log.shape[1], dtype=np.int32)
     ranks[items] = np.arange(len(items))
     columns, indptr = ranks[columns], row_offsets(users, log.shape[0])
