@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -40,8 +39,6 @@ def model():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks([CoClickEmbedding(), PositionBiasEstimator()])
 def test_estimator_checks(estimator, check):
-    if sklearn.__version__ == "1.7.0" and "positive_only_tag" in check.func.__name__:
-        pytest.skip("in scikit-learn 1.7.0 this check crashes on its own integer data")
     check(estimator)
 
 

@@ -26,8 +26,6 @@ from skdebias.preprocessing import QuantileGrader
 @pytest.mark.filterwarnings("ignore:y is ignored")
 @parametrize_with_checks([kind() for kind in [*KINDS, PropensityEstimator]])
 def test_estimator_checks(estimator, check):
-    if sklearn.__version__ == "1.7.0" and "positive_only_tag" in check.func.__name__:
-        pytest.skip("in scikit-learn 1.7.0 this check crashes on its own integer data")
     check(estimator)
 
 

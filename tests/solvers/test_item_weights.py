@@ -63,7 +63,7 @@ def test_the_sparse_route_is_a_ridge_regression_on_the_nearest_items(k, head, mo
 
 @pytest.mark.parametrize("density", [0.004, 0.2])  # walked again, and scanned
 def test_gram_rows_keep_the_largest_entries(density):
-    X = sparse.random_array((400, 300), density=density, rng=0, dtype="f4").tocsr()
+    X = sparse.random_array((400, 300), density=density, random_state=0, dtype="f4").tocsr()
     X = (X / (np.sqrt((X * X).sum(axis=0)) + 0.1)).tocsr().astype("f4")
     gram, by_item = (X.T @ X).toarray() * (1 - np.eye(300)), X.T.tocsr()
     head, kept = np.empty((20, 20), "f4"), (np.zeros((300, 9), "i4"), np.zeros((300, 9), "f4"))
@@ -79,7 +79,10 @@ def test_gram_rows_keep_the_largest_entries(density):
 
 
 def test_the_scoring_kernels_are_a_sparse_product():
-    x, B = (sparse.random_array((n, 50), density=0.2, rng=n, dtype="f4").tocsr() for n in (8, 50))
+    x, B = (
+        sparse.random_array((n, 50), density=0.2, random_state=n, dtype="f4").tocsr()
+        for n in (8, 50)
+    )
     B.sort_indices()
     expected, weights = (x @ B).toarray(), (B.indptr.astype("i8"), B.indices.astype("i4"), B.data)
     inputs = x.indices.astype("i4"), x.data
