@@ -140,6 +140,67 @@ def baskets():
     return held_out_fifth(X, np.ones(len(X)), graded=False)
 
 
+def regular_customers():
+    """A dense, real log: the quantities of the 1,500 top products, for buyers of 70 or more."""
+    rows = customers()
+    rows = rows[rows["item"].isin(rows["item"].value_counts().index[:1500])]
+    rows = rows[rows.groupby("user")["y"].transform("size") >= 70]
+    return held_out_fifth(rows[["user", "item"]], rows["y"].to_numpy(), raw=True)
+
+
+def low_rank_ratings(n_users=943, n_items=1682, rank=8):
+    """About 100,000 noisy stars, given mostly to what each user likes."""
+    rng = np.random.default_rng(0)
+    taste = rng.normal(size=(n_users, rank)) @ rng.normal(size=(n_items, rank)).T / rank**0.5
+    fame, activity = 1.3 * rng.normal(size=n_items), 0.8 * rng.normal(size=(n_users, 1))
+    odds = np.exp(0.9 * taste + fame + activity)
+    rated = rng.random(taste.shape) < 0.08 * odds / odds.mean()
+    stars = np.round(3.3 + 0.6 * taste[rated] + rng.normal(0, 0.8, rated.sum())).clip(1, 5)
+    return held_out_fifth(pd.DataFrame(np.argwhere(rated), columns=["user", "item"]), stars, True)
+
+
+def customers():
+    """Online Retail's customers, and the quantity of each product that they have bought."""
+    data = load_online_retail(data_folder("retail"))
+    return data.X.assign(y=data.y).groupby(["user", "item"], as_index=False)["y"].sum()
+
+
+def mostly_one_row():
+    """Last.fm, with half of each listener's rows given to new users, one each."""
+    data = load_lastfm(data_folder("lastfm"))
+    alone = np.random.default_rng(1).random(len(data.X)) < 0.5
+    users = np.where(alone, -1 - np.arange(len(alone)), data.X["user"])
+    return held_out_fifth(data.X.assign(user=users), data.y)
+
+
+def few_hits(n_hits=50):
+    """The customers' log, thinned until its best sellers have half of the rows."""
+    rows = customers()
+    hit = rows["item"].isin(rows["item"].value_counts().index[:n_hits])
+    rows = rows[hit | (np.random.default_rng(1).random(len(rows)) < hit.sum() / (~hit).sum())]
+    return held_out_fifth(rows[["user", "item"]], rows["y"].to_numpy(), raw=True)
+
+
+def ratings_of_films():
+    """MovieLens 100K, with the columns user, item, stars and time."""
+    path = data_folder("movielens") / "u.data"
+    return pd.read_csv(path, sep="\t", names=["user", "item", "stars", "time"])
+
+
+def films():
+    rows = ratings_of_films()
+    return held_out_fifth(rows[["user", "item"]], rows["stars"].to_numpy(), raw=True)
+
+
+def click_logs():
+    """Every log that is judged by held-out clicks: real ones, reshaped ones, and a simulation."""
+    logs = {"Last.fm": lastfm, "KuaiRec": kuairec, "Baskets": baskets}
+    logs |= {"MovieLens": films} if data_folder("movielens").exists() else {}
+    logs |= {"Regular customers": regular_customers, "Mostly one row": mostly_one_row}
+    logs |= {"A few hits": few_hits, "Dense simulation": low_rank_ratings}
+    return {name: make() for name, make in logs.items()}
+
+
 def jester(world, seed):
     """Real tastes under simulated exposure, which is "random", "following" or a "loop"."""
     data, rng = load_jester(data_folder("jester")), np.random.default_rng(seed)

@@ -1,6 +1,5 @@
 """The item–item recommender."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from .._fitting import draw_seed
 from .._models.aim import read_aim
 from .._models.item_model import ItemModel
 from .._models.snapshot import Snapshot
+from .._models.two_heads.summed import SummedHeads
 from .._serving.mixins import ExplainMixin, TimeMixin
 from .._solvers.item_weights.ease import EASEParameters
 from .._threads import Workers
 from .._training.item_weights import with_relevance_head
-from .._tuning.ease_ridge import best_alpha
+from .._tuning.ease_defaults import EASEDefaults
 from .._weights.grading import GradedLog
 from .._weights.propensity import PropensityEstimator, fit_nested
 from .._weights.weighers import InversePropensity
@@ -40,8 +40,8 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         As for :class:`GradedIPSMF`.
     alpha : float or "auto", default="auto"
-        The ridge. "auto" guesses 15 plus the rows per user and, up to two million rows, tries a
-        third of that and three times that on an internal split.
+        The ridge. "auto" starts from 15 plus the rows per user and, up to two million rows, takes
+        what finds most clicks on an internal split.
     n_neighbors : int, "auto" or None, default="auto"
         Regress each item on only this many, the most similar, so that memory is linear in the
         catalogue. None is the exact solution, which is cubic in time; beyond 2,000 items only its
@@ -132,11 +132,12 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
         seed = draw_seed(self.random_state)
         propensity = fit_nested(self.propensity, data, seed)
         weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))
-        if parameters.alpha is None:
-            alpha = best_alpha(parameters, data, weigher, seed, workers)
-            parameters = replace(parameters, alpha=alpha)
+        defaults = EASEDefaults(data, weigher, seed, workers)
+        parameters = defaults.resolved(parameters)
         clicks = ItemModel.fit(data, parameters, weigher, workers)
         model = with_relevance_head(clicks, data, weigher, seed, workers)
+        if isinstance(model, SummedHeads):
+            model = model.with_measured_aim(defaults.measured_aim(model, parameters, aim))
         return Snapshot.of(data, model, workers, aim)
 
     def _checked_parameters(self) -> EASEParameters:

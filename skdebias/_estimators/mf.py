@@ -12,12 +12,13 @@ from .._data.table import Column
 from .._fitting import draw_seed, reporting
 from .._models.factorization import factor_model
 from .._models.snapshot import Snapshot
+from .._models.two_heads.projected import ProjectedHeads
 from .._serving.mixins import FactorizationMixin, TimeMixin
 from .._solvers.mf.log_size import LogSize
 from .._state import is_fitted, snapshot_of
 from .._threads import Workers
 from .._training.mf import MFParameters, MFTrainer, WeightedLog
-from .._tuning.mf_defaults import with_defaults
+from .._tuning.mf_defaults import MFDefaults
 from .._weights.grading import GradedLog
 from .._weights.propensity import PropensityEstimator, fit_nested
 from .features import FeatureRecommender
@@ -42,8 +43,9 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         The length of each vector.
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         What to rank by: from what people will click (0), to what they would like if they were
-        shown it (1). "auto" is a third, less where the grades say little, and 0 if
-        `unobserved_weight` is set. `recommend` takes another value with no refit.
+        shown it (1). "auto" is up to a third, as far as that costs few held-out clicks; twice
+        that if the clicks show nothing but exposure; and 0 if `unobserved_weight` is set.
+        `recommend` takes another value with no refit.
     ips_power : float in [0, 1], default=0.25
         How far to correct for exposure: 0 is not at all, and 1 is unbiased but noisy.
     max_weight : float or None, default=20.0
@@ -51,7 +53,7 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     unobserved_weight : float or "auto", default="auto"
         How strongly an unclicked pair counts against relevance. More favours items that are
         often clicked; less favours items that are well liked when clicked. "auto" follows the
-        log's density and rows per user.
+        log's density and rows per user, and is searched along with an "auto" `alpha`.
     unobserved_power : float in [0, 1], default=0.0
         Above 0, not clicking a widely seen item counts for more than not clicking a rare one.
     grade_power : float in (0, 1] or "auto", default="auto"
@@ -60,7 +62,8 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     zero_weight : float, default=1.0
         The weight of a row whose y is 0 (shown and not wanted), beside a mean click's 1.
     alpha : float or "auto", default="auto"
-        The ridge, a threshold on singular values. "auto" sets it by the log's noise level.
+        The ridge, a threshold on singular values. "auto" starts from the log's noise level and, up
+        to two million rows, takes what finds most clicks on an internal split.
     fit_intercept : bool, default=False
         Shrink vectors toward their side's mean, not zero, so that an id with few rows looks
         average rather than poor.
@@ -258,9 +261,12 @@ def fit_snapshot(
     """Weigh the log, resolve what is still "auto", and fit under the estimator's progress bar."""
     data, workers = trainer.data, trainer.workers
     weighted = WeightedLog.of(data, propensity, parameters, workers)
-    parameters = with_defaults(parameters, LogSize.of(weighted.objective), trainer.relevance)
+    defaults = MFDefaults(data, propensity, trainer.features, trainer.seed, workers)
+    parameters = defaults.resolved(parameters, LogSize.of(weighted.objective))
     with reporting(estimator) as on_epoch:
         model, solution = trainer.fit(weighted, parameters, start, on_epoch)
+    if isinstance(model, ProjectedHeads):
+        model = model.with_measured_aim(defaults.measured_aim(model, parameters))
     report = parameters.attributes() | solution.attributes()
     report["validation_loss_curve_"] = solution.validation_losses
     return Snapshot.of(data, model, workers, parameters.aim, **report)

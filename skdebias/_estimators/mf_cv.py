@@ -1,6 +1,7 @@
 """`GradedIPSMF` with its main parameters chosen by debiased validation."""
 
 from dataclasses import replace
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +19,7 @@ from .._serving.mixins import FactorizationMixin, TimeMixin
 from .._solvers.mf.log_size import LogSize
 from .._threads import Workers
 from .._training.mf import SEARCHED, MFParameters, MFTrainer, WeightedLog
-from .._tuning.mf_defaults import with_defaults
+from .._tuning.mf_defaults import MFDefaults
 from .._tuning.mf_search import MFSearch, Scores
 from .._tuning.split import Split
 from .._weights.grading import GradedLog, click_grades_vary
@@ -135,21 +136,25 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         weigher = InversePropensity(propensity, shared.weighting())
         splits = Split.debiased(data, weigher, *self._folds(seed), seed)
         search = MFSearch(splits, features, propensity, shared, seed, workers, self.verbose)
+        defaults = MFDefaults(data, propensity, features, seed, workers)
+
+        @cache
+        def with_defaults(parameters: MFParameters) -> MFParameters:
+            objective = WeightedLog.of(data, propensity, parameters, workers).objective
+            return defaults.resolved(parameters, LogSize.of(objective))
 
         def resolved(point: dict[str, Any]) -> MFParameters:
             """Return what ``GradedIPSMF(**point)`` would use on the whole log."""
             for name in point:
                 check_choice(name, "A key of param_grid", SEARCHED)
             parameters = checked_parameters(self, **point)
-            objective = WeightedLog.of(data, propensity, parameters, workers).objective
-            return with_defaults(parameters, LogSize.of(objective), search.relevance)
+            return replace(with_defaults(replace(parameters, aim=None)), aim=parameters.aim)
 
-        default = resolved({})
         if self.param_grid is None:
-            scores = search.around(default)
+            scores = search.around(resolved({}))
         else:
             scores = search.grid([resolved(point) for point in ParameterGrid(self.param_grid)])
-        scores = scores or {default: np.nan}
+        scores = scores or {resolved({}): np.nan}
         best = max(scores, key=scores.__getitem__)
 
         trainer = MFTrainer(data, features, best, seed, workers)

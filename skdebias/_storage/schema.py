@@ -77,7 +77,7 @@ VALUES = {
     "Evidence": (
         "._models.two_heads.evidence:Evidence",
         "taste_weight=interaction_weight click_weight explained "
-        "explained_by_taste=explained_by_interaction",
+        "explained_by_taste=explained_by_interaction measured_aim",
     ),
     "ExpoMFParameters": (
         ".baselines._expomf:ExpoMFParameters",

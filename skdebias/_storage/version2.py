@@ -24,6 +24,8 @@ def upgrade(record: Record) -> Record:
         return _snapshot(state)
     if kind == "Clock":  # whether its half-life was "auto" was not stored, so it stays
         return Record(kind, state | {"chosen_on": None})
+    if kind == "Evidence":
+        return Record(kind, state | {"measured_aim": None})
     if kind == "ItemModel":
         return _item_model(state)
     if kind == "ExpoMF":

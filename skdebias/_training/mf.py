@@ -11,6 +11,7 @@ from .._data.features import Sides
 from .._fitting import OnEpoch
 from .._models.aim import CLICKS, read_aim
 from .._models.factorization import Factorization, FactorModel
+from .._models.two_heads.heads import NO_ROWS
 from .._models.two_heads.held_out import HeldOutClicks, held_clicks
 from .._models.two_heads.projected import ClickPredictions, ProjectedHeads
 from .._solvers.mf.objective import Objective
@@ -72,6 +73,14 @@ class MFParameters:
         """Return the rule for weights and targets, before a log has set its cap and its scale."""
         return Weighting(self.ips_power, self.zero_weight, grade_power=self.grade_power)
 
+    def for_trial(self, share: float, most_epochs: int) -> Self:
+        """Return the like setting for a short fit on a share of the rows.
+
+        The noise level, and with it the right ridge, grows with the root of the number of rows.
+        """
+        schedule = self.schedule._replace(max_iter=min(self.schedule.max_iter, most_epochs))
+        return replace(self, alpha=self.alpha * share**0.5, schedule=schedule)
+
     def penalised(self, objective: Objective, mass: np.ndarray, held: np.ndarray) -> Objective:
         """Add the unclicked term and the ridge to the rows' term, and hold some rows out."""
         return replace(
@@ -110,6 +119,30 @@ class WeightedLog(NamedTuple):
         return cls(replace(objective, log_loss=parameters.loss == "log"), weigher)
 
 
+def fit_click_head(
+    data: GradedLog,
+    weighted: WeightedLog,
+    parameters: MFParameters,
+    features: Sides,
+    seed: int,
+    workers: Workers,
+    held_rows: np.ndarray = NO_ROWS,
+    start: tuple[np.ndarray, np.ndarray] | None = None,
+    on_epoch: OnEpoch = lambda loss: None,
+) -> tuple[Factorization, Solution]:
+    """Complete the objective and minimise it, with `held_rows` out of the first epochs."""
+    (objective, weigher), mass = weighted, weighted.objective.item_mass
+    if parameters.unobserved_power:
+        exposure = item_exposure(objective.items, data.grades, len(mass))
+        mass = item_mass(exposure, objective.item_counts, parameters.unobserved_power)
+    objective = parameters.penalised(objective, mass, held_rows)
+    priors = priors_of(objective, features, parameters.fit_intercept)
+    solution = train(
+        objective, parameters.schedule, seed, workers, start=start, priors=priors, on_epoch=on_epoch
+    )
+    return Factorization.of(objective, solution, weigher, workers, priors), solution
+
+
 class MFTrainer:
     """Fits one log. The held-out clicks and the relevance head serve any `SEARCHED` values."""
 
@@ -123,7 +156,7 @@ class MFTrainer:
     ) -> None:
         self.data, self.features, self.seed, self.workers = data, features, seed, workers
         holds_out = click_grades_vary(data.grades) or parameters.schedule.early_stopping
-        self.held_rows = held_clicks(data.grades, seed) if holds_out else np.arange(0)
+        self.held_rows = held_clicks(data.grades, seed) if holds_out else NO_ROWS
         zero_weight = parameters.zero_weight
         self.relevance = fit_relevance(data, self.held_rows, features, zero_weight, seed, workers)
 
@@ -135,16 +168,9 @@ class MFTrainer:
         on_epoch: OnEpoch = lambda loss: None,
     ) -> tuple[FactorModel, Solution]:
         """Solve the click head, and return it, with any relevance head, aimed at clicks."""
-        (objective, weigher), data, workers = weighted, self.data, self.workers
-        mass = objective.item_mass
-        if parameters.unobserved_power:
-            exposure = item_exposure(objective.items, data.grades, len(mass))
-            mass = item_mass(exposure, objective.item_counts, parameters.unobserved_power)
-        objective = parameters.penalised(objective, mass, self.held_rows)
-        priors = priors_of(objective, self.features, parameters.fit_intercept)
-        options: dict[str, Any] = {"start": start, "priors": priors, "on_epoch": on_epoch}
-        solution = train(objective, parameters.schedule, self.seed, workers, **options)
-        clicks = Factorization.of(objective, solution, weigher, workers, priors)
+        data, weigher = self.data, weighted.weigher
+        given = self.features, self.seed, self.workers, self.held_rows, start, on_epoch
+        clicks, solution = fit_click_head(data, weighted, parameters, *given)
         if self.relevance is None:
             return clicks, solution
 

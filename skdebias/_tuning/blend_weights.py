@@ -14,12 +14,13 @@ from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN
 from .._threads import Workers
 from .._weights.grading import GradedLog
+from .choice import chances_of_being_best
 from .split import Split
 
 _CANDIDATES = 60  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
 _REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 15.0, 50.0, 150.0, 500.0
-_TEMPERATURE = 0.003  # a mix that loses this share of the best DCG counts 1/e as much
+_WEIGHT_DEVIATION = 0.4  # of the prior, which is that the members count alike
 
 Weights = tuple[float, ...]
 
@@ -46,7 +47,7 @@ def measure_blend(
 
 
 def _best_weights(members: list[Snapshot], split: Split, workers: Workers) -> Weights:
-    """Let each mix rank the members' own top items, and average the mixes near the best."""
+    """Let each mix rank the members' own top items, and average them by their chances."""
     audiences = [split.audience(member.model) for member in members]
     items = np.sort(np.hstack([split.lists(own, _CANDIDATES, workers) for own in audiences]))
     items[:, 1:][items[:, 1:] == items[:, :-1]] = UNKNOWN
@@ -56,14 +57,14 @@ def _best_weights(members: list[Snapshot], split: Split, workers: Workers) -> We
         pairs = audience.users.repeat(listed.sum(axis=1)), items[listed]
         scores[listed, n] = audience.ranker.scores(*pairs, workers) / score_scale(member, workers)
 
-    def dcg(mix: np.ndarray) -> float:
+    def dcg(mix: np.ndarray) -> np.ndarray:
         order = np.argsort(np.where(listed, -scores @ mix, np.inf), axis=1)
-        return split.dcg(np.take_along_axis(items, order, axis=1)).mean()
+        return split.dcg(np.take_along_axis(items, order, axis=1))
 
     mixes = _mixes(len(members))
     dcgs = np.array(workers.map(dcg, mixes))
-    merits = np.exp((dcgs - dcgs.max()) / max(_TEMPERATURE * dcgs.max(), 1e-12))
-    return tuple(np.average(mixes, axis=0, weights=merits).tolist())
+    chances = chances_of_being_best(dcgs, (mixes - 1 / len(members)) / _WEIGHT_DEVIATION)
+    return tuple((chances @ mixes).tolist())
 
 
 def _best_repeats(

@@ -8,10 +8,10 @@ from tqdm import tqdm
 from .._data.features import Sides
 from .._models.aim import CLICKS, RELEVANCE
 from .._models.protocol import Model
-from .._solvers.relevance.fit import RelevanceFit
 from .._threads import Workers
 from .._training.mf import MFParameters, MFTrainer, WeightedLog
 from .._weights.propensity import PropensityEstimator
+from .choice import standard_error
 from .split import Split
 
 _MOST_EPOCHS = 12
@@ -36,11 +36,6 @@ class MFSearch:
     ) -> None:
         self.folds = [(s, MFTrainer(s.train, features, shared, seed, workers)) for s in splits]
         self.propensity, self.workers, self.verbose = propensity, workers, verbose
-
-    @property
-    def relevance(self) -> RelevanceFit | None:
-        """The first fold's relevance head, if there is one."""
-        return self.folds[0][1].relevance if self.folds else None
 
     def grid(self, candidates: list[MFParameters]) -> Scores:
         """Return each candidate's mean DCG; nothing if there is no split."""
@@ -83,11 +78,8 @@ class MFSearch:
         return {candidate: np.concatenate(by_fold) for candidate, by_fold in dcgs.items()}
 
     def _fit(self, split: Split, trainer: MFTrainer, parameters: MFParameters) -> Model:
-        # The noise level, and with it the right ridge, grows with the root of the number of rows.
         share = len(split.train.log) / (len(split.train.log) + len(split.test))
-        schedule = parameters.schedule
-        schedule = schedule._replace(max_iter=min(schedule.max_iter, _MOST_EPOCHS))
-        parameters = replace(parameters, alpha=parameters.alpha * share**0.5, schedule=schedule)
+        parameters = parameters.for_trial(share, _MOST_EPOCHS)
         weighted = WeightedLog.of(split.train, self.propensity, parameters, self.workers)
         return trainer.fit(weighted, parameters)[0]
 
@@ -99,6 +91,6 @@ def _cautious_means(dcgs: dict[MFParameters, np.ndarray]) -> Scores:
     """
     first = next(iter(dcgs.values()))
     return {
-        candidate: float(dcg.mean() - _STANDARD_ERRORS * np.std(dcg - first) / len(first) ** 0.5)
+        candidate: float(dcg.mean()) - _STANDARD_ERRORS * standard_error(dcg - first)
         for candidate, dcg in dcgs.items()
     }

@@ -15,10 +15,17 @@ from .._rankers.protocol import UNKNOWN
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.weighers import InversePropensity
-from ..metrics._formulas import ESTIMATED_CAP, discounted, held_out_weights, others_mean_grades
+from ..metrics._formulas import (
+    ESTIMATED_CAP,
+    Gains,
+    discounted,
+    held_out_weights,
+    others_mean_grades,
+)
 
+MOST_SEARCHED_ROWS = 2_000_000  # a larger log takes the priors, as trials would cost too much
 # For judging by clicks. The depths exceed a served list's, so that more held-out clicks have a say.
-_HELD_SHARE, _LATER_SHARE, _MOST_USERS, _FEWEST_CLICKS, _DEPTH = 0.15, 0.1, 4000, 50, 20
+_HELD_SHARE, _LATER_SHARE, _MOST_USERS, _FEWEST_CLICKS, _DEPTH = 0.1, 0.1, 4000, 50, 20
 # For judging by relevance, whose estimate is noisier.
 _DEBIASED_SHARE, _MOST_DEBIASED_USERS, _FEWEST_DEBIASED_CLICKS, _DEBIASED_DEPTH = (
     0.2,
@@ -46,12 +53,18 @@ class Split:
     @classmethod
     def at_random(cls, data: GradedLog, seed: int) -> Self | None:
         """Hold out a share of some users' pairs; None if the log is too small to judge by."""
-        log = data.log
-        held = held_out_pairs(log.users, _HELD_SHARE, seed)
-        held &= log.users % (log.shape[0] // (2 * _MOST_USERS) + 1) == 0
+        users = data.log.users
+        held = held_out_pairs(users, _HELD_SHARE, seed)
+        tested = np.unique(users[held])
+        held &= np.isin(users, tested[:: len(tested) // _MOST_USERS + 1])
         if _fewest_clicks(data.grades, held) < _FEWEST_CLICKS:
             return None
         return cls._of_clicks(data.take(~held), data.take(held))
+
+    @classmethod
+    def for_search(cls, data: GradedLog, seed: int) -> Self | None:
+        """Split `at_random`, unless the log is too large for trial fits."""
+        return cls.at_random(data, seed) if len(data.log) <= MOST_SEARCHED_ROWS else None
 
     @classmethod
     def by_time(cls, data: GradedLog) -> Self | None:
@@ -122,16 +135,15 @@ class Split:
 
     @classmethod
     def _of_clicks(cls, train: GradedLog, test: GradedLog) -> Self | None:
-        """Let a held-out click gain its grade, over the root of its user's total.
-
-        Active users then count for more than others, but not in proportion.
-        """
+        """Let a held-out click gain its grade, over its user's ideal DCG: all users count alike."""
         test = test.take(test.grades > 0)
         users = np.flatnonzero(train.has_rows() & test.has_rows())
         if len(users) == 0 or not train.grades.any():
             return None
         users = users[:: len(users) // _MOST_USERS + 1]
-        gains = test.grades / np.sqrt(np.bincount(test.log.users, test.grades))[test.log.users]
+        no_lists = np.full((test.log.shape[0], 1), UNKNOWN)
+        ideal = discounted(Gains.of(no_lists, test.log.users, test.grades, _DEPTH).ideal)
+        gains = test.grades / ideal[test.log.users]
         return cls(train, test.log, gains, users, np.zeros(len(users)), _DEPTH)
 
     @classmethod

@@ -1,7 +1,7 @@
 """From a Dask DataFrame to weighted shards, and all that a model needs but its vectors."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from distributed import Future
@@ -13,13 +13,16 @@ from .._data.ids import IdMap, concatenate_ids, factorize
 from .._data.limits import check_memory
 from .._data.times import check_half_life
 from .._models.two_heads.held_out import MOST_HELD, held_clicks
+from .._models.two_heads.projected import ProjectedHeads
 from .._solvers.mf.log_size import LogSize
 from .._solvers.mf.objective import Objective
+from .._solvers.mf.stopping import HOLD_OUT_EPOCHS
 from .._solvers.relevance.fit import RelevanceFit, fit_relevance
 from .._state import publish
 from .._threads import SERIAL, serial_blas
-from .._training.mf import MFParameters
-from .._tuning.mf_defaults import with_defaults
+from .._training.mf import MFParameters, MFTrainer, WeightedLog
+from .._tuning.mf_defaults import MFDefaults, with_priors
+from .._tuning.split import MOST_SEARCHED_ROWS
 from .._weights.exposure import Exposure, ItemCounts
 from .._weights.grading import (
     GradedLog,
@@ -32,7 +35,7 @@ from .._weights.grading import (
     is_binary,
     merge_rule,
 )
-from .._weights.propensity import PropensitySnapshot, unfitted_copy
+from .._weights.propensity import PropensityEstimator, PropensitySnapshot, fit_nested, unfitted_copy
 from .._weights.weighers import InversePropensity, item_mass
 from .._weights.weighting import Weighting
 from . import _shards
@@ -56,6 +59,7 @@ class Prepared(NamedTuple):
     n_users: int
     varied: bool  # whether the grades differ
     relevance: RelevanceFit | None  # as far as a sample gives it
+    measured_aim: float | None
     trend: np.ndarray | None
 
 
@@ -103,12 +107,17 @@ def prepare(
         parts = cluster.each(_shards.sample_but_held, histories, stride, n_held, seed)
         given = cluster.share(grading), cluster.run(_stacked, *parts), model.zero_weight, seed
         relevance = cluster.fetch(cluster.run(_sample_relevance, *given))
-    parameters = with_defaults(parameters, size, relevance)
+    measured_aim = None
+    if n_rows <= MOST_SEARCHED_ROWS and (parameters.alpha is None or parameters.aim is None):
+        whole = cluster.run(_stacked, *cluster.each(History.log, histories))
+        settings = cluster.share(grading), cluster.share((model.propensity, parameters)), seed
+        parameters, measured_aim = cluster.fetch(cluster.run(_searched, whole, *settings))
+    parameters = with_priors(parameters, size)
     mass = item_mass(totals.inverse_grades, totals.rows, parameters.unobserved_power)
     objective = map(cluster.share, (weigher, parameters, mass))
     shards = cluster.each(_shards.weighted, histories, *objective, n_held, seed)
     common = grading, no_users, weigher, parameters, mass, totals.rows, counts.n_users
-    return Prepared(shards, *common, varied, relevance, trend)
+    return Prepared(shards, *common, varied, relevance, measured_aim, trend)
 
 
 def _graded(cluster: Cluster, model: Any, X: Any, y: Any) -> _Graded:
@@ -171,3 +180,20 @@ def _sample_relevance(
         held = held_clicks(data.grades, seed)
         fit = fit_relevance(data, held, NO_FEATURES, zero_weight, seed, SERIAL)
     return fit and fit._replace(head=replace(fit.head, user_means=fit.head.user_means[:0]))
+
+
+def _searched(
+    log: Log, grading: Grading, given: tuple[PropensityEstimator | None, MFParameters], seed: int
+) -> tuple[MFParameters, float | None]:
+    """Resolve the parameters and the automatic aim as a local fit does, on one worker."""
+    data = GradedLog(log, grade(grading.grader, log).astype(np.float32), grading)
+    with serial_blas():
+        propensity = fit_nested(given[0], data, seed)
+        defaults = MFDefaults(data, propensity, NO_FEATURES, seed, SERIAL)
+        weighted = WeightedLog.of(data, propensity, given[1], SERIAL)
+        parameters = defaults.resolved(given[1], LogSize.of(weighted.objective))
+        trainer = MFTrainer(data, NO_FEATURES, parameters, seed, SERIAL)
+        if trainer.relevance is None:
+            return parameters, None
+        heads = trainer.fit(weighted, parameters.for_trial(1, HOLD_OUT_EPOCHS))[0]
+        return parameters, defaults.measured_aim(cast(ProjectedHeads, heads), parameters)

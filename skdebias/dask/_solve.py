@@ -60,6 +60,7 @@ def solve(cluster: Cluster, data: Prepared, seed: int, on_epoch: OnEpoch) -> Sha
         # Scores grow once the held-out clicks rejoin; theirs are put on the final scale.
         held = held._replace(users=norm * held.users)
         heads, stand_ins, means = join_heads(cluster, data, users, clicks, held)
+        heads = heads.with_measured_aim(data.measured_aim)
         model = _wrapped(heads, data.trend).aimed(parameters.aim, stand_ins, SERIAL)
         model, by_head = model.with_core(factor_model(model).without_users()), [users, means]
 

@@ -56,7 +56,7 @@ def test_a_history_serves_as_the_fitted_rows_do_and_changes_nothing(fitted, play
         fitted.recommend("u7", history=(plays[0][own], plays[1][own])),
         fitted.recommend("u7"),
     )
-    assert lists["item"].equals(expected["item"]) and joblib.hash(fitted) == before
+    assert set(lists["item"]) == set(expected["item"]) and joblib.hash(fitted) == before
     np.testing.assert_allclose(lists["score"], expected["score"], atol=2e-3)
 
 

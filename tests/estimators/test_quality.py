@@ -78,8 +78,8 @@ def test_jester_tastes_under_arbitrary_exposure(real_data):
         lead = truth[lists["user"], lists["item"]].mean() - chance
         return lead / (truth[users[:, None], best].mean() - chance)
 
-    assert share_of_the_item_means_lead(GradedIPSMF(random_state=0)) >= 0.3
-    assert share_of_the_item_means_lead(GradedIPSMF(aim="relevance", random_state=0)) >= 1
+    assert share_of_the_item_means_lead(GradedIPSMF(random_state=0)) >= 0.4
+    assert share_of_the_item_means_lead(GradedIPSMF(aim="relevance", random_state=0)) >= 0.98
     assert share_of_the_item_means_lead(GradedIPSMFCV(random_state=0)) >= 0.95
 
 

@@ -144,7 +144,8 @@ def test_unknown_users():
 
 def test_evaluate_gives_intervals_coverage_head_and_tail(plays):
     X, X_test, y, y_test = pair_train_test_split(*plays, random_state=0)
-    models = {"popular": ItemPop().fit(X, y), "ours": GradedIPSMF(8, random_state=0).fit(X, y)}
+    ours = GradedIPSMF(8, alpha=1, aim="clicks", random_state=0).fit(X, y)
+    models = {"popular": ItemPop().fit(X, y), "ours": ours}
     table = evaluate(models, X_test, y_test, k=3).set_index(["model", "metric"])
     assert ((table["low"] < table["score"]) & (table["score"] < table["high"])).all()
     popular, ours = table.loc["popular", "recall"], table.loc["ours", "recall"]

@@ -119,15 +119,6 @@ def test_predict_is_calibrated_to_the_relevance_of_all_pairs():
     assert model.recommend(0, 300)["score"].diff().max() < 0
 
 
-def test_a_given_unobserved_weight_gets_a_lower_ridge_only_where_grades_predict_taste():
-    data = make_graded_log(1500, 300, exposure=0.25, random_state=0)
-    shuffled = np.random.default_rng(0).permutation(data.y)
-    by_user = np.random.default_rng(0).choice(data.y, 1500)[data.X["user"]]
-    model = GradedIPSMF(8, unobserved_weight=0.01, max_iter=1, random_state=0)
-    clean, *noisy = (model.fit(data.X, y).alpha_ for y in (data.y, shuffled, by_user))
-    assert clean < min(noisy) / 2
-
-
 @pytest.mark.parametrize("verbose", [0, 1])
 def test_the_progress_bar_follows_verbose(sim, capsys, verbose):
     GradedIPSMF(4, max_iter=3, verbose=verbose).fit(sim.X, sim.y)

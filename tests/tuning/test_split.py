@@ -18,7 +18,7 @@ def frame(log):
     return pd.DataFrame(ids | log.extras)
 
 
-def test_a_click_gains_its_grade_over_the_root_of_its_users_total(sim):
+def test_a_click_gains_its_grade_over_its_users_ideal_dcg(sim):
     data = read_graded(GradedIPSMF(), sim.X, sim.y, SERIAL)
     split = Split.at_random(data, 1)
     assert len(split.train.log) + len(split.test) == len(data.log)
@@ -28,8 +28,9 @@ def test_a_click_gains_its_grade_over_the_root_of_its_users_total(sim):
     grades[split.test.users, split.test.items] = split.test.signal
     grades = grades[split.users]
     lists = np.random.default_rng(0).random(grades.shape).argsort()[:, : split.depth]
-    gains = np.take_along_axis(grades, lists, axis=1) / np.sqrt(grades.sum(axis=1, keepdims=True))
-    expected = gains @ (1 / np.log2(np.arange(split.depth) + 2))
+    discounts = 1 / np.log2(np.arange(split.depth) + 2)
+    ideal = -np.sort(-grades)[:, : split.depth] @ discounts
+    expected = np.take_along_axis(grades, lists, axis=1) @ discounts / ideal
     np.testing.assert_allclose(split.dcg(lists), expected, rtol=1e-5)
 
 

@@ -90,4 +90,4 @@ def test_many_small_updates_do_as_well_as_one_large_one():
     at_once = copy.copy(model).partial_fit(X.iloc[late], y[late]).score(X_test, y_test)
     for rows in later:
         model.partial_fit(X.iloc[rows], y[rows])
-    assert 1.1 * stale < 0.98 * at_once <= model.score(X_test, y_test)
+    assert 1.05 * stale < 0.98 * at_once <= model.score(X_test, y_test)

@@ -27,13 +27,15 @@ _STRONG_INTERACTION, _ODDS_PER_EXCESS = 0.15, 20
 class Evidence:
     """The two weights in the predicted grade g, and the shares of the grades' variance explained.
 
-    Neither share counts bᵤ, which orders no list.
+    Neither share counts bᵤ, which orders no list. `measured_aim` is from `_tuning.aim`, for a log
+    that has been split.
     """
 
     interaction_weight: float
     click_weight: float
     explained: float
     explained_by_interaction: float
+    measured_aim: float | None = None
 
     @classmethod
     def of(
@@ -67,8 +69,9 @@ class Evidence:
         """Near 0 for grades that are noise, and near 1 for those that tell items apart."""
         return self.explained**2 / (self.explained**2 + _HALF_RELIABLE**2)
 
-    def automatic_aim(self) -> float:
-        """Return the value of ``aim="auto"``: lower for noisy grades, so that users see it."""
+    @property
+    def prior_aim(self) -> float:
+        """The aim to take if none is measured: lower for noisy grades, so that users see it."""
         return round(_USUAL_AIM * self.reliability, 2)
 
     def relevance_share(self, aim: float) -> float:

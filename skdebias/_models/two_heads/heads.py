@@ -46,7 +46,8 @@ class TwoHeads(ClickHead, Generic[Clicks, Mix]):
 
     @property
     def automatic_aim(self) -> float:
-        return self.evidence.automatic_aim()
+        measured = self.evidence.measured_aim
+        return self.evidence.prior_aim if measured is None else measured
 
     @property
     def has_user_features(self) -> bool:
@@ -118,6 +119,17 @@ class TwoHeads(ClickHead, Generic[Clicks, Mix]):
         if self.mix is None:
             return self.clicks.contributions(log, grades, user, item)
         return self._mixed_contributions(self.mix, log, grades, user, item)
+
+    def with_other_heads(
+        self, clicks: Clicks, relevance: RelevanceHead, active: np.ndarray
+    ) -> Self:
+        """Take another fit's heads, aimed at clicks; `active` marks the users who have rows."""
+        heads = replace(self, clicks=clicks, relevance=relevance)
+        return replace(heads, aim=CLICKS, mix=None, ranker=clicks.ranker)
+
+    def with_measured_aim(self, aim: float | None) -> Self:
+        """Set the value of ``aim="auto"``; None leaves it to the prior."""
+        return replace(self, evidence=replace(self.evidence, measured_aim=aim))
 
     @abstractmethod
     def remixed(self, mix: Mix, users: np.ndarray, items: np.ndarray) -> Self:

@@ -117,6 +117,12 @@ class ProjectedHeads(TwoHeads[Factorization, Projection], FactorModel):
     def factorization(self) -> Factorization:
         return self.clicks
 
+    def with_other_heads(
+        self, clicks: Factorization, relevance: RelevanceHead, active: np.ndarray
+    ) -> Self:
+        heads = super().with_other_heads(clicks, relevance, active)
+        return replace(heads, standardizer=_standardizer(clicks, relevance, active))
+
     def with_weigher(self, weigher: Weigher) -> Self:
         return replace(self, clicks=self.clicks.with_weigher(weigher))
 

@@ -26,6 +26,7 @@ _MOST_EXACT_WEIGHTS = 4_000_000  # beyond these, the smallest are dropped
 _HEAD_ITEMS, _KEPT_PER_NEIGHBOR = 6000, 3
 # At a fit's peak. An id's bytes are mostly for mixing with a relevance head.
 _BYTES_PER_ROW, _BYTES_PER_ID, _BYTES_PER_WEIGHT = 80, 1000, 32
+_BYTES_FOR_TRIAL_LISTS = 1 << 22
 _ROWS_PER_TASK, _ITEMS_PER_TASK = 100_000, 1024
 
 
@@ -53,7 +54,7 @@ class EASEParameters:
 
     def check_memory(self, log: Log, n_items: int, n_threads: int) -> None:
         """Refuse, before it starts, a fit whose peak is more than this machine can hold."""
-        needed = _BYTES_PER_ROW * len(log) + _BYTES_PER_ID * sum(log.shape)
+        needed = _BYTES_PER_ROW * len(log) + _BYTES_PER_ID * sum(log.shape) + _BYTES_FOR_TRIAL_LISTS
         if (k := self.neighbors(n_items)) is None:
             needed += 12 * n_items**2 + _BYTES_PER_WEIGHT * min(n_items**2, _MOST_EXACT_WEIGHTS)
             task = f"An exact fit of {n_items:,} items"

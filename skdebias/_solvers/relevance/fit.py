@@ -60,7 +60,6 @@ _FIRST_NOISE, _FIRST_BIAS_VARIANCE, _FIRST_INTERACTION_VARIANCE = 0.5, 0.2, 0.1
 _SWEEPS_WITH_FIRST_PRIORS, _START_SWEEPS = 4, 8
 _LEAST_NOISE, _LEAST_VARIANCE = 1e-3, 1e-4
 _POPULARITY_LINE_VARIANCE = 0.1  # the prior variance of its intercept and its slope
-_FEWEST_TO_JUDGE, _LEAST_RESIDUAL_VARIANCE = 200, 0.25
 _LEAST_DEVIATION = 1e-6  # grades that vary less differ only by rounding
 # A large log starts on a dense sample of about this size, and then gets few sweeps of its own.
 _SAMPLE_ROWS, _SAMPLE_ITEMS = 400_000, 2000
@@ -76,14 +75,6 @@ class RelevanceFit(NamedTuple):
     head: RelevanceHead
     held_terms: GradeTerms
     held_targets: np.ndarray  # (n_held,)
-
-    def predictability(self) -> float:
-        """Return the share that pᵤ·qᵢ explains of what the biases leave of held-out grades."""
-        if len(self.held_targets) < _FEWEST_TO_JUDGE:
-            return 0.0
-        residuals = self.held_targets - self.held_terms.predicted(interaction_weight=0)
-        explained = residuals.var() - np.var(residuals - self.held_terms.interaction)
-        return float(explained / max(residuals.var(), _LEAST_RESIDUAL_VARIANCE))
 
 
 def fit_relevance(

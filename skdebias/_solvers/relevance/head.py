@@ -13,6 +13,7 @@ from ..._data.features import ITEMS, USERS
 from ..._data.history import ItemRows
 from ..._data.patched import Vectors, gathered, whole, with_vectors
 from ..._rankers.factors import Factors
+from ..._weights.grading import GradedLog
 from ..._weights.kept_log import KeptLog
 from ..._weights.log_update import LogUpdate
 from ..._weights.weighers import times_confidence
@@ -151,6 +152,15 @@ class RelevanceHead:
         solved = self.solve_items(items, sums, history.totals.rows[items])
         moments = with_vectors(head.item_moments, items, solved, len(history.item_map))
         return replace(head, item_moments=moments)
+
+    def refitted(self, data: GradedLog) -> Self:
+        """Solve the users, the items and the users again from other rows. The priors stay."""
+        log, entries = data.log, self.scale.entries(data.log, data.grades)
+        users, items = (np.arange(size) for size in log.shape)
+        sums = entries.transposed().sums(len(items), self.solve_users(entries, users))
+        counts = np.bincount(log.items, minlength=len(items))
+        head = replace(self, item_moments=self.solve_items(items, sums, counts))
+        return replace(head, user_means=means_of(head.solve_users(entries, users)))
 
     def with_users(self, rows: np.ndarray, means: np.ndarray, n_users: int) -> Self:
         """Replace or add users."""
