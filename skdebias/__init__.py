@@ -8,6 +8,7 @@ from ._estimators.blend import BlendedRecommender
 from ._estimators.ease import GradedIPSEASE
 from ._estimators.mf import GradedIPSMF
 from ._estimators.mf_cv import GradedIPSMFCV
+from ._estimators.sequential import SequentialRecommender
 from ._position.estimator import PositionBiasEstimator
 from ._serving.wrappers import recommend
 from ._storage import load, save
@@ -25,6 +26,7 @@ __all__ = [
     "GradedIPSMFCV",
     "PositionBiasEstimator",
     "PropensityEstimator",
+    "SequentialRecommender",
     "load",
     "recommend",
     "save",

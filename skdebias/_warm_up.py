@@ -8,6 +8,7 @@ from ._coclick.estimator import CoClickEmbedding
 from ._estimators.blend import BlendedRecommender
 from ._estimators.ease import GradedIPSEASE
 from ._estimators.mf import GradedIPSMF
+from ._estimators.sequential import SequentialRecommender
 from ._kernels.simd import LANES, WIDEST_UNROLLED
 from ._weights.propensity import PropensityEstimator
 from .preprocessing import coclick_pairs
@@ -36,11 +37,13 @@ def warm_up() -> None:
     members = [
         GradedIPSMF(LANES, max_iter=1, propensity=PropensityEstimator(model="mf")),
         GradedIPSEASE(n_neighbors=LANES, ips_power=0.5),
+        SequentialRecommender(),
     ]
     blend = BlendedRecommender(members, time_col="time", half_life=_N_ROWS, random_state=0)
     blend.fit(log, plays).partial_fit(log[:1].assign(item=_N_ITEMS), plays[:1])
     for model in *blend.estimators_, blend:
         model.recommend(0, history=(log[:3], plays[:3]))
         model.recommend(users)
+        model.recommend_for([0, 1])
         model.similar_items(0)
         model.explain(0, 0)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from ._data.arrow import plain_arrow
-from ._data.checks import check_count, check_number
+from ._data.checks import check_count, check_number, warn
 from ._data.events import Events
 from ._data.pairs import PairGroups, group_pairs
 from ._data.reading import read_events
@@ -18,7 +19,7 @@ from ._data.table import Column, Table
 from ._data.times import read_times
 from ._fitting import draw_seed
 
-__all__ = ["PairKFold", "TimeSplit", "pair_train_test_split"]
+__all__ = ["LastEventSplit", "PairKFold", "TimeSplit", "pair_train_test_split"]
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -153,7 +154,88 @@ class TimeSplit(_PairSplitter):
             position = min({0, 1, 2} - set(ids))
         else:
             raise ValueError(f"X has {table.n_columns} columns: say which is the time in time_col.")
-        return read_times(table.series(position), table.label(position))[0]
+        return _read_times(table, position)
+
+
+class LastEventSplit(_PairSplitter):
+    """Test on each user's last events, and train on their earlier ones: what comes next?
+
+    A user's rows with the same time, such as a basket, are one step and stay together. Everyone
+    keeps their first step for training. A test row whose pair already occurs in training is
+    dropped, unless `repeats` is set. One user's training rows may be later than another's test
+    rows, so judge a trend by :class:`TimeSplit`.
+
+    Parameters
+    ----------
+    n_splits : int, default=1
+        The number of consecutive test stretches, which end with each user's last step.
+    test_size : int, default=1
+        The number of steps in each.
+    time_col : str or int, default=None
+        The column of X that holds datetimes or numbers. None means that each user's rows are in
+        order, oldest first, as for :class:`~skdebias.SequentialRecommender`.
+    repeats : bool, default=False
+        Test on repeated pairs too, for lists that are served with ``exclude_seen=False``.
+    user_col, item_col : str or int, default=0 and 1
+        The id columns of X.
+
+    Examples
+    --------
+    >>> from skdebias.model_selection import LastEventSplit
+    >>> X = [["ann", "a"], ["ann", "b"], ["bo", "b"], ["ann", "c"]]
+    >>> list(LastEventSplit().split(X))
+    [(array([0, 1, 2]), array([3]))]
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 1,
+        *,
+        test_size: int = 1,
+        time_col: Column | None = None,
+        repeats: bool = False,
+        user_col: Column = 0,
+        item_col: Column = 1,
+    ) -> None:
+        check_count(n_splits, "n_splits")
+        check_count(test_size, "test_size")
+        self.n_splits = n_splits
+        self.test_size = test_size
+        self.time_col = time_col
+        self.repeats = repeats
+        self.user_col = user_col
+        self.item_col = item_col
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        """Yield the training and test rows of each stretch; `y` and `groups` are ignored."""
+        pairs = _table_pairs(X, self.user_col, self.item_col)
+        by_user = pd.Series(self._times(Table(X))).groupby(pairs.rows[pairs.inverse()])
+        steps_back = by_user.rank(method="dense", ascending=False).to_numpy() - 1
+        is_first = by_user.rank(method="dense").to_numpy() == 1
+        for n in reversed(range(self.n_splits)):
+            train = is_first | (steps_back >= (n + 1) * self.test_size)
+            test = ~train & (steps_back >= n * self.test_size)
+            if not self.repeats:
+                test &= ~np.isin(pairs.inverse(), pairs.inverse()[train])
+            if not test.any():
+                raise ValueError(
+                    f"Split {self.n_splits - 1 - n} has no test rows: no user has enough distinct "
+                    "times or new items. Lower n_splits or test_size."
+                )
+            yield np.flatnonzero(train), np.flatnonzero(test)
+
+    def _times(self, table: Table) -> np.ndarray:
+        if self.time_col is not None:
+            return _read_times(table, table.position(self.time_col, "time_col"))
+        for position in range(table.n_columns):
+            if (times := table.series(position)).dtype.kind == "M" and not (
+                times.is_monotonic_increasing
+            ):
+                warn(
+                    f"The rows are taken to be in order, although {table.label(position)} holds "
+                    "times. To go by those, set time_col."
+                )
+        return np.arange(len(table))
 
 
 def pair_train_test_split(
@@ -211,6 +293,10 @@ def _table_pairs(X: Any, user_col: Column, item_col: Column) -> PairGroups:
     users = table.ids(table.position(user_col, "user_col"))
     items = table.ids(table.position(item_col, "item_col"))
     return group_pairs(users.codes, items.codes, (len(users.ids), len(items.ids)))
+
+
+def _read_times(table: Table, position: int) -> np.ndarray:
+    return read_times(table.series(position), table.label(position))[0]
 
 
 def _matrix_like(matrix: Any, log: Events) -> Any:

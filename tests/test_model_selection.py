@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from skdebias.model_selection import PairKFold, TimeSplit, pair_train_test_split
+from skdebias.model_selection import LastEventSplit, PairKFold, TimeSplit, pair_train_test_split
 
 
 def events(seed):
@@ -60,3 +60,29 @@ def test_train_test_split_of_a_matrix_keeps_its_shape():
     assert test.nnz / matrix.nnz == pytest.approx(0.2, abs=0.02)
     with pytest.raises(TypeError, match="pairs_from_matrix"):
         list(PairKFold().split(matrix))
+
+
+def test_last_events_are_whole_steps_and_never_a_users_first():
+    rows = [
+        ("a", 1, 5),
+        ("a", 2, 9),
+        ("a", 3, 9),
+        ("a", 4, 7),
+        ("b", 1, 1),
+        ("c", 1, 2),
+        ("c", 1, 3),
+    ]
+    X = pd.DataFrame(rows, columns=["user", "item", "time"])
+
+    def folds(*args, **options):
+        splits = LastEventSplit(*args, time_col="time", **options).split(X)
+        return [(train.tolist(), test.tolist()) for train, test in splits]
+
+    assert folds() == [([0, 3, 4, 5], [1, 2])]
+    assert folds(repeats=True) == [([0, 3, 4, 5], [1, 2, 6])]
+    assert folds(2) == [([0, 4, 5], [3]), ([0, 3, 4, 5], [1, 2])]
+    assert folds(test_size=5) == [([0, 4, 5], [1, 2, 3])]
+    with pytest.raises(ValueError, match="Split 0 has no test rows"):
+        folds(3)
+    with pytest.warns(UserWarning, match="set time_col"):
+        next(LastEventSplit().split(X.assign(time=pd.to_datetime(X["time"], unit="D"))))

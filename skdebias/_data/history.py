@@ -159,10 +159,15 @@ class History:
         users = np.flatnonzero(np.diff(whole(self.rows).indptr))
         return users[:: len(users) // most + 1]
 
-    def sample(self) -> Log:
+    def sample(self) -> UserRows:
         """Return the rows of some evenly spaced users, without reading the others'."""
         n_users = len(self.user_map)
-        return self.of_rows(np.arange(0, n_users, n_users // _SAMPLED_USERS + 1)).log
+        return self.of_rows(np.arange(0, n_users, n_users // _SAMPLED_USERS + 1))
+
+    def typical_propensity(self) -> float:
+        """Return the median of some rows' known propensities."""
+        known = self.sample().log.extras["propensity"]
+        return float(np.median(known)) if len(known) else 1.0
 
     def with_users(self, new: UserRows, user_map: IdMap) -> Self:
         """Replace some users' rows. Both maps may extend the present ones."""

@@ -1,18 +1,19 @@
 """Replace a few rows of a large, immutable table without copying the others.
 
-A table is a 2-d array or a `Ragged`. Its new rows gather in a patch beside it, and the two are
-joined once the patch is large, so that each row pays a fixed share of that copy.
+A table is a 2-d array, a `Ragged` or a `SparseMatrix`. Its new rows gather in a patch beside it,
+and the two are joined once the patch is large, so that each row pays a fixed share of that copy.
 """
 
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from .derived import derived
-from .ragged import Ragged
+from .ragged import Ragged, SparseMatrix
 
-Table = TypeVar("Table", np.ndarray, Ragged)
+Table = TypeVar("Table", np.ndarray, Ragged, SparseMatrix)
 _LARGEST_PATCH = 1 / 16  # of the base
 
 
@@ -50,6 +51,7 @@ class Patched(Generic[Table]):
 
 
 Vectors = np.ndarray | Patched[np.ndarray]
+SparseTable = SparseMatrix | Patched[SparseMatrix]
 
 
 def whole(table: Table | Patched[Table]) -> Table:
@@ -95,7 +97,33 @@ def with_vectors(
     return with_rows(vectors, rows, values.astype(np.float32, copy=False), n_rows, filler)
 
 
-def _stacked(first: Table, second: Table) -> Table:
-    if isinstance(first, Ragged):
-        return first.followed_by(second)  # type: ignore[arg-type]
-    return np.vstack([first, second])
+def with_sparse_rows(
+    table: SparseTable, rows: np.ndarray, values: SparseMatrix, n_rows: int
+) -> SparseTable:
+    """Do as `with_rows` for a sparse matrix, whose further rows are empty."""
+    return with_rows(table, rows, values, n_rows, SparseMatrix.empty(1))
+
+
+def with_entries(
+    table: SparseTable, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, n_columns: int
+) -> SparseTable:
+    """Set single entries of a sparse matrix. Of two for the same place, the first counts."""
+    firsts = np.unique(rows.astype(np.int64) * n_columns + columns, return_index=True)[1]
+    changed, places = np.unique(rows[firsts], return_inverse=True)
+    old = table[changed].scipy(n_columns)
+    new = sparse.csr_array((values[firsts], (places, columns[firsts])), old.shape, np.float32)
+    merged = SparseMatrix.of(old - old.multiply(new != 0) + new)
+    return with_sparse_rows(table, changed, merged, len(table))
+
+
+def with_values(by_id: np.ndarray, rows: np.ndarray, values: Any, n_ids: int) -> np.ndarray:
+    """Replace or add one number per id. The last is an unknown id's, which further ids get too."""
+    result = np.pad(by_id, (0, n_ids + 1 - len(by_id)), mode="edge")
+    result[rows] = values
+    return result
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    if isinstance(first, np.ndarray):
+        return np.vstack([first, second])
+    return first.followed_by(second)

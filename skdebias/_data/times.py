@@ -12,6 +12,7 @@ from .checks import refuse_rows, warn
 from .table import NUMBER_KINDS
 
 NUMBERS, NAIVE, ZONED = "numbers", "datetimes without a time zone", "datetimes with a time zone"
+ROW_ORDER = "the order of the rows"  # which stands in for times, for a model that needs an order
 _DATED = "datetime", "datetime64", "date"
 _SECOND = np.timedelta64(1, "s")
 _FOREVER = pd.Timedelta.max.total_seconds()

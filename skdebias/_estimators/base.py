@@ -10,6 +10,7 @@ from .._data.checks import warn
 from .._data.history import History
 from .._data.table import Column, has_no_rows
 from .._fitting import pair_tags
+from .._models.aim import CLICKS
 from .._models.snapshot import Snapshot
 from .._serving.mixins import ServingMixin
 from .._state import is_fitted, publish, snapshot_of, writing
@@ -34,9 +35,20 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
     def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         """Learn from a graded log, and change nothing. A blend fits its members by this too."""
 
+    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
+        """Fit a part of the log that gave `fitted`, for a blend to judge its clicks by.
+
+        A subclass can save the search for its settings, and its relevance head.
+        """
+        return self.__skdebias_fit__(data, workers).aimed(CLICKS, workers)
+
+    def __skdebias_needs_order__(self) -> bool:
+        """Tell whether, in a log without times, the order of the rows must be kept."""
+        return False
+
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
         warn_of_idle_propensities(getattr(self, "propensity_col", None), [self])
-        return read_graded(self, X, y, workers)
+        return read_graded(self, X, y, workers, self.__skdebias_needs_order__())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a log. If this fails, the previous model stays as it was.

@@ -1,6 +1,5 @@
 """A weighted sum of recommenders."""
 
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,6 +19,7 @@ from .._weights.grading import GradedLog, read_graded
 from .base import Recommender, warn_of_idle_propensities
 from .ease import GradedIPSEASE
 from .mf import GradedIPSMF
+from .sequential import SequentialRecommender
 
 # The parameters that say how a log is read, which is done once for all members.
 _READING = {
@@ -43,11 +43,12 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
     ----------
     estimators : list of recommenders, default=None
         Any of skdebias's, of which copies are fitted. None is ``GradedIPSMF()`` and
-        ``GradedIPSEASE()``.
+        ``GradedIPSEASE()``, and with `time_col` also ``SequentialRecommender()``, unless there
+        are just two `weights`.
     weights : list of float or "auto", default="auto"
         How much each counts, once their scores are on one scale. "auto" chooses what finds most
         clicks on an internal split, by time if there are times, for which every member is fitted
-        once more.
+        once more. A model of order gets none where order says nothing.
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         As for :class:`GradedIPSMF`, for every member that has it. "auto" leaves each its own.
     grader, aggregate, propensity_col, user_col, item_col, time_col, half_life
@@ -62,6 +63,9 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
         The fitted copies.
     weights_ : ndarray
         Their weights, which add up to 1.
+    visit_weights_ : ndarray
+        The weights for `recommend_for` and for users who have rows in a ``history``. With a model
+        of order among the members, they are measured on the next click within a visit.
     aim_ : float
         The highest of their aims.
     user_ids_, item_ids_, grader_, aggregate_, half_life_
@@ -114,22 +118,36 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
         reading = SimpleNamespace(**self._reading())
         warn_of_idle_propensities(reading.propensity_col, self._given_members())
-        return read_graded(reading, X, y, workers)
+        return read_graded(reading, X, y, workers, self.__skdebias_needs_order__())
+
+    def __skdebias_needs_order__(self) -> bool:
+        return any(member.__skdebias_needs_order__() for member in self._given_members())
 
     def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         aim, seed = read_aim(self.aim), draw_seed(self.random_state)
         members = self._members(seed)
-        fit_members = partial(_fit_members, members)
-        weights = _given_weights(self.weights, len(members))
-        weights, repeats = measure_blend(data, fit_members, weights, seed, workers)
-        weights = weights or (1 / len(members),) * len(members)
-        blend = Blend.of(fit_members(data), weights, repeats, workers, members)
+        given = _given_weights(self.weights, len(members))
+        fitted = [_fit_member(member, data) for member in members]
+
+        def fit_trials(train: GradedLog) -> list[Snapshot]:
+            pairs = zip(members, fitted, strict=True)
+            return [_fit_member(member, train, own) for member, own in pairs]
+
+        reads_order = [member.__skdebias_needs_order__() for member in members]
+        weights, for_visits, repeats = measure_blend(
+            data, fit_trials, reads_order, given, seed, workers
+        )
+        blend = Blend.of(fitted, weights, repeats, workers, members, for_visits)
         if aim and blend.automatic_aim is None and np.ptp(data.grades) > 0:
             raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
         return Snapshot.of(data, blend, workers, aim)
 
     def _given_members(self) -> list[Recommender]:
-        given = [GradedIPSMF(), GradedIPSEASE()] if self.estimators is None else self.estimators
+        if (given := self.estimators) is None:
+            given = [GradedIPSMF(), GradedIPSEASE()]
+            # Two given weights are for these two alone.
+            if self.time_col is not None and np.shape(self.weights) != (len(given),):
+                given.append(SequentialRecommender())
         if not isinstance(given, list | tuple) or not given:
             raise TypeError(f"estimators must be None or a list of recommenders, not {given!r}.")
         for member in given:
@@ -155,13 +173,13 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
         return members
 
 
-def _fit_members(members: tuple[Recommender, ...], data: GradedLog) -> list[Snapshot]:
-    snapshots = []
-    for member in members:
-        with Workers(member.n_jobs) as workers:
-            # A fit draws from any RandomState, so it gets a copy.
-            snapshots.append(clone(member).__skdebias_fit__(data, workers))
-    return snapshots
+def _fit_member(member: Recommender, data: GradedLog, fitted: Snapshot | None = None) -> Snapshot:
+    """Fit a member or, given what it has `fitted` on the whole log, a trial of it."""
+    member = clone(member)  # a fit draws from any RandomState
+    with Workers(member.n_jobs) as workers:
+        if fitted is None:
+            return member.__skdebias_fit__(data, workers)
+        return member.__skdebias_trial__(fitted, data, workers)
 
 
 def _agreed(name: str, estimators: list[Any]) -> Any:

@@ -10,8 +10,9 @@ from .._fitting import draw_seed
 from .._models.aim import read_aim
 from .._models.item_model import ItemModel
 from .._models.snapshot import Snapshot
+from .._models.two_heads.heads import click_head
 from .._models.two_heads.summed import SummedHeads
-from .._serving.mixins import ExplainMixin, TimeMixin
+from .._serving.mixins import ExplainMixin, ItemWeightsMixin, TimeMixin
 from .._solvers.item_weights.ease import EASEParameters
 from .._threads import Workers
 from .._training.item_weights import with_relevance_head
@@ -23,7 +24,7 @@ from .._weights.weighting import Weighting
 from .base import Recommender
 
 
-class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
+class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
     """An item–item model of graded feedback, which suits baskets and short histories.
 
     It is EASE (Steck, WWW 2019): each item's column of the users × items matrix X is regressed
@@ -139,6 +140,10 @@ class GradedIPSEASE(TimeMixin, ExplainMixin, Recommender):
         if isinstance(model, SummedHeads):
             model = model.with_measured_aim(defaults.measured_aim(model, parameters, aim))
         return Snapshot.of(data, model, workers, aim)
+
+    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
+        own: ItemModel = click_head(fitted.model)
+        return Snapshot.of(data, ItemModel.fit(data, own.parameters, own.weigher, workers), workers)
 
     def _checked_parameters(self) -> EASEParameters:
         check_number(self.alpha, "alpha", closed=False, also=["auto"])

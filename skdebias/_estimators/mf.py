@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.checks import check_one_propensity
 from .._data.events import Log
-from .._data.features import Sides
+from .._data.features import NO_FEATURES, Sides
 from .._data.limits import check_memory
 from .._data.table import Column
 from .._fitting import draw_seed, reporting
@@ -17,8 +17,8 @@ from .._serving.mixins import FactorizationMixin, TimeMixin
 from .._solvers.mf.log_size import LogSize
 from .._state import is_fitted, snapshot_of
 from .._threads import Workers
-from .._training.mf import MFParameters, MFTrainer, WeightedLog
-from .._tuning.mf_defaults import MFDefaults
+from .._training.mf import SEARCHED, MFParameters, MFTrainer, WeightedLog
+from .._tuning.mf_defaults import MFDefaults, trial_fit
 from .._weights.grading import GradedLog
 from .._weights.propensity import PropensityEstimator, fit_nested
 from .features import FeatureRecommender
@@ -228,6 +228,15 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         start = self._previous_vectors(data.log) if self.warm_start else None
         trainer = MFTrainer(data, features, parameters, seed, workers)
         return fit_snapshot(self, trainer, propensity, parameters, start)
+
+    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
+        chosen = {name: fitted.report[f"{name}_"] for name in SEARCHED}
+        parameters = checked_parameters(self, **chosen)
+        share, propensity = len(data.log) / fitted.n_fitted_rows, fitted.attributes()["propensity_"]
+        weighted = WeightedLog.of(data, propensity, parameters, workers)
+        seed = draw_seed(self.random_state)
+        clicks = trial_fit(data, share, weighted, parameters, NO_FEATURES, seed, workers)
+        return Snapshot.of(data, clicks, workers)
 
     def _previous_vectors(self, log: Log) -> tuple[np.ndarray, np.ndarray] | None:
         if not is_fitted(self):

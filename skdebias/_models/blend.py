@@ -1,5 +1,6 @@
 """A fitted blend: whole recommenders as members, and how much each one counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,42 +16,49 @@ from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
 from .calibrated import distilled_link, top_and_random_items
 from .link import Link
-from .protocol import Model
+from .protocol import Explained, Model
 from .repeats import Repeats
 from .snapshot import Snapshot
 
 _SCALE_DEPTH, _SCALE_SHARE = 50, 0.2  # of the list, and at most of the catalogue
 
+Weights = tuple[float, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Blend(Model):
-    """Scores are  Σ weight·(a member's score) / `score_scale`,  plus the chance of any `repeats`.
+    """Scores are  Σ weight·(a member's score) / its scale,  plus the chance of any `repeats`.
 
-    The members' scores are taken without their trend, which then multiplies the sum. `ranker` has
-    a part for each member, and a last one for the repeats. The unfitted `estimators` are those that
-    the members came from.
+    The members' scores are taken without their trend, which then multiplies the sum, but for the
+    repeats and any member that takes none. `ranker` has a part for each member, and a last one for
+    the repeats. Rows that come with a request are of a visit that is going on, and so may have
+    `visit_weights` of their own. The unfitted `estimators` are those that the members came from.
     """
 
     members: tuple[Snapshot, ...]
-    weights: tuple[float, ...]
+    weights: Weights
     repeats: Repeats | None
     ranker: WeightedSum
-    estimators: tuple[Any, ...] = ()
+    estimators: tuple[Any, ...]
+    scales: tuple[float, ...]  # each member's `score_scale`
+    visit_weights: Weights | None
 
     @classmethod
     def of(
         cls,
         members: list[Snapshot],
-        weights: tuple[float, ...],
+        weights: Weights,
         repeats: Repeats | None,
         workers: Workers,
         estimators: tuple[Any, ...] = (),
+        visit_weights: Weights | None = None,
     ) -> Self:
         """Put the members on one scale."""
-        scaled = [w / score_scale(m, workers) for w, m in zip(weights, members, strict=True)]
-        scaled += [] if repeats is None else [1.0]
-        no_parts = WeightedSum((), tuple(scaled), 0, neighbors_from=int(np.argmax(weights)))
-        return cls((), weights, repeats, no_parts, estimators).with_members(members)
+        scales = tuple(score_scale(member, workers) for member in members)
+        scaled = _scaled(weights, scales, repeats)
+        no_parts = WeightedSum((), scaled, 0, neighbors_from=int(np.argmax(weights)))
+        blend = cls((), weights, repeats, no_parts, estimators, scales, visit_weights)
+        return blend.with_members(members)
 
     def with_members(self, members: list[Snapshot]) -> Self:
         """Take on changed members; their scales stay."""
@@ -59,12 +67,26 @@ class Blend(Model):
         repeats = self.repeats and self.repeats.up_to(members[0])
         if repeats is not None:
             parts += (repeats.ranker(history.log(), blend.aim),)
-        ranker = replace(self.ranker, parts=parts, n_items=len(history.item_map))
-        return replace(blend, repeats=repeats, ranker=ranker)
+        return replace(blend, repeats=repeats, ranker=blend.sum_of(parts))
+
+    def sum_of(self, parts: tuple[Ranker, ...]) -> WeightedSum:
+        """Put other parts in the place of `ranker`'s."""
+        trended = [member.model.takes_trend for member in self.members] + [False]
+        untrended = tuple(n for n in range(len(parts)) if not trended[n])
+        return replace(self.ranker, parts=parts, n_items=parts[0].n_items, untrended=untrended)
 
     def attributes(self) -> dict[str, Any]:
         fitted = [copy_with(*pair) for pair in zip(self.estimators, self.members, strict=True)]
-        return {"weights_": np.array(self.weights), "aim_": self.aim, "estimators_": fitted}
+        return {
+            "weights_": np.array(self.weights),
+            "visit_weights_": np.array(self.visit_weights or self.weights),
+            "aim_": self.aim,
+            "estimators_": fitted,
+        }
+
+    @property
+    def follows_order(self) -> bool:
+        return any(member.model.follows_order for member in self.members)
 
     @property
     def aim(self) -> float:
@@ -81,7 +103,9 @@ class Blend(Model):
         if aim is None:
             return self
         members = [member.aimed(aim, workers) for member in self.members]
-        return self.of(members, self.weights, self.repeats, workers, self.estimators)
+        return self.of(
+            members, self.weights, self.repeats, workers, self.estimators, self.visit_weights
+        )
 
     def fit_link(self, history: History, workers: Workers) -> Link:
         """Follow the members' own mean relevance. The repeats have no part in that."""
@@ -102,18 +126,38 @@ class Blend(Model):
         return self.with_members([member.restricted(kept) for member in self.members])
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
-        parts = tuple(m.model.core.fold_in(log, grades, rows, workers) for m in self.members)
+        weights = self._part_weights(folded_in=True)
+        parts = tuple(
+            member.model.core.fold_in(log, grades, rows, workers) if weight else member.model.ranker
+            for member, weight in zip(self.members, weights, strict=False)
+        )
         if self.repeats is not None:
             parts += (self.repeats.ranker(log, self.aim),)
-        return replace(self.ranker, parts=parts)
+        return replace(self.sum_of(parts), weights=weights)
 
-    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
-        shares = np.zeros(len(log))
-        for member, weight in zip(self.members, self.ranker.weights, strict=False):
-            shares += weight * member.model.core.contributions(log, grades, user, item)
+    def contributions(self, score: Explained) -> np.ndarray:
+        return self._sum_of_shares(score, lambda model: model.contributions(score))
+
+    def untrended_contributions(self, score: Explained) -> np.ndarray:
+        return self._sum_of_shares(score, lambda model: model.untrended_contributions(score))
+
+    def _sum_of_shares(self, score: Explained, of: Callable[[Model], np.ndarray]) -> np.ndarray:
+        log, shares = score.log, np.zeros(len(score.log))
+        for member, weight in zip(self.members, self._part_weights(score.folded_in), strict=False):
+            shares += weight * of(member.model.core)
         if self.repeats is not None:
-            shares += (log.items == item) * self.repeats.ranker(log, self.aim).inputs.values
+            shares += (log.items == score.item) * self.repeats.scores(log, self.aim)
         return shares
+
+    def _part_weights(self, folded_in: bool) -> Weights:
+        if folded_in and self.visit_weights is not None:
+            return _scaled(self.visit_weights, self.scales, self.repeats)
+        return self.ranker.weights
+
+
+def _scaled(weights: Weights, scales: tuple[float, ...], repeats: Repeats | None) -> Weights:
+    scaled = tuple(weight / scale for weight, scale in zip(weights, scales, strict=True))
+    return scaled if repeats is None else (*scaled, 1.0)
 
 
 def score_scale(member: Snapshot, workers: Workers) -> float:

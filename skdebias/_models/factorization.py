@@ -19,14 +19,13 @@ from .._solvers.mf.normal_equations import NormalEquations
 from .._solvers.mf.objective import Objective, working_targets
 from .._solvers.mf.rows import FixedSide, SparseRows
 from .._solvers.mf.training import Solution
-from .._threads import Workers, serial_blas
+from .._threads import SERIAL, Workers, serial_blas
 from .._weights.kept_log import KeptLog
-from .._weights.log_update import LogUpdate
+from .._weights.log_update import STALE_GROWTH, LogUpdate
 from .._weights.weighers import Weigher, item_mass
-from .protocol import ClickHead, Model
+from .protocol import ClickHead, Explained, Model
 
 _LEAST_RIDGE = 1e-9
-_STALE_GROWTH = 1.2
 # An update solves up to this many ids exactly, and more by a few steps from their old vectors.
 _MOST_SOLVED_EXACTLY, _UPDATE_STEPS = 1000, 3
 
@@ -135,7 +134,7 @@ class Factorization(FactorModel):
         """Find the items that are new, or have grown by a fifth since they were last solved."""
         history = update.history
         solved = self.equations.padded_to(len(history.item_map)).solved_counts
-        return ItemRows.of(history, np.flatnonzero(history.totals.rows > _STALE_GROWTH * solved))
+        return ItemRows.of(history, np.flatnonzero(history.totals.rows > STALE_GROWTH * solved))
 
     def solved_again(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
         """Run half an epoch of ALS on the touched users, and then on the stale items.
@@ -237,8 +236,15 @@ class Factorization(FactorModel):
         users = np.ascontiguousarray(by_head[0][:, : self.ranker.n_components])
         return replace(self, ranker=replace(self.ranker, users=users))
 
-    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
-        return self.split(log, grades, user, self.ranker.users[user], self.ranker.items[item])[0]
+    def contributions(self, score: Explained) -> np.ndarray:
+        vectors = self.user_vector(score), self.ranker.items[score.item]
+        return self.split(score.log, score.grades, score.user, *vectors)[0]
+
+    def user_vector(self, score: Explained) -> np.ndarray:
+        """Return the vector of the user whose score is explained."""
+        if score.folded_in:
+            return self.fold_in(*score.rows, SERIAL).users[0]
+        return self.ranker.users[score.user]
 
     def split_score(
         self, log: Log, grades: np.ndarray, item: int, workers: Workers

@@ -6,7 +6,7 @@ their rows in the model, and a `log` holds all the rows of its users, under the 
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -18,6 +18,21 @@ from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
 from .aim import CLICKS
 from .link import Link
+
+
+class Explained(NamedTuple):
+    """A score to split over one user's rows. If these are `folded_in`, the user may be unknown."""
+
+    log: Log
+    grades: np.ndarray
+    user: int
+    item: int
+    folded_in: bool = False
+
+    @property
+    def rows(self) -> tuple[Log, np.ndarray, np.ndarray]:
+        """The first arguments of `Model.fold_in`."""
+        return self.log, self.grades, np.array([self.user])
 
 
 class Model(Protocol):
@@ -45,13 +60,22 @@ class Model(Protocol):
         """Return the public fitted attributes that describe this."""
         return {}
 
-    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
-        """Split a fitted user's score for an item over their rows, for `explain`."""
-        return np.zeros(len(log))
+    def contributions(self, score: Explained) -> np.ndarray:
+        """Split a user's score for an item over their rows, for `explain`."""
+        return np.zeros(len(score.log))
+
+    def untrended_contributions(self, score: Explained) -> np.ndarray:
+        """Return the part of the `contributions` that a trend around this would leave alone."""
+        return np.zeros(len(score.log)) if self.takes_trend else self.contributions(score)
 
     @property
     def has_user_features(self) -> bool:
         """Whether features tell it something of a user who has no click."""
+        return False
+
+    @property
+    def follows_order(self) -> bool:
+        """Whether it goes by the order of a user's items. `explain` then gives its reasons."""
         return False
 
     @property
@@ -67,6 +91,11 @@ class Model(Protocol):
     def aimed(self, aim: float | None, history: History, workers: Workers) -> Self:
         """Serve at an aim, with no refit. None is "auto"."""
         return self
+
+    @property
+    def takes_trend(self) -> bool:
+        """Whether to multiply the scores by the log's trend, if it has one."""
+        return True
 
     @property
     def item_trend(self) -> np.ndarray | None:
@@ -134,12 +163,23 @@ class Wrapper(Model):
     def attributes(self) -> dict[str, Any]:
         return self.model.attributes()
 
-    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
-        return self.model.contributions(log, grades, user, item)
+    def contributions(self, score: Explained) -> np.ndarray:
+        return self.model.contributions(score)
+
+    def untrended_contributions(self, score: Explained) -> np.ndarray:
+        return self.model.untrended_contributions(score)
+
+    @property
+    def takes_trend(self) -> bool:
+        return self.model.takes_trend
 
     @property
     def has_user_features(self) -> bool:
         return self.model.has_user_features
+
+    @property
+    def follows_order(self) -> bool:
+        return self.model.follows_order
 
     @property
     def aim(self) -> float:

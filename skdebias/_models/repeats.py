@@ -10,7 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from .._data.events import FIRST_TIME, N_EVENTS, TIME, Log
 from .._data.history import latest_of
 from .._data.pairs import sums_by
-from .._rankers.item_weights import ItemWeights, SparseMatrix
+from .._data.ragged import SparseMatrix
+from .._rankers.item_weights import ItemWeights
 from .._weights.trend import present
 from .snapshot import Snapshot
 from .trended import trend_power
@@ -69,11 +70,14 @@ class Repeats:
         columns.append(np.diff(log.indptr())[log.users])
         return np.log(np.column_stack(columns))
 
-    def ranker(self, log: Log, aim: float) -> ItemWeights:
-        """Score the users' own items by their chances, less the trend that serving multiplies."""
+    def scores(self, log: Log, aim: float) -> np.ndarray:
+        """Score each pair by its chance, which fades with the aim as a trend does."""
         chances = expit(self.features(log) @ self.coefficients[:-1] + self.coefficients[-1])
-        power, n_items = trend_power(aim), len(self.trend)
-        values = power * self.weight * chances * (log.signal > 0) / self.trend[log.items] ** power
+        return trend_power(aim) * self.weight * chances * (log.signal > 0)
+
+    def ranker(self, log: Log, aim: float) -> ItemWeights:
+        """Give the users' own items their `scores`."""
+        values, n_items = self.scores(log, aim), len(self.trend)
         ones, none = np.ones(n_items, dtype=np.float32), np.zeros(n_items + 1, dtype=np.float32)
         itself = SparseMatrix(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), ones)
         inputs = SparseMatrix(log.indptr(), log.items, values.astype(np.float32))

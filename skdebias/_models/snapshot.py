@@ -112,13 +112,15 @@ class Snapshot:
         seen = Skip.of_rows(*self.history.pattern(rows))
         return Audience(self.model.ranker, self.served_as(rows), seen)
 
-    def folded_in(self, log: Log, rows: np.ndarray, workers: Workers) -> Audience:
+    def folded_in(
+        self, log: Log, rows: np.ndarray, workers: Workers, grades: np.ndarray | None = None
+    ) -> Audience:
         """Serve a log's users from its rows alone; it must be numbered by the fitted items."""
         users = np.arange(len(rows))
         seen = Skip.of_rows(log.indptr(), log.items, users)
         if len(log) == 0:
             return Audience(self.model.ranker, self.served_as(rows), seen)
-        grades = self.grading.grade(log)
+        grades = self.grading.grade(log) if grades is None else grades
         with serial_blas():
             ranker = self.model.fold_in(log, grades, rows, workers)
         return Audience(ranker, self.served_as(users, clickless_rows(log.indptr(), grades)), seen)
@@ -129,6 +131,12 @@ class Snapshot:
         if len(clickless) == 0 or self.model.has_user_features:
             return rows
         return np.where(np.isin(rows, clickless), UNKNOWN, rows)
+
+    @derived
+    def typical_grade(self) -> float:
+        """Return the mean grade of a click."""
+        grades = self.history.sample().grades
+        return float(grades[grades > 0].mean()) if grades.any() else 1.0
 
     @derived
     def item_search(self) -> Search:
@@ -153,6 +161,6 @@ class Snapshot:
 
 def _with_any_trend(model: Model, clock: Clock | None, history: History) -> Model:
     """Put a model under its history's trend, if there is one and it is not under it yet."""
-    if clock is None or not clock.decays or model.item_trend is not None:
+    if not (clock and clock.decays and model.takes_trend) or model.item_trend is not None:
         return model
     return Trended.of_history(model, clock, history)

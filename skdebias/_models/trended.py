@@ -18,7 +18,7 @@ from .._threads import Workers
 from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
 from .._weights.trend import Clock, Recency
-from .protocol import Model, Wrapper
+from .protocol import Explained, Model, Wrapper
 
 _FADE_POWER = 4
 
@@ -54,9 +54,10 @@ class Trended(Wrapper):
         """Multiply the new users' scores too."""
         return self.model.fold_in(log, grades, rows, workers).times(self._multipliers())
 
-    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
+    def contributions(self, score: Explained) -> np.ndarray:
         """Multiply each row's share."""
-        return self.model.contributions(log, grades, user, item) * self._multipliers()[item]
+        shares, untrended = self.model.contributions(score), self.untrended_contributions(score)
+        return untrended + (shares - untrended) * self._multipliers()[score.item]
 
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Update the model, move the present on to the latest events, and take the trend there."""

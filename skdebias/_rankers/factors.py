@@ -7,7 +7,7 @@ import numpy as np
 
 from .._algebra import pair_scores
 from .._data.derived import derived
-from .._data.patched import Vectors, gathered, whole, with_vectors
+from .._data.patched import Vectors, gathered, whole, with_values, with_vectors
 from .._threads import Workers
 from .._weights.kept_log import KeptLog
 from .neighbors import Directions
@@ -75,9 +75,7 @@ class Factors:
         users = with_vectors(self.users, rows, vectors, n_users, self.average_user)
         if self.offsets is None:
             return replace(self, users=users)
-        all_offsets = np.pad(self.offsets, (0, n_users - len(self.users)), mode="edge")
-        all_offsets[rows] = offsets
-        return replace(self, users=users, offsets=all_offsets)
+        return replace(self, users=users, offsets=with_values(self.offsets, rows, offsets, n_users))
 
     def without_users(self) -> Self:
         """Keep only the average user."""

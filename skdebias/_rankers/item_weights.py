@@ -4,45 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from .._kernels import ease
+from .._data.patched import Patched, SparseTable, gathered, whole, with_sparse_rows, with_values
+from .._data.ragged import SparseMatrix
+from .._kernels import item_weights as kernels
 from .._threads import Workers
 from .._weights.kept_log import KeptLog
 from .dense import top_of_blocks
 from .protocol import UNKNOWN, Ranked, Rules, Search, Skip
 
 _PAIRS_PER_TASK = 1 << 12
-
-
-@dataclass(frozen=True)
-class SparseMatrix:
-    """CSR arrays with sorted int32 columns and float32 values."""
-
-    indptr: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, matrix: Any) -> Self:
-        """Take over a SciPy CSR array."""
-        matrix.sort_indices()
-        return cls(
-            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
-        )
-
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the form that kernels take."""
-        return self.indptr, self.columns, self.values
-
-    def scipy(self, n_columns: int) -> Any:
-        """Return a SciPy array that shares the columns and values."""
-        shape = len(self.indptr) - 1, n_columns
-        return sparse.csr_array((self.values, self.columns, self.indptr.astype(np.int32)), shape)
-
-    def ranges(self, rows: np.ndarray) -> np.ndarray:
-        """Return where each row starts and stops; an unknown one is empty."""
-        return Skip.of_rows(self.indptr, self.columns, rows).ranges
 
 
 @dataclass(frozen=True)
@@ -54,10 +25,10 @@ class ItemWeights:
     The similarity of j and i is the standardised coefficient B[j, i]·norms[j]/norms[i].
     """
 
-    weights: SparseMatrix  # B: (n_items, n_items)
+    weights: SparseTable  # B: (n_items, n_items)
     norms: np.ndarray  # (n_items,)
     popularity: np.ndarray  # (n_items + 1,)
-    inputs: SparseMatrix  # x: (n_users, n_items)
+    inputs: SparseTable  # x: (n_users, n_items)
     scales: np.ndarray  # (n_users + 1,)
     popularity_weights: np.ndarray  # (n_users + 1,)
     multipliers: np.ndarray | None = None  # (n_items + 1,)
@@ -88,14 +59,48 @@ class ItemWeights:
         """Scale each item's scores."""
         return replace(self, multipliers=multipliers)
 
+    def of_users(self, users: np.ndarray) -> Self:
+        """Keep some users, and the unknown one."""
+        own = np.append(users, UNKNOWN)
+        by_user = {"scales": self.scales[own], "popularity_weights": self.popularity_weights[own]}
+        return replace(self, inputs=self.inputs[users], **by_user)
+
+    def with_users(self, users: np.ndarray, n_users: int, other: "ItemWeights") -> Self:
+        """Replace or add users by those of another ranker. Any further ones are as unknown."""
+        return replace(
+            self,
+            inputs=with_sparse_rows(self.inputs, users, whole(other.inputs), n_users),
+            scales=with_values(self.scales, users, other.scales[:-1], n_users),
+            popularity_weights=with_values(
+                self.popularity_weights, users, other.popularity_weights[:-1], n_users
+            ),
+        )
+
+    def with_items(self, n_items: int) -> Self:
+        """Append items that have no weights and no popularity. There must be no multipliers."""
+        if (n_new := n_items - self.n_items) == 0:
+            return self
+        return replace(
+            self,
+            weights=with_sparse_rows(self.weights, np.arange(0), SparseMatrix.empty(0), n_items),
+            norms=np.pad(self.norms, (0, n_new), constant_values=1),
+            popularity=np.insert(self.popularity, [self.n_items] * n_new, 0),
+        )
+
+    def products(self, inputs: SparseMatrix) -> np.ndarray:
+        """Return inputs·B, as a dense array."""
+        out = np.zeros((len(inputs), self.n_items), dtype=np.float32)
+        self._add_rows(inputs, np.arange(len(out)), np.ones(len(out), dtype=np.float32), out)
+        return out
+
     def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids. There must be no multipliers."""
         users, items, n_items = kept.users, kept.items, self.n_items
         return type(self)(
-            SparseMatrix.of(self.weights.scipy(n_items)[items.mask][:, items.mask]),
+            SparseMatrix.of(whole(self.weights).scipy(n_items)[items.mask][:, items.mask]),
             items.rows(self.norms),
             items.rows_and_last(self.popularity),
-            SparseMatrix.of(self.inputs.scipy(n_items)[users.mask][:, items.mask]),
+            SparseMatrix.of(whole(self.inputs).scipy(n_items)[users.mask][:, items.mask]),
             users.rows_and_last(self.scales),
             users.rows_and_last(self.popularity_weights),
         )
@@ -123,18 +128,31 @@ class ItemWeights:
         return lambda items, *request: top_of_blocks(items, n_items, fill, exact, *request)
 
     def _add_rows(
-        self, inputs: SparseMatrix, rows: np.ndarray, scales: np.ndarray, out: np.ndarray
+        self, inputs: SparseTable, rows: np.ndarray, scales: np.ndarray, out: np.ndarray
     ) -> None:
-        ease.add_rows(inputs.ranges(rows), inputs.arrays()[1:], scales, self.weights.arrays(), out)
+        ranges, entries, weights = self._operands(inputs, rows)
+        kernels.add_rows(ranges, entries, scales, weights, out)
 
     def _sums(
-        self, inputs: SparseMatrix, rows: np.ndarray, items: np.ndarray, workers: Workers
+        self, inputs: SparseTable, rows: np.ndarray, items: np.ndarray, workers: Workers
     ) -> np.ndarray:
-        ranges, out = inputs.ranges(np.where(items == UNKNOWN, UNKNOWN, rows)), np.empty(len(rows))
-        items, entries = np.array(items, dtype=np.int32), inputs.arrays()[1:]
+        ranges, entries, weights = self._operands(inputs, np.where(items == UNKNOWN, UNKNOWN, rows))
+        items, out = np.array(items, dtype=np.int32), np.empty(len(rows))
 
         def add_up(part: slice) -> None:
-            ease.pair_sums(ranges[part], entries, items[part], self.weights.arrays(), out[part])
+            kernels.pair_sums(ranges[part], entries, items[part], weights, out[part])
 
         workers.slices(add_up, len(out), _PAIRS_PER_TASK)
         return out
+
+    def _operands(self, inputs: SparseTable, rows: np.ndarray) -> tuple[np.ndarray, Any, Any]:
+        """Return where some rows lie among the entries of x, those entries, and B.
+
+        After an update, only the rows that are needed are put together.
+        """
+        if isinstance(inputs, Patched) or isinstance(self.weights, Patched):
+            needed, rows = np.unique(rows, return_inverse=True)
+            inputs = inputs[needed]
+        weights, columns = gathered(self.weights, inputs.columns)
+        ranges = Skip.of_rows(inputs.indptr, columns, rows).ranges
+        return ranges, (columns, inputs.values), weights.arrays()

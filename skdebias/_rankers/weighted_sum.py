@@ -12,12 +12,16 @@ from .protocol import Ranked, Ranker, Rules, Search
 
 @dataclass(frozen=True)
 class WeightedSum:
-    """All `parts` number users and items alike. `neighbors_from` gives the similar items."""
+    """All `parts` number users and items alike. `neighbors_from` gives the similar items.
+
+    The parts numbered in `untrended` have a sense of time of their own, so `times` leaves them be.
+    """
 
     parts: tuple[Ranker, ...]
     weights: tuple[float, ...]
     n_items: int
     neighbors_from: int = 0
+    untrended: tuple[int, ...] = ()
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the score of each pair."""
@@ -40,8 +44,10 @@ class WeightedSum:
         return top_of_blocks(users, self.n_items, fill, self.scores, k, rules, workers)
 
     def times(self, multipliers: np.ndarray) -> Self:
-        """Scale each item's scores in every part."""
-        return replace(self, parts=tuple(part.times(multipliers) for part in self.parts))
+        """Scale each item's scores, part by part."""
+        parts = enumerate(self.parts)
+        scaled = (part if n in self.untrended else part.times(multipliers) for n, part in parts)
+        return replace(self, parts=tuple(scaled))
 
     def item_search(self, trust: np.ndarray) -> Search:
         """Return one part's search: similarities of different kinds do not add up."""

@@ -126,6 +126,19 @@ def read_eligibility(
     return rules._replace(barred=Skip.for_all(np.sort(excluded.rows(known, "exclude")), len(users)))
 
 
+def read_shared_eligibility(known: IdMap, among: Any, exclude: Any) -> Eligibility:
+    """Read `recommend_for`'s `among` and `exclude`, each a collection of ids."""
+    allowed = barred = None
+    if among is not None:
+        offered = _Listed(factorize(read_ids(among, "among"), "among"), None)
+        known = known.extended(offered.items.ids, "among")
+        allowed = np.sort(offered.rows(known, "among"))
+    if exclude is not None:
+        rows = np.unique(known.find(read_ids(exclude, "exclude"), "exclude"))
+        barred = Skip.for_all(rows[rows != UNKNOWN], 1)
+    return Eligibility(known, allowed, barred=barred)
+
+
 def neighbor_candidates(known: IdMap, among: Any, exclude: Any) -> np.ndarray | None:
     """Return the rows that `similar_items` may list, or None for all. Unknown ids are ignored."""
     if among is None and exclude is None:

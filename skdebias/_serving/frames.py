@@ -16,13 +16,17 @@ except ImportError:  # before pandas 3
 
 def lay_out(
     lists: Lists,
-    roles: tuple[str, str],
-    query_ids: np.ndarray,
+    roles: tuple[str, ...],
+    query_ids: np.ndarray | None,
     candidate_ids: np.ndarray,
     link: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> pd.DataFrame:
-    """Return rows of query, candidate, ``rank`` and ``score``; `roles` name the first two."""
-    ids = query_ids[lists.queries], candidate_ids[lists.items]
+    """Return rows of query, candidate, ``rank`` and ``score``; `roles` name the columns of ids.
+
+    Without `query_ids` there is one list, and no column for its query.
+    """
+    ids = [] if query_ids is None else [query_ids[lists.queries]]
+    ids.append(candidate_ids[lists.items])
     columns, labels = (*ids, lists.places + 1, link(lists.scores)), _labels(roles)
     if create_dataframe_from_blocks is None or any(column.dtype == object for column in ids):
         return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)
@@ -31,5 +35,5 @@ def lay_out(
 
 
 @cache
-def _labels(roles: tuple[str, str]) -> pd.Index:
+def _labels(roles: tuple[str, ...]) -> pd.Index:
     return pd.Index([*roles, "rank", "score"])

@@ -6,16 +6,21 @@ import numpy as np
 import pandas as pd
 
 from .._data.checks import check_count, warn
-from .._data.events import Events, Log
+from .._data.events import Log
 from .._data.ids import IdMap, known_rows, read_ids
-from .._data.reading import split_argument
-from .._data.table import has_no_rows
 from .._models.snapshot import Audience, Snapshot
 from .._rankers.protocol import UNKNOWN, Rules, Search, Skip
 from .._threads import Workers
-from .eligibility import Caps, Eligibility, neighbor_candidates, read_eligibility
+from .eligibility import (
+    Caps,
+    Eligibility,
+    neighbor_candidates,
+    read_eligibility,
+    read_shared_eligibility,
+)
 from .frames import lay_out
 from .selection import Lists, select
+from .visits import read_visit
 
 
 def recommendations(
@@ -51,28 +56,36 @@ def recommendations(
             warn("history has no row of these users, so it changes nothing.")
         fitted_rows = history.user_map.find(recent.user_map.ids, "history")
         folded = snapshot.folded_in(recent, fitted_rows, workers).take(places[given])
-        groups = (given, folded), (others, snapshot.audience(rows[others]))
-        lists = Lists.joined([(own, serve(group, rules.take(own))) for own, group in groups])
+        clickless, informed = (np.flatnonzero(of) for of in (folded.users < 0, folded.users >= 0))
+        groups = [
+            (given[informed], folded.take(informed)),
+            (given[clickless], folded.take(clickless)._replace(ranker=snapshot.model.ranker)),
+            (others, snapshot.audience(rows[others])),
+        ]
+        lists = Lists.joined(
+            [(own, serve(group, rules.take(own))) for own, group in groups if len(own)]
+        )
     return lay_out(lists, ("user", "item"), users, rules.item_map.ids, snapshot.model.link)
 
 
-def read_history(snapshot: Snapshot, history: Any, owner: str, workers: Workers) -> Log | None:
-    """Return all the rows of the users in `recommend`'s history, under the fitted item map."""
-    if history is None:
-        return None
-    X, y = split_argument(history, "history")
-    if has_no_rows(X):  # a visitor with no events yet
-        return None
-    grading = snapshot.grading
-    events = grading.read(X, y, snapshot.history, owner, workers, lenient=True)
-    events = events.recoded(events.user_map, snapshot.history.item_map)
-    given = events.take(events.items != UNKNOWN).merged(grading.aggregate, workers)
-    stored, _ = snapshot.history.of_users(given.user_map)
-    if len(stored) == 0:
-        return given
-    if not given.counted:  # a y states the pair's whole signal, where a bare event adds to it
-        stored = stored.take(~np.isin(stored.keys(), given.keys()))
-    return Events.stacked([stored, given]).merged(grading.aggregate)
+def visit_recommendations(
+    snapshot: Snapshot, items: Any, k: int, workers: Workers, exclude_seen: bool, **given: Any
+) -> pd.DataFrame:
+    """Answer `recommend_for`; `given` has its other rules."""
+    check_count(k, "k")
+    item_map, (log, grades) = snapshot.history.item_map, read_visit(snapshot, items, "items")
+    rules = read_shared_eligibility(item_map, given["among"], given["exclude"])
+    rules = rules._replace(
+        caps=Caps.of(given["item_groups"], given["max_per_group"], rules.item_map)
+    )
+    audience = snapshot.folded_in(log, np.array([UNKNOWN]), workers, grades)
+    if not exclude_seen:
+        audience = audience.having_seen(None)
+    elif len(rules.item_map) > len(item_map):  # an offered item may be new, and yet in the visit
+        own = np.unique(rules.item_map.find(read_ids(items, "items"), "items"))
+        audience = audience.having_seen(Skip.for_all(own[own != UNKNOWN], 1))
+    lists = select(audience, rules, len(item_map), k, workers)
+    return lay_out(lists, ("item",), None, rules.item_map.ids, snapshot.model.link)
 
 
 def neighbors(

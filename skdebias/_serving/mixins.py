@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from .._data.checks import check_count
-from .._data.ids import IdMap, known_rows
+from .._data.patched import whole
 from .._data.reading import locate_pairs
 from .._data.times import shown_span
+from .._models.two_heads.heads import click_head
 from .._state import is_fitted, publish, snapshot_of, turn
 from .._threads import Workers
 from .aiming import at_aim
-from .lists import neighbors, read_history, recommendations
+from .explanations import explanation, read_explained
+from .lists import neighbors, recommendations, visit_recommendations
+from .visits import read_history
 
 
 class ServingMixin:
@@ -94,8 +97,8 @@ class ServingMixin:
             Rows in the form of `fit`'s input, from which these users' vectors are solved on the
             spot; the model does not change. A known user keeps their fitted rows: with a y of None
             these events add to them, as in `partial_fit`, and otherwise they replace the pairs
-            given again. Unknown items are ignored. Rows without times are of the present, and rows
-            without propensities have a typical one.
+            given again. Unknown items are ignored. Rows without times are the latest, in their
+            order, and rows without propensities have a typical one.
         aim : float, "clicks", "relevance" or "auto", default=None
             Serve as a fit with this ``aim`` would; None keeps ``aim_``, and "auto" goes by the
             grades even where ``unobserved_weight`` is set. The first call with a new value mixes
@@ -113,6 +116,47 @@ class ServingMixin:
             snapshot = at_aim(snapshot, aim, workers)
             recent = read_history(snapshot, history, type(self).__name__, workers)
             return recommendations(snapshot, users, k, workers, recent=recent, **rules)
+
+    def recommend_for(
+        self,
+        items: Any,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        among: Any = None,
+        exclude: Any = None,
+        item_groups: Any = None,
+        max_per_group: int | None = None,
+        aim: float | str | None = None,
+    ) -> pd.DataFrame:
+        """List the best items for a cart or a visit, with no user id. The model does not change.
+
+        Parameters
+        ----------
+        items : id or collection of ids
+            What the visitor has viewed or taken, oldest first. Unknown items are skipped, and an
+            empty visit gets the unknown user's list. If the model was fitted on a signal y, each
+            item counts as a typical click.
+        k : int, default=10
+            The length of the list; it is shorter if fewer items are eligible.
+        exclude_seen : bool, default=True
+            Leave out the visit's own items.
+        among, exclude : collection of ids, default=None
+            Choose among these only, as `recommend` does by its ``items``; and never these.
+        item_groups, max_per_group, aim
+            As for `recommend`.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``item``, ``rank`` (from 1) and ``score``.
+        """
+        snapshot = snapshot_of(self)
+        rules = {"among": among, "exclude": exclude}
+        rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
+        with Workers(self.n_jobs) as workers:
+            snapshot = at_aim(snapshot, aim, workers)
+            return visit_recommendations(snapshot, items, k, workers, exclude_seen, **rules)
 
     def similar_items(
         self, items: Any, k: int = 10, *, among: Any = None, exclude: Any = None
@@ -149,7 +193,7 @@ class TimeMixin:
     def half_life_(self) -> Any:
         """The half-life in use: a Timedelta or a number, as the times are; None without them."""
         clock = snapshot_of(self).grading.clock
-        return None if clock is None else shown_span(clock.half_life, clock.kind)
+        return shown_span(clock.half_life, clock.kind) if clock and clock.is_real else None
 
 
 class FactorsMixin:
@@ -205,7 +249,7 @@ class FactorsMixin:
 class ExplainMixin:
     """For estimators whose model has `contributions`."""
 
-    def explain(self, user: Any, item: Any, k: int = 10) -> pd.DataFrame:
+    def explain(self, user: Any, item: Any, k: int = 10, *, history: Any = None) -> pd.DataFrame:
         """List the user's past items that contribute most to an item's score.
 
         The score before the link, for factors the dot product, splits exactly
@@ -214,29 +258,36 @@ class ExplainMixin:
 
         Parameters
         ----------
-        user, item : id
-            One known user and one known item.
+        user : id or None
+            A known user, or one who has rows in `history`. None explains `recommend_for`.
+        item : id
+            A known item.
         k : int, default=10
             How many past items to list.
+        history : tuple (X, y), or collection of ids, default=None
+            As for `recommend`; or, if `user` is None, the items of the visit.
 
         Returns
         -------
         DataFrame
-            Columns ``item``, ``rank`` (from 1) and ``contribution``, largest first.
+            Columns ``item``, ``rank`` (from 1) and ``contribution``, largest first. A model of
+            order, or a blend that has one, adds ``reason``: "history" for another item; and for
+            the item itself, "repeat" if the user has had it, or "trend" for what its rise adds.
         """
         snapshot = snapshot_of(self)
         check_count(k, "k")
-        history = snapshot.history
-        users = known_rows(user, history.user_map, "user")
-        items = known_rows(item, history.item_map, "item")
-        if len(users) != 1 or len(items) != 1:
-            raise ValueError("explain takes one user and one item.")
-        log, grades = history.of_users(IdMap.of_sorted(history.user_map.ids[users]))
-        shares = snapshot.model.contributions(log, grades, users[0], items[0])
-        order = np.argsort(-shares, kind="stable")[:k]
-        ranks = np.arange(1, len(order) + 1)
-        past = history.item_map.ids[log.items[order]]
-        return pd.DataFrame({"item": past, "rank": ranks, "contribution": shares[order]})
+        score = read_explained(snapshot, user, item, history, type(self).__name__)
+        return explanation(snapshot, score, k)
+
+
+class ItemWeightsMixin:
+    """For estimators whose click head ranks by `ItemWeights`."""
+
+    @property
+    def item_weights_(self) -> Any:
+        """A sparse array: row j holds what item j of ``item_ids_`` adds to each item's score."""
+        ranker = click_head(snapshot_of(self).model).ranker
+        return whole(ranker.weights).scipy(ranker.n_items)
 
 
 class FactorizationMixin(FactorsMixin, ExplainMixin):

@@ -28,6 +28,7 @@ _PUBLISHERS = {
     "GradedIPSMF": "skdebias",
     "GradedIPSMFCV": "skdebias",
     "PropensityEstimator": "skdebias",
+    "SequentialRecommender": "skdebias",
     "ExpoMF": "skdebias.baselines",
     "ItemPop": "skdebias.baselines",
     "NaiveMF": "skdebias.baselines",
@@ -54,7 +55,10 @@ VALUES = {
         "._solvers.relevance.head:ItemBiasPrior",
         "intercept slope typical=mean_log_count",
     ),
-    "Blend": ("._models.blend:Blend", "members weights repeats ranker estimators"),
+    "Blend": (
+        "._models.blend:Blend",
+        "members weights repeats ranker estimators scales visit_weights",
+    ),
     "Calibrated": ("._models.calibrated:Calibrated", "model link"),
     "Calibration": (
         "._models.two_heads.projected:HeldOutScores",
@@ -66,7 +70,7 @@ VALUES = {
         "layout item_map context_map positions cells appeal ranks shown item_appeal "
         "context_factors examination intervals rank_effects",
     ),
-    "ClickWeights": ("._models.item_model:ItemModel", "recipe=parameters weigher ranker"),
+    "ClickWeights": ("._models.item_model:ItemModel", "weigher ranker recipe=parameters"),
     "Clock": ("._weights.trend:Clock", "kind half_life chosen_on"),
     "EmbeddingSnapshot": (
         "._coclick.snapshot:EmbeddingSnapshot",
@@ -137,9 +141,13 @@ VALUES = {
         "._models.repeats:Repeats",
         "coefficients horizon weight now item_habits=item_repeat_rates trend",
     ),
+    "Scaling": (
+        "._solvers.item_weights.transitions:Scaling",
+        "of_sources of_targets repeat_weight",
+    ),
     "Sketch": ("._models.two_heads.summed:Sketch", "vectors standardizer"),
     "Snapshot": ("._models.snapshot:Snapshot", "grading history model report n_fitted_rows"),
-    "SparseMatrix": ("._rankers.item_weights:SparseMatrix", "indptr columns values"),
+    "SparseMatrix": ("._data.ragged:SparseMatrix", "indptr columns values"),
     "Standards": (
         "._models.two_heads.mixing:Standardizer",
         "item_mean item_covariance faint=deviation_floor popularity=mean_user",
@@ -152,13 +160,24 @@ VALUES = {
         "._solvers.mf.normal_equations:NormalEquations",
         "unobserved unobserved_power ridge log_loss item_mass item_gram solved_counts user_gram",
     ),
+    "TransitionParameters": (
+        "._solvers.item_weights.transitions:TransitionParameters",
+        "memory reach backward popularity_power repeat_weight grade_power ips_power",
+    ),
+    "Transitions": (
+        "._models.transitions:Transitions",
+        "weigher ranker parameters scaling takes_trend",
+    ),
     "Trended": ("._models.trended:Trended", "model trend"),
     "TwoHeads": (
         "._models.two_heads.projected:ProjectedHeads",
         "click=clicks relevance evidence ranker aim projection=mix trend "
         "standards=standardizer calibration=held_out",
     ),
-    "WeightedSum": ("._rankers.weighted_sum:WeightedSum", "parts weights n_items neighbors_from"),
+    "WeightedSum": (
+        "._rankers.weighted_sum:WeightedSum",
+        "parts weights n_items neighbors_from untrended",
+    ),
     "Weighting": ("._weights.weighting:Weighting", "power zero_weight cap mean grade_power"),
 }
 

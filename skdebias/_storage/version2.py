@@ -15,6 +15,12 @@ State = dict[str, Any]
 
 _EXPO_MF_PARAMETERS = "n_components", "alpha", "precision", "initial_exposure", "max_iter"
 _DEVIATION_MULTIPLE = 1.8  # by which the item model's mix multiplied each user's deviation
+_ADDED_FIELDS: dict[str, State] = {
+    "Blend": {"scales": (), "visit_weights": None},
+    "Clock": {"chosen_on": None},  # whether its half-life was "auto" was not stored, so it stays
+    "Evidence": {"measured_aim": None},
+    "WeightedSum": {"untrended": ()},
+}
 
 
 def upgrade(record: Record) -> Record:
@@ -22,10 +28,6 @@ def upgrade(record: Record) -> Record:
     kind, state = record.kind, record.fields
     if kind == "Snapshot":
         return _snapshot(state)
-    if kind == "Clock":  # whether its half-life was "auto" was not stored, so it stays
-        return Record(kind, state | {"chosen_on": None})
-    if kind == "Evidence":
-        return Record(kind, state | {"measured_aim": None})
     if kind == "ItemModel":
         return _item_model(state)
     if kind == "ExpoMF":
@@ -34,7 +36,7 @@ def upgrade(record: Record) -> Record:
         for estimator, snapshot in zip(state["estimators"], state["members"], strict=True):
             if estimator.kind == "ExpoMF":
                 _complete_expo_mf(estimator, snapshot)
-    return record
+    return Record(kind, state | _ADDED_FIELDS[kind]) if kind in _ADDED_FIELDS else record
 
 
 def _snapshot(state: State) -> Record:

@@ -3,67 +3,132 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data.events import N_EVENTS
-from .._models.aim import CLICKS
-from .._models.blend import Blend, score_scale
+from .._data.events import N_EVENTS, TIME
+from .._data.history import last_times_of
+from .._models.blend import Blend, Weights, score_scale
 from .._models.repeats import Repeats
 from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN
 from .._threads import Workers
 from .._weights.grading import GradedLog
-from .choice import chances_of_being_best
+from .choice import chances_of_being_best, standard_error
 from .split import Split
 
-_CANDIDATES = 60  # from each member's list
+_CANDIDATES = 40  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
 _REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 15.0, 50.0, 150.0, 500.0
 _WEIGHT_DEVIATION = 0.4  # of the prior, which is that the members count alike
+_STANDARD_ERRORS = 2  # by which order must help, for a model of it to have a say
 
-Weights = tuple[float, ...]
+
+class BlendWeights(NamedTuple):
+    """The members' weights for fitted users and, if they differ, for visits; and any repeats."""
+
+    weights: Weights
+    visit_weights: Weights | None = None
+    repeats: Repeats | None = None
 
 
 def measure_blend(
     data: GradedLog,
-    fit_members: Callable[[GradedLog], list[Snapshot]],
-    weights: Weights | None,
+    fit_trials: Callable[[GradedLog], list[Snapshot]],
+    reads_order: list[bool],
+    given: Weights | None,
     seed: int,
     workers: Workers,
-) -> tuple[Weights | None, Repeats | None]:
-    """Return the weights, which are measured unless given, and a model of any repeats.
+) -> BlendWeights:
+    """Measure the weights, unless they are `given`, and learn any repeats.
 
-    The split is by time if it can be. A log too small to split leaves the weights as they are.
+    The last stretch of time is held out if it can be. If a member `reads_order`, so are the users'
+    last clicks before that. Failing both the split is random, and failing that all count alike.
     """
     has_repeats = N_EVENTS in data.log.extras and data.log.extras[N_EVENTS].max() > 1
-    by_time = Split.by_time(data) if weights is None or has_repeats else None
-    split = by_time or (Split.at_random(data, seed) if weights is None else None)
+    later = Split.by_time(data) if given is None or has_repeats else None
+    last = None
+    if given is None and any(reads_order):
+        last = Split.of_last_clicks(later.train if later else data, seed)
+    split = last or later or (Split.at_random(data, seed) if given is None else None)
     if split is None:
-        return weights, None
-    members = [member.aimed(CLICKS, workers) for member in fit_members(split.train)]
-    weights = weights or _best_weights(members, split, workers)
-    return weights, _best_repeats(members, weights, split, workers) if by_time else None
+        return BlendWeights(given or (1 / len(reads_order),) * len(reads_order))
+    trials, later = fit_trials(split.train), later and replace(later, train=split.train)
+    if given is not None:
+        chosen = BlendWeights(given)
+    elif last is None:
+        mixes = _mixes(np.ones(len(trials), dtype=bool))
+        chosen = BlendWeights(_best(mixes, _dcgs(mixes, trials, split, workers)))
+    else:
+        chosen = _weights_with_order(trials, reads_order, last, later, workers)
+    if later is None:
+        return chosen
+    return chosen._replace(repeats=_best_repeats(trials, chosen.weights, later, workers))
 
 
-def _best_weights(members: list[Snapshot], split: Split, workers: Workers) -> Weights:
-    """Let each mix rank the members' own top items, and average them by their chances."""
-    audiences = [split.audience(member.model) for member in members]
+def _weights_with_order(
+    trials: list[Snapshot],
+    reads_order: list[bool],
+    last: Split,
+    later: Split | None,
+    workers: Workers,
+) -> BlendWeights:
+    """Judge visits by the users' last clicks, and fitted users by the later stretch as well.
+
+    A last click that shares its time with earlier ones belongs to a visit that is going on, so it
+    says nothing of how to serve a user who comes back.
+    """
+    pairs = zip(trials, reads_order, strict=True)
+    useful = np.array([not ordered or _order_helps(own, last, workers) for own, ordered in pairs])
+    mixes = _mixes(useful if useful.any() else ~useful)
+    by_visit = _dcgs(mixes, trials, last, workers)
+    before, held = (
+        last_times_of(log.indptr(), log.extras[TIME]) for log in (last.train.log, last.test)
+    )
+    by_user = by_visit[:, (held > before)[last.users]]
+    if later is not None:
+        by_user = np.hstack([by_user, _dcgs(mixes, trials, later, workers)])
+    return BlendWeights(_best(mixes, by_user if by_user.size else by_visit), _best(mixes, by_visit))
+
+
+def _order_helps(trial: Snapshot, split: Split, workers: Workers) -> bool:
+    """Tell whether a model finds the last clicks better than from rows in a random order."""
+    (log, grades, *_), model = split.train, trial.model
+    times = np.random.default_rng(0).permutation(log.extras[TIME])
+    shuffled = replace(log, extras=log.extras | {TIME: times})
+    ranker = model.fold_in(shuffled, grades, np.arange(log.shape[0]), workers)
+    lists = split.lists(split.audience(model)._replace(ranker=ranker), split.depth, workers)
+    lead = split.measure(model, workers) - split.dcg(lists)
+    return bool(lead.mean() > _STANDARD_ERRORS * standard_error(lead))
+
+
+def _dcgs(mixes: np.ndarray, trials: list[Snapshot], split: Split, workers: Workers) -> np.ndarray:
+    """Let each mix rank the members' own top items; return (n_mixes, n_judged)."""
+    audiences = [split.audience(trial.model) for trial in trials]
     items = np.sort(np.hstack([split.lists(own, _CANDIDATES, workers) for own in audiences]))
     items[:, 1:][items[:, 1:] == items[:, :-1]] = UNKNOWN
-    listed = items != UNKNOWN
-    scores = np.zeros((*items.shape, len(members)))  # (n_judged, n_candidates, n_members)
-    for n, (member, audience) in enumerate(zip(members, audiences, strict=True)):
-        pairs = audience.users.repeat(listed.sum(axis=1)), items[listed]
-        scores[listed, n] = audience.ranker.scores(*pairs, workers) / score_scale(member, workers)
+    gains = split.gains_of(items)
+    # Only the users for whom some member has found a click can tell the mixes apart.
+    found = np.flatnonzero(gains.any(axis=1))
+    items, gains = items[found], gains[found]
+    listed, (rows, columns) = items != UNKNOWN, np.nonzero(gains)
+    scores = np.zeros((*items.shape, len(trials)))  # (n_found, n_candidates, n_members)
+    for n, (trial, audience) in enumerate(zip(trials, audiences, strict=True)):
+        pairs = audience.users[found].repeat(listed.sum(axis=1)), items[listed]
+        scores[listed, n] = audience.ranker.scores(*pairs, workers) / score_scale(trial, workers)
 
     def dcg(mix: np.ndarray) -> np.ndarray:
-        order = np.argsort(np.where(listed, -scores @ mix, np.inf), axis=1)
-        return split.dcg(np.take_along_axis(items, order, axis=1))
+        mixed = np.where(listed, scores @ mix, -np.inf)
+        ranks = np.count_nonzero(mixed[rows] >= mixed[rows, columns, None], axis=1)
+        values = gains[rows, columns] * (ranks <= split.depth) / np.log2(ranks + 1)
+        return np.bincount(found[rows], values, len(split.users))
 
-    mixes = _mixes(len(members))
-    dcgs = np.array(workers.map(dcg, mixes))
-    chances = chances_of_being_best(dcgs, (mixes - 1 / len(members)) / _WEIGHT_DEVIATION)
+    return np.array(workers.map(dcg, mixes))
+
+
+def _best(mixes: np.ndarray, dcgs: np.ndarray) -> Weights:
+    chances = chances_of_being_best(dcgs, (mixes - mixes.mean(axis=0)) / _WEIGHT_DEVIATION)
     return tuple((chances @ mixes).tolist())
 
 
@@ -83,10 +148,13 @@ def _best_repeats(
     return replace(repeats, weight=max(_REPEAT_WEIGHTS, key=dcg))
 
 
-def _mixes(n_members: int) -> np.ndarray:
-    """Return weights that add up to 1: a grid for a few members, and a sample for many."""
-    if (_STEPS + 1) ** (n_members - 1) > _MOST_MIXES:
-        drawn = np.random.default_rng(0).dirichlet(np.full(n_members, 0.5), _MOST_MIXES)
-        return np.vstack([np.eye(n_members), drawn])
-    grid = np.array(list(product(range(_STEPS + 1), repeat=n_members)))
-    return grid[grid.sum(axis=1) == _STEPS] / _STEPS
+def _mixes(used: np.ndarray) -> np.ndarray:
+    """Return weights that add up to 1 over the `used` members: a grid for a few, else a sample."""
+    n_used = int(used.sum())
+    if (_STEPS + 1) ** (n_used - 1) > _MOST_MIXES:
+        drawn = np.random.default_rng(0).dirichlet(np.full(n_used, 0.5), _MOST_MIXES)
+        mixes = np.vstack([np.eye(n_used), drawn])
+    else:
+        grid = np.array(list(product(range(_STEPS + 1), repeat=n_used)))
+        mixes = grid[grid.sum(axis=1) == _STEPS] / _STEPS
+    return mixes @ np.eye(len(used))[used]

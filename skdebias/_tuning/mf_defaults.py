@@ -89,12 +89,24 @@ class MFDefaults:
     def _trial(
         self, split: Split, weighted: WeightedLog, parameters: MFParameters
     ) -> Factorization:
-        schedule = parameters.schedule._replace(tol=None, early_stopping=False)
-        share = len(split.train.log) / len(self.data.log)
-        parameters = replace(parameters, schedule=schedule)
-        parameters = parameters.for_trial(share, _TRIAL_EPOCHS[schedule.solver])
-        given = self.features, self.seed, self.workers
-        return fit_click_head(split.train, weighted, parameters, *given)[0]
+        share, given = len(split.train.log) / len(self.data.log), (self.features, self.seed)
+        return trial_fit(split.train, share, weighted, parameters, *given, self.workers)
+
+
+def trial_fit(
+    train: GradedLog,
+    share: float,
+    weighted: WeightedLog,
+    parameters: MFParameters,
+    features: Sides,
+    seed: int,
+    workers: Workers,
+) -> Factorization:
+    """Fit a click head in a few epochs, on a `share` of the log that the parameters are for."""
+    schedule = parameters.schedule._replace(tol=None, early_stopping=False)
+    parameters = replace(parameters, schedule=schedule)
+    parameters = parameters.for_trial(share, _TRIAL_EPOCHS[schedule.solver])
+    return fit_click_head(train, weighted, parameters, features, seed, workers)[0]
 
 
 def _prior_weight(size: LogSize) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.events import TIME, Log
 from .._data.history import History
+from .._data.pairs import sums_by
 from .._data.splitting import deal_folds, held_out_pairs
 from .._models.protocol import Model
 from .._models.snapshot import Audience, Snapshot
@@ -69,15 +70,28 @@ class Split:
     @classmethod
     def by_time(cls, data: GradedLog) -> Self | None:
         """Hold out the last events; None if there are no times, or too few events to judge by."""
-        if (events := data.events) is None:
+        events, clock = data.events, data.grading.clock
+        if events is None or not (clock and clock.is_real):
             return None
         times = events.extras[TIME]
-        later = times >= (cut := np.quantile(times, 1 - _LATER_SHARE))
-        if _fewest_clicks(events.signal, later) < _FEWEST_CLICKS:
+        return cls._of_events(data, times >= np.quantile(times, 1 - _LATER_SHARE))
+
+    @classmethod
+    def of_last_clicks(cls, data: GradedLog, seed: int) -> Self | None:
+        """Hold out some users' last click; of several at that time, any one. None if too few."""
+        if (events := data.events) is None:
             return None
-        log = events.take(later).merged("max")
-        test = GradedLog(log, (log.signal > 0).astype(np.float32), data.grading)
-        return cls._of_clicks(data.until(cut), test)
+        log, times = data.log, events.extras[TIME]
+        is_click = events.signal > 0
+        users = np.flatnonzero(sums_by(events.users, is_click, log.shape[0]) > 1)
+        users = users[:: len(users) // _MOST_USERS + 1]
+        rows = np.flatnonzero(is_click & np.isin(events.users, users))
+        rows = rows[np.lexsort((times[rows], events.items[rows], events.users[rows]))]
+        rows = np.random.default_rng(seed).permutation(rows)  # whatever order they came in
+        rows = rows[np.lexsort((times[rows], events.users[rows]))]
+        held = np.zeros(len(events), dtype=bool)
+        held[rows[np.flatnonzero(np.diff(events.users[rows], append=-1))]] = True
+        return cls._of_events(data, held)
 
     @classmethod
     def debiased(
@@ -114,11 +128,15 @@ class Split:
 
     def dcg(self, items: np.ndarray) -> np.ndarray:
         """Return each judged user's DCG, given their list as a row of items, padded with -1."""
-        items, keys = items[:, : self.depth], self.test.keys()
+        return discounted(self.gains_of(items[:, : self.depth]))
+
+    def gains_of(self, items: np.ndarray) -> np.ndarray:
+        """Return what each item is worth, given a row of them for each judged user."""
+        keys = self.test.keys()
         wanted = self.users[:, None] * np.int64(self.test.shape[1]) + items
         places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
         hits = (keys[places] == wanted) & (items != UNKNOWN)
-        return discounted(self.baselines[:, None] + hits * self.gains[places])
+        return self.baselines[:, None] + hits * self.gains[places]
 
     def audience(self, model: Model) -> Audience:
         """Serve the judged users by a model that was fitted on `train`."""
@@ -132,6 +150,16 @@ class Split:
     def history(self) -> History:
         """The training rows, as a fitted model keeps them."""
         return History.of(self.train.log, self.train.grades)
+
+    @classmethod
+    def _of_events(cls, data: GradedLog, held: np.ndarray) -> Self | None:
+        """Hold out some events. Each click among them gains alike."""
+        assert data.events is not None
+        if _fewest_clicks(data.events.signal, held) < _FEWEST_CLICKS:
+            return None
+        log = data.events.take(held).merged("max")
+        test = GradedLog(log, (log.signal > 0).astype(np.float32), data.grading)
+        return cls._of_clicks(data.of_events(~held), test)
 
     @classmethod
     def _of_clicks(cls, train: GradedLog, test: GradedLog) -> Self | None:

@@ -15,7 +15,7 @@ from .._data.outliers import warn_of_few_above, warn_of_largest_share
 from .._data.pairs import RULES, sums_by
 from .._data.reading import read_events, read_like
 from .._data.table import Column, Layout, Table
-from .._data.times import check_half_life, check_one_unit, warn_of_stray_times
+from .._data.times import ROW_ORDER, check_half_life, check_one_unit, warn_of_stray_times
 from .._threads import SERIAL, Workers
 from ..preprocessing._events import EventGrader
 from ..preprocessing._graders import (
@@ -61,7 +61,8 @@ class Grading:
     ) -> Events:
         """Read events that follow those in `history`.
 
-        If `lenient`, rows without times are of the present, and any without propensities typical.
+        If `lenient`, rows without times are the latest, in their order, and any without
+        propensities are typical.
         """
         roles, clock = list(self.layout.positions), self.clock
         optional = [role for role in (TIME, "propensity") if lenient and role in roles]
@@ -71,17 +72,14 @@ class Grading:
         roles = [role for role in roles if role not in optional]
         events = read_like(X, y, self.layout, roles, owner, workers)
         if "propensity" in optional:
-            known = history.sample().extras["propensity"]
-            typical = np.median(known) if len(known) else 1.0
-            events.extras["propensity"] = np.full(len(events), typical)
-        if clock and TIME in optional:
-            just_after = np.nextafter(history.latest, np.inf)
-            events = events.timed(np.full(len(events), just_after), clock.kind)
-        if clock and events.time_kind != clock.kind:
+            events.extras["propensity"] = np.full(len(events), history.typical_propensity())
+        if clock and TIME not in roles:
+            events = _in_row_order(events, X, history.last_times.max(initial=-np.inf), clock)
+        elif clock and events.time_kind != clock.kind:
             raise ValueError(
                 f"These rows' times are {events.time_kind}, but the model's are {clock.kind}."
             )
-        if clock:
+        elif clock:
             check_one_unit(events.extras[TIME], history.latest, clock.kind)
         if events.counted and not (history.counted or self.binary) and np.ptp(history.signal) > 0:
             warn(
@@ -125,10 +123,10 @@ class GradedLog(NamedTuple):
     grading: Grading
     events: Events | None = None
 
-    def until(self, time: float) -> "GradedLog":
-        """Merge and grade only the events before a time."""
+    def of_events(self, kept: np.ndarray) -> "GradedLog":
+        """Merge and grade only some of the events."""
         assert self.events is not None
-        events = self.events.take(self.events.extras[TIME] < time)
+        events = self.events.take(kept)
         log = events.merged(self.grading.aggregate)
         grader = self.grading.grader
         grader = fit_grader("auto" if grader is None else grader, log)
@@ -159,10 +157,18 @@ def columns_of(estimator: Any) -> dict[str, Column | None]:
     }
 
 
-def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> GradedLog:
-    """Read, merge and grade training input as an estimator's parameters say."""
+def read_graded(
+    estimator: Any, X: Any, y: Any, workers: Workers = SERIAL, in_order: bool = False
+) -> GradedLog:
+    """Read, merge and grade training input as an estimator's parameters say.
+
+    If the rows are `in_order`, their numbers stand in for any times that they lack.
+    """
     half_life = getattr(estimator, "half_life", "auto")
     events, layout = read_events(X, y, columns_of(estimator), workers)
+    check_half_life(half_life, TIME in layout.positions)
+    if in_order and TIME not in layout.positions:
+        events, half_life = _in_row_order(events, X, 0, Clock(ROW_ORDER, np.inf)), None
     grader = fit_event_grader(estimator.grader, events)
     events, kind = grade_events(grader, events), events.time_kind
     check_any_signal(events.signal.max())
@@ -174,8 +180,7 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
     del events  # as large as the log, which grading is about to copy
     if not log.signal.any():
         raise ValueError("y has no positive value once each pair keeps only its last.")
-    check_half_life(half_life, kind is not None)
-    if kind is not None:
+    if kind not in (None, ROW_ORDER):
         warn_of_stray_times(log.extras[TIME], np.empty(0), latest_of(log), kind)
     clock = None if kind is None else Clock.of(half_life, kind, log)
     grader = fit_grader(grader, log)
@@ -184,6 +189,12 @@ def read_graded(estimator: Any, X: Any, y: Any, workers: Workers = SERIAL) -> Gr
     binary = is_binary(estimator.grader, grader, log.signal.min())
     grading = Grading(layout, rule, grader, binary, clock)
     return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
+
+
+def _in_row_order(events: Events, X: Any, time: float, clock: Clock) -> Events:
+    """Give events times that rise from just after a time. A matrix's entries have no order."""
+    steps = np.ones(len(events)) if sparse.issparse(X) else np.arange(1, len(events) + 1)
+    return events.timed(clock.after(time, steps), clock.kind)
 
 
 def _warn_of_stray_signals(events: Events, grader: Any) -> None:

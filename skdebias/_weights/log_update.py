@@ -16,12 +16,15 @@ from .grading import GradedLog, Grading, follows_users
 
 # What only the whole log can tell, such as a median, is learned again once it has grown this much.
 _REGRADED_GROWTH = 0.01
+_FEW_ROWS = 10_000  # up to which a pass over the log costs little
+STALE_GROWTH = 1.2  # an item is solved again once it has this many times the rows
 
 
 class LogUpdate(NamedTuple):
     """A history `before` and after new events, and all the rows of the users whom they `touched`.
 
-    If the log was `regraded`, the grades of the other users may have changed too.
+    If the log was `regraded`, the grades of the other users may have changed too. The `new` events
+    are numbered as the touched users' rows are.
     """
 
     grading: Grading
@@ -29,6 +32,7 @@ class LogUpdate(NamedTuple):
     history: History
     touched: UserRows
     regraded: bool
+    new: Events | None = None
 
     @classmethod
     def of(cls, grading: Grading, history: History, new: Events, workers: Workers) -> "LogUpdate":
@@ -54,26 +58,40 @@ class LogUpdate(NamedTuple):
         item_map = history.item_map.extended(new.item_map.ids, "the item column")
         active = IdMap.of_sorted(new.user_map.ids[np.unique(new.users)])  # a matrix has empty rows
         touched, n_added = user_map.find(active.ids, "the user column"), history.n_added + len(new)
-        new = replace(new, counted=history.counted)
+        new = replace(new, counted=history.counted).recoded(active, item_map)
 
         if n_added < _REGRADED_GROWTH * history.n_rows:
-            parts = history.of_users(active)[0], new.recoded(active, item_map)
+            parts = history.of_users(active)[0], new
             log = Events.stacked(parts).merged(grading.aggregate)
             if follows_users(grading.grader, log):
                 data = grading.with_users(log)
                 rows = UserRows(touched, data.log, data.grades)
                 after = replace(history.with_users(rows, user_map), n_added=n_added)
-                return cls(data.grading, history, after, rows, regraded=False)
+                return cls(data.grading, history, after, rows, regraded=False, new=new)
 
         parts = history.log(), new.recoded(user_map, item_map)
         log = Events.stacked(parts).merged(grading.aggregate, workers)
-        return cls.of_whole(grading.regraded(log), history, touched)
+        return cls.of_whole(grading.regraded(log), history, touched)._replace(new=new)
 
     @classmethod
     def of_whole(cls, data: GradedLog, before: History, touched: np.ndarray) -> "LogUpdate":
         """Describe a log that has been graded afresh."""
         history = History.of(data.log, data.grades)
         return cls(data.grading, before, history, history.of_rows(touched), regraded=True)
+
+    @property
+    def refreshes_all(self) -> bool:
+        """Whether to renew what takes a pass over the log, such as all of the item weights."""
+        return self.regraded or self.history.n_rows <= _FEW_ROWS
+
+    def grown_items(self) -> np.ndarray:
+        """Return the items whose number of rows has passed another power of `STALE_GROWTH`."""
+        before, after = self.before.totals.rows, self.history.totals.rows
+        before = np.pad(before, (0, len(after) - len(before)))
+        changed = np.flatnonzero(after > before)
+        with np.errstate(divide="ignore"):
+            powers = np.floor(np.log([before[changed], after[changed]]) / np.log(STALE_GROWTH))
+        return changed[powers[1] > powers[0]]
 
     def data(self) -> GradedLog:
         """Return the whole log."""
@@ -90,6 +108,7 @@ def _warn_of_ungraded_signals(grading: Grading, new: Events) -> None:
 
 
 def _warn_of_stray_times(update: LogUpdate, new: Events) -> None:
-    if update.grading.clock and (times := new.extras[TIME]).max() > update.before.latest:
-        earlier = np.append(update.before.sample().extras[TIME], update.before.latest)
-        warn_of_stray_times(times, earlier, update.history.latest, update.grading.clock.kind)
+    clock = update.grading.clock
+    if clock and clock.is_real and (times := new.extras[TIME]).max() > update.before.latest:
+        earlier = np.append(update.before.sample().log.extras[TIME], update.before.latest)
+        warn_of_stray_times(times, earlier, update.history.latest, clock.kind)

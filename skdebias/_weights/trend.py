@@ -9,7 +9,7 @@ import numpy as np
 from .._data.events import FIRST_TIME, TIME, Log
 from .._data.history import History, ItemTotals, UserRows, latest_of
 from .._data.pairs import sums_by
-from .._data.times import read_half_life
+from .._data.times import ROW_ORDER, read_half_life
 
 # An item's trend is (decayed clicks + RECENT_PRIOR) / (clicks + CLICKS_PRIOR), scaled to mean 1.
 RECENT_PRIOR, CLICKS_PRIOR = 0.05, 5.0
@@ -62,9 +62,19 @@ class Clock:
         return cls(kind, read_half_life(half_life, kind))
 
     @property
+    def is_real(self) -> bool:
+        """Whether the times come from a column, and not from the order of the rows."""
+        return self.kind != ROW_ORDER
+
+    @property
     def decays(self) -> bool:
         """Whether there is a trend."""
         return self.half_life < np.inf
+
+    def after(self, time: float, steps: np.ndarray) -> np.ndarray:
+        """Return times that lie some steps after one: the shortest steps that keep them apart."""
+        time = time if np.isfinite(time) else 0.0  # the model has kept no rows
+        return time + steps * (2 * np.spacing(max(abs(time), 1.0)) if self.is_real else 1.0)
 
     def following(self, log: Log) -> Self:
         """Choose "auto" again, if the log has outgrown the choice."""

@@ -57,7 +57,11 @@ def make_lists(
     strangers, recent = sparse.issparse(X) and _holds_strangers(snapshot, X.shape), None
     reader = Reader(steps, snapshot.grading.layout, type(model).__name__)
     held = read_held_out(options, reader, X, y, columns, strangers)
-    if options.debias and options.interactions is None and snapshot.grading.clock:
+    if (
+        options.debias
+        and options.interactions is None
+        and TIME in snapshot.grading.layout.positions
+    ):
         _warn_if_later(snapshot, reader, X)
     if strangers:
         hidden = held_out_pairs(held.log.users, _HIDDEN_SHARE, 1)
@@ -83,7 +87,7 @@ def _holds_strangers(snapshot: Snapshot, shape: tuple[int, int]) -> bool:
         raise ValueError(f"X has {shape[1]} columns, but the model has {n_items} items.")
     if shape[0] in (n_users, layout.n_matrix_rows):
         return False
-    if extras := list(history.extras):
+    if extras := [role for role in history.extras if role in layout.positions]:
         raise ValueError(f"New users need a column for {extras[0]}_col, which a sparse X lacks.")
     return True
 

@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 
 from skdebias import BlendedRecommender, GradedIPSEASE
-from skdebias._kernels import ease, topk
+from skdebias._kernels import item_weights as kernels
+from skdebias._kernels import topk
 from skdebias._rankers.protocol import Skip
 from skdebias._solvers.item_weights import ease as solver
 from skdebias.baselines import ItemPop
@@ -69,7 +70,7 @@ def test_gram_rows_keep_the_largest_entries(density):
     head, kept = np.empty((20, 20), "f4"), (np.zeros((300, 9), "i4"), np.zeros((300, 9), "f4"))
     scratch = np.zeros(300, "f4"), (np.empty(301, "i4"), np.empty(301, "f4"))
     arrays = ((M.indptr.astype("i8"), M.indices.astype("i4"), M.data) for M in (by_item, X))
-    ease.gram_rows(0, *arrays, head, kept, *scratch, np.empty(ease.N_BUCKETS, "i4"))
+    kernels.gram_rows(0, *arrays, head, kept, *scratch, np.empty(kernels.N_BUCKETS, "i4"))
     np.testing.assert_allclose(head, gram[:20, :20], atol=1e-6)
     np.testing.assert_allclose(
         np.take_along_axis(gram, kept[0], 1) * (kept[1] > 0), kept[1], atol=1e-6
@@ -87,12 +88,14 @@ def test_the_scoring_kernels_are_a_sparse_product():
     expected, weights = (x @ B).toarray(), (B.indptr.astype("i8"), B.indices.astype("i4"), B.data)
     inputs = x.indices.astype("i4"), x.data
     skip = Skip.of_rows(x.indptr, inputs[0], np.arange(8))
-    ease.add_rows(
+    kernels.add_rows(
         skip.ranges, inputs, np.full(8, 2, "f4"), weights, block := np.ones((8, 50), "f4")
     )
     np.testing.assert_allclose(block, 1 + 2 * expected, atol=1e-5)
     targets = np.tile(np.arange(50, dtype="i4"), 8)
-    ease.pair_sums(skip.ranges.repeat(50, axis=0), inputs, targets, weights, sums := np.empty(400))
+    kernels.pair_sums(
+        skip.ranges.repeat(50, axis=0), inputs, targets, weights, sums := np.empty(400)
+    )
     np.testing.assert_allclose(sums, expected.ravel(), atol=1e-5)
     heaps, no_vectors = (
         (np.full((8, 5), -np.inf), np.full((8, 5), -1, "i4")),

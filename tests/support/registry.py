@@ -12,6 +12,7 @@ from skdebias import (
     GradedIPSMF,
     GradedIPSMFCV,
     PropensityEstimator,
+    SequentialRecommender,
 )
 from skdebias.baselines import ExpoMF, ItemPop, NaiveMF, RelMF
 from skdebias.datasets import make_graded_log
@@ -29,8 +30,12 @@ RECOMMENDERS = {
     "clicks": GradedIPSEASE(aim="clicks", ips_power=0.3),
     "sparse": GradedIPSEASE(n_neighbors=15, aim=0.6),
     "timed sparse": GradedIPSEASE(n_neighbors=8, ips_power=0.3, **_TIMED),
+    "sequential": SequentialRecommender(),
+    "timed sequential": SequentialRecommender(memory=2, reach=3, ips_power=0.3, **_TIMED),
     "blend": BlendedRecommender([_FACTORS, GradedIPSEASE()], weights=[1, 2]),
-    "timed blend": BlendedRecommender([_FACTORS, GradedIPSEASE()], **_TIMED),
+    "timed blend": BlendedRecommender(
+        [_FACTORS, GradedIPSEASE(), SequentialRecommender()], **_TIMED
+    ),
     "nested": BlendedRecommender(
         [ItemPop(), BlendedRecommender([ExpoMF(4, max_iter=2), GradedIPSEASE()])], weights=[1, 3]
     ),

@@ -19,7 +19,12 @@ from skdebias.datasets import make_coclick_log
 from skdebias.model_selection import PairKFold
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-EXPLAINED = skdebias.GradedIPSMF, skdebias.GradedIPSEASE, skdebias.BlendedRecommender
+EXPLAINED = (
+    skdebias.GradedIPSMF,
+    skdebias.GradedIPSEASE,
+    skdebias.BlendedRecommender,
+    skdebias.SequentialRecommender,
+)
 ROWS = [(u, i, 1 + u * i % 5) for u in range(12) for i in range(9) if (u + i) % 3 == 0 or u == i]
 LOG = pd.DataFrame(ROWS, columns=["user", "item", "y"]).assign(length=lambda f: f["item"] + 1.0)
 LOG = LOG.assign(user="ü" + LOG["user"].astype(str), theta=0.5)
@@ -63,6 +68,7 @@ def fitted_models():
         "position": skdebias.PositionBiasEstimator().fit(*clicks[:2]),
         "adapter": ImplicitAdapter(skdebias.GradedIPSMF(3)).fit(matrix, show_progress=False),
         **_models_since_version_2(X, y),
+        **_models_since_version_3(X, y),
     }
 
 
@@ -87,6 +93,14 @@ def _models_since_version_2(X, y):
             PAGES, PAGES["click"]
         ),
         "frozen": FrozenEstimator(baselines.ItemPop().fit(X, y)),
+    }
+
+
+def _models_since_version_3(X, y):
+    in_order = skdebias.SequentialRecommender(aim=0.4, random_state=0)
+    return {
+        "sequential": in_order.fit(X[["user", "item"]], y),
+        "blend_with_order": skdebias.BlendedRecommender(time_col="when", random_state=0).fit(X, y),
     }
 
 

@@ -14,7 +14,7 @@ from ..._threads import Workers
 from ..._weights.kept_log import KeptLog
 from ..._weights.log_update import LogUpdate
 from ..aim import CLICKS
-from ..protocol import ClickHead
+from ..protocol import ClickHead, Explained, Model
 from ..trended import relevance_damping
 from .evidence import Evidence
 
@@ -52,6 +52,14 @@ class TwoHeads(ClickHead, Generic[Clicks, Mix]):
     @property
     def has_user_features(self) -> bool:
         return self.clicks.has_user_features
+
+    @property
+    def takes_trend(self) -> bool:
+        return self.clicks.takes_trend
+
+    @property
+    def follows_order(self) -> bool:
+        return self.clicks.follows_order
 
     def attributes(self) -> dict[str, Any]:
         return self.clicks.attributes() | {"aim_": self.aim}
@@ -114,11 +122,11 @@ class TwoHeads(ClickHead, Generic[Clicks, Mix]):
             return replace(heads, ranker=heads.clicks.ranker)
         return heads.with_restricted_mix(self.mix, kept)
 
-    def contributions(self, log: Log, grades: np.ndarray, user: int, item: int) -> np.ndarray:
+    def contributions(self, score: Explained) -> np.ndarray:
         """Split a score over a user's rows, which share equally what anyone would score."""
         if self.mix is None:
-            return self.clicks.contributions(log, grades, user, item)
-        return self._mixed_contributions(self.mix, log, grades, user, item)
+            return self.clicks.contributions(score)
+        return self._mixed_contributions(self.mix, score)
 
     def with_other_heads(
         self, clicks: Clicks, relevance: RelevanceHead, active: np.ndarray
@@ -150,7 +158,10 @@ class TwoHeads(ClickHead, Generic[Clicks, Mix]):
         """Mix a log's users, given the click head's ranker of them and their relevance means."""
 
     @abstractmethod
-    def _mixed_contributions(
-        self, mix: Mix, log: Log, grades: np.ndarray, user: int, item: int
-    ) -> np.ndarray:
+    def _mixed_contributions(self, mix: Mix, score: Explained) -> np.ndarray:
         """Split a mixed score."""
+
+
+def click_head(model: Model) -> Any:
+    """Unwrap a model of clicks, from any second head too."""
+    return core.clicks if isinstance(core := model.core, TwoHeads) else core

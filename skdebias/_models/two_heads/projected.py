@@ -22,6 +22,7 @@ from ..._weights.kept_log import KeptLog
 from ..._weights.weighers import Weigher
 from ..factorization import Factorization, FactorModel
 from ..link import Link
+from ..protocol import Explained
 from .evidence import Evidence
 from .heads import TwoHeads
 from .held_out import HeldOutClicks, uncalibrated_link
@@ -241,11 +242,11 @@ class ProjectedHeads(TwoHeads[Factorization, Projection], FactorModel):
         vectors, offsets = self.project_users(mix, whole(clicks.users), means, workers)
         return self.ranker.for_users(rows, vectors, np.diff(log.indptr()) > 0, offsets)
 
-    def _mixed_contributions(
-        self, mix: Projection, log: Log, grades: np.ndarray, user: int, item: int
-    ) -> np.ndarray:
-        vector, mean = self.clicks.ranker.users[user], self.relevance.user_means[user]
-        return self._split(mix, log, grades, user, item, vector, mean)[0]
+    def _mixed_contributions(self, mix: Projection, score: Explained) -> np.ndarray:
+        log, grades, user, item, folded_in = score
+        relevance = self.relevance
+        mean = relevance.fold_in(*score.rows)[0] if folded_in else relevance.user_means[user]
+        return self._split(mix, log, grades, user, item, self.clicks.user_vector(score), mean)[0]
 
     def _split(
         self,

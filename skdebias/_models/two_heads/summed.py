@@ -12,19 +12,21 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..._data.events import Log
-from ..._data.history import History
-from ..._data.patched import Vectors
+from ..._data.history import History, ItemRows
+from ..._data.patched import Vectors, whole, with_values
 from ..._rankers.factors import Factors
 from ..._rankers.item_weights import ItemWeights
+from ..._rankers.protocol import Ranker
 from ..._rankers.weighted_sum import WeightedSum
 from ..._solvers.relevance.head import RelevanceHead, with_unknown_user
 from ..._solvers.relevance.posterior import BIAS, FACTORS, WIDTH
-from ..._threads import Workers
+from ..._threads import SERIAL, Workers
 from ..._weights.grading import click_grades_vary
 from ..._weights.kept_log import KeptLog
+from ..._weights.log_update import LogUpdate
 from ..calibrated import distilled_link
 from ..link import Link
-from ..protocol import ClickHead
+from ..protocol import ClickHead, Explained
 from .evidence import Evidence
 from .heads import TwoHeads
 from .held_out import HeldOutClicks, uncalibrated_link
@@ -51,7 +53,7 @@ class Sketch:
         directions = np.zeros((clicks.n_items, 1 + _N_PROJECTIONS), dtype=np.float32)
         directions[rated, 0] = 1 / len(rated)
         directions[rated, 1:] = (random - random.mean(axis=0)) / random.size**0.5
-        by_item = clicks.weights.scipy(clicks.n_items) @ directions
+        by_item = whole(clicks.weights).scipy(clicks.n_items) @ directions
         one_click_deviations = _FOR_OWN_ITEMS * np.linalg.norm(by_item[rated, 1:], axis=1)
 
         # The first column is all mean, and the others are independent and all deviation.
@@ -68,7 +70,7 @@ class Sketch:
     def click_vectors(self, clicks: ItemWeights) -> np.ndarray:
         """Return those of a ranker's users, and last of an unknown one."""
         vectors = np.outer(clicks.popularity_weights, self.vectors[-1])
-        vectors[:-1] += clicks.inputs.scipy(clicks.n_items) @ self.vectors[:-1]
+        vectors[:-1] += whole(clicks.inputs).scipy(clicks.n_items) @ self.vectors[:-1]
         return vectors
 
 
@@ -105,7 +107,27 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
         return distilled_link(self.ranker, teacher, history, workers)
 
     def remixed(self, mix: Sketch, users: np.ndarray, items: np.ndarray) -> Self:
-        return self.with_sketch(Sketch.of(self._item_weights, self.relevance))
+        """Mix only these users again. The sketch stays, and has zeros for new items."""
+        clicks, (old_clicks, old_grades) = self._item_weights, _parts(self.ranker)
+        n_users, n_new = len(clicks.inputs), clicks.n_items - old_clicks.n_items
+        if n_new:
+            vectors = np.insert(mix.vectors, [old_clicks.n_items] * n_new, 0, axis=0)
+            mix = replace(mix, vectors=vectors)
+        users = np.union1d(users, np.arange(len(old_clicks.inputs), n_users))
+        mixed = self._sum(mix, clicks.of_users(users), self.relevance.user_means[users])
+        new_clicks, new_grades = _parts(mixed)
+        assert new_grades.offsets is not None
+        scales = with_values(old_clicks.scales, users, new_clicks.scales[:-1], n_users)
+        grades = old_grades.with_users(
+            users, n_users, whole(new_grades.users), new_grades.offsets[:-1]
+        )
+        parts = _scaled(clicks, scales), replace(grades, items=new_grades.items)
+        return replace(self, mix=mix, ranker=replace(mixed, parts=parts))
+
+    def solved_again(self, update: LogUpdate, stale: ItemRows, workers: Workers) -> Self:
+        """Sketch the weights afresh as well, if they have all been solved again."""
+        heads = super().solved_again(update, stale, workers)
+        return heads.aimed(self.aim, update.history, workers) if update.refreshes_all else heads
 
     def with_restricted_mix(self, mix: Sketch, kept: KeptLog) -> Self:
         return self.with_sketch(replace(mix, vectors=kept.items.rows_and_last(mix.vectors)))
@@ -142,17 +164,25 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
         users, items = mixed[:, -WIDTH:].copy(), relevance.item_means * self.damping()[:, None]
         offsets = terms.level - mixed @ standardizer.item_mean
         parts = (
-            replace(clicks, scales=scales, popularity_weights=scales * clicks.popularity_weights),
+            _scaled(clicks, scales),
             Factors(users[:-1], items, users[-1], relevance.average_item, offsets),
         )
         return WeightedSum(parts, (float(share < 1), 1.0), clicks.n_items)
 
-    def _mixed_contributions(
-        self, mix: Sketch, log: Log, grades: np.ndarray, user: int, item: int
-    ) -> np.ndarray:
-        scaled_clicks = cast(ItemWeights, cast(WeightedSum, self.ranker).parts[0])
-        by_clicks = scaled_clicks.scales[user] * self.clicks.contributions(log, grades, user, item)
+    def _mixed_contributions(self, mix: Sketch, score: Explained) -> np.ndarray:
+        log, grades, user, item, folded_in = score
+        ranker, row = (self.fold_in(*score.rows, SERIAL), 0) if folded_in else (self.ranker, user)
+        by_clicks = _parts(ranker)[0].scales[row] * self.clicks.contributions(score)
         mean = self.relevance.item_means[item]
         interaction = self.relevance.contributions(log, grades) @ mean[FACTORS]
         by_grades = self.evidence.interaction_weight * interaction + mean[BIAS] / max(len(log), 1)
         return by_clicks + self.share * self.damping()[item] * by_grades
+
+
+def _scaled(clicks: ItemWeights, scales: np.ndarray) -> ItemWeights:
+    return replace(clicks, scales=scales, popularity_weights=scales * clicks.popularity_weights)
+
+
+def _parts(mixed: Ranker) -> tuple[ItemWeights, Factors]:
+    """Return the scaled click head and the scaled relevance head, of which a mix is the sum."""
+    return cast(tuple[ItemWeights, Factors], cast(WeightedSum, mixed).parts)

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from ..._data.events import Log
 from ..._data.limits import check_bytes
 from ..._data.pairs import group_pairs, offsets, row_offsets, sums_by
-from ..._kernels import ease
+from ..._kernels import item_weights as kernels
 from ..._kernels.simd import LANES, padded_zeros
 from ..._threads import Workers
 
@@ -128,8 +128,8 @@ def _gram(design: _Design, n_head: int, n_kept: int, workers: Workers) -> tuple[
         shape = run[1] - run[0], n_kept
         kept = np.empty(shape, dtype=np.int32), np.zeros(shape, dtype=np.float32)
         found = np.empty(n_items + 1, dtype=np.int32), np.empty(n_items + 1, dtype=np.float32)
-        scratch = np.zeros(n_items, np.float32), found, np.empty(ease.N_BUCKETS, np.int32)
-        ease.gram_rows(run[0], design.by_item, design.by_user, head, kept, *scratch)
+        scratch = np.zeros(n_items, np.float32), found, np.empty(kernels.N_BUCKETS, np.int32)
+        kernels.gram_rows(run[0], design.by_item, design.by_user, head, kept, *scratch)
         filled = kept[1] > 0
         return filled.sum(axis=1), kept[0][filled], kept[1][filled]
 
@@ -170,7 +170,7 @@ def _by_neighbors(
         neighbors, values = _nearest(tail, targets, n_kept, k)
         side = -(-k // LANES) * LANES
         scratch = np.full(n_items, -1, np.int32), padded_zeros(side, side), padded_zeros(4, side)
-        ease.regress_on_neighbors(neighbors, values, head, tail, *scratch)
+        kernels.regress_on_neighbors(neighbors, values, head, tail, *scratch)
         filled = neighbors >= 0
         rows = np.arange(targets.start, targets.stop, dtype=np.int32).repeat(filled.sum(axis=1))
         return neighbors[filled], rows, values[filled]

@@ -1,4 +1,4 @@
-"""An item–item model: rows of the Gram matrix, a regression per item, and scores.
+"""Item–item models: rows of a Gram matrix or of transitions, a regression per item, and scores.
 
 Sparse matrices come as CSR tuples of (indptr, columns, values).
 """
@@ -82,6 +82,60 @@ def gram_rows(
                     sums[items[m]] = 0
         if kept[0].shape[1]:
             _keep_largest(found, size, buckets, kept, row)
+
+
+@kernel
+def transition_rows(
+    occurrences: tuple[np.ndarray, np.ndarray],
+    events: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    by_lag: np.ndarray,
+    earlier: tuple[np.ndarray, np.ndarray, np.ndarray],
+    priorities: np.ndarray,
+    kept: tuple[np.ndarray, np.ndarray],
+    sums: np.ndarray,
+    found: tuple[np.ndarray, np.ndarray],
+    buckets: np.ndarray,
+) -> None:
+    """Count, for each of some source items, the other items near it in the users' sequences.
+
+    `occurrences` has a CSR row of event numbers for each source, and `earlier` one of counts to
+    start from. `events` are in order, as items, weights, places in half steps, and whether they are
+    new. Two that are not both old add their weights' product times `by_lag`, whose middle is a lag
+    of 0. The counts that are largest times their items' `priorities` go to the source's row of
+    `kept`. The rest is scratch space, in which `sums` is zero before and after.
+    """
+    (starts, numbers), (items, weights, places, is_new) = occurrences, events
+    reach = by_lag.size // 2
+    for row in range(kept[0].shape[0]):
+        size = 0
+        for n in range(earlier[0][row], earlier[0][row + 1]):
+            found[0][size], sums[earlier[1][n]] = earlier[1][n], earlier[2][n]
+            size += 1
+        for n in range(starts[row], starts[row + 1]):
+            event = numbers[n]
+            for direction in -1, 1:
+                other = event
+                for _ in range(reach // 2):
+                    other += direction
+                    if not 0 <= other < items.size or abs(places[other] - places[event]) > reach:
+                        break
+                    item = np.uint32(items[np.uint64(other)])
+                    if item != items[event] and (is_new[event] or is_new[other]):
+                        found[0][size] = item
+                        size += sums[item] == 0
+                        lag = np.uint64(reach + places[np.uint64(other)] - places[event])
+                        sums[item] += weights[event] * weights[np.uint64(other)] * by_lag[lag]
+        largest = np.float32(0)
+        for n in range(size):
+            found[1][n] = sums[found[0][n]] * priorities[found[0][n]]
+            largest = max(largest, found[1][n])
+        for n in range(size):
+            found[1][n] /= largest
+        _keep_largest(found, size, buckets, kept, row)
+        for n in range(min(size, kept[0].shape[1])):
+            kept[1][row, n] = sums[kept[0][row, n]]
+        for n in range(size):
+            sums[found[0][n]] = 0
 
 
 @helper

@@ -1,0 +1,161 @@
+"""The recommender that goes by the order of each user's events."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._data.checks import check_number, check_one_propensity
+from .._data.table import Column
+from .._fitting import draw_seed
+from .._models.aim import read_aim
+from .._models.snapshot import Snapshot
+from .._models.transitions import MEASURED, Transitions
+from .._models.two_heads.heads import click_head
+from .._models.two_heads.summed import SummedHeads
+from .._serving.mixins import ExplainMixin, ItemWeightsMixin, TimeMixin
+from .._solvers.item_weights.transitions import TransitionParameters
+from .._threads import Workers
+from .._training.item_weights import with_relevance_head
+from .._tuning.sequence_defaults import SequenceDefaults
+from .._weights.grading import GradedLog
+from .._weights.propensity import PropensityEstimator, fit_nested
+from .._weights.weighers import InversePropensity
+from .._weights.weighting import Weighting
+from .base import Recommender
+
+
+class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
+    """What comes next: for carts, visits and feeds, where the last items say most.
+
+    It counts how closely each item follows each other one in the users' sequences, and scores a
+    user by their recent items' rows of those counts. With decay(s, r) = (1 + s / r)⁻², an item
+    that lies s steps back counts decay(s, memory), and two that lie d steps apart count as a
+    transition of decay(d − 1, reach). Events with the same time have no order among themselves.
+    Each setting that is "auto" is measured on the users' last clicks, up to two million rows.
+
+    Parameters
+    ----------
+    time_col : str or int, default=None
+        The column of X that holds datetimes or numbers. None means that each user's rows are in
+        order, oldest first, and that those of each later call follow them.
+    aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
+        As for :class:`GradedIPSMF`.
+    memory : float or "auto", default="auto"
+        The number of steps back at which an item counts a quarter as much as the last one. Items
+        more than 100 steps back do not count.
+    reach : float or "auto", default="auto"
+        Likewise, for the steps between the two items of a transition, up to 20.
+    backward : float or "auto", default="auto"
+        How much "i, then j" counts as a transition from j to i.
+    popularity_power : float or "auto", default="auto"
+        Divide each item's scores by this power of its number of clicks.
+    repeat_weight : float or "auto", default="auto"
+        The weight from each item to itself, for lists served with ``exclude_seen=False``.
+    half_life : "auto", duration, float or None, default="auto"
+        As for :class:`GradedIPSMF`, but under "auto" the trend is used only if it helps to find
+        the users' last clicks.
+    ips_power, grade_power, zero_weight
+        As for :class:`GradedIPSEASE`. A row whose y is 0 takes no step.
+    grader, aggregate, propensity, propensity_col, user_col, item_col, n_jobs, random_state
+        As for :class:`GradedIPSEASE`.
+
+    Attributes
+    ----------
+    item_weights_ : sparse array of shape (n_items, n_items)
+        Row j holds what item j, as a user's last, adds to each score: its 200 largest weights.
+    aim_, memory_, reach_, backward_, popularity_power_, repeat_weight_ : float
+        The values in use.
+    user_ids_, item_ids_, grader_, aggregate_, propensity_, half_life_
+        As for :class:`GradedIPSMF`.
+
+    Notes
+    -----
+    `partial_fit` adds the new rows' transitions, at a cost in proportion to those rows.
+
+    Examples
+    --------
+    >>> from skdebias import SequentialRecommender
+    >>> visits = [[1, "tent"], [1, "pegs"], [1, "mallet"], [2, "stove"], [2, "gas"], [2, "pan"]]
+    >>> model = SequentialRecommender().fit(visits)
+    >>> model.recommend_for(["tent", "stove"], k=1)["item"].tolist()
+    ['gas']
+    >>> model.recommend_for(["stove", "tent"], k=1)["item"].tolist()
+    ['pegs']
+    """
+
+    def __init__(
+        self,
+        time_col: Column | None = None,
+        *,
+        aim: float | str = "auto",
+        memory: float | str = "auto",
+        reach: float | str = "auto",
+        backward: float | str = "auto",
+        popularity_power: float | str = "auto",
+        repeat_weight: float | str = "auto",
+        half_life: Any = "auto",
+        ips_power: float = 0.0,
+        grade_power: float = 0.5,
+        zero_weight: float = 1.0,
+        grader: Any = "auto",
+        aggregate: str = "auto",
+        propensity: PropensityEstimator | None = None,
+        propensity_col: Column | None = None,
+        user_col: Column = 0,
+        item_col: Column = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.time_col = time_col
+        self.aim = aim
+        self.memory = memory
+        self.reach = reach
+        self.backward = backward
+        self.popularity_power = popularity_power
+        self.repeat_weight = repeat_weight
+        self.half_life = half_life
+        self.ips_power = ips_power
+        self.grade_power = grade_power
+        self.zero_weight = zero_weight
+        self.grader = grader
+        self.aggregate = aggregate
+        self.propensity = propensity
+        self.propensity_col = propensity_col
+        self.user_col = user_col
+        self.item_col = item_col
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __skdebias_needs_order__(self) -> bool:
+        return True
+
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
+        parameters, aim = self._checked_parameters(), read_aim(self.aim)
+        seed = draw_seed(self.random_state)
+        propensity = fit_nested(self.propensity, data, seed)
+        weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))
+        defaults = SequenceDefaults(data, weigher, seed, workers)
+        parameters = defaults.resolved(parameters)
+        takes_trend = self.half_life != "auto" or defaults.takes_trend(parameters)
+        clicks = Transitions.fit(data, parameters, weigher, workers)
+        clicks = replace(clicks, takes_trend=bool(takes_trend))
+        model = with_relevance_head(clicks, data, weigher, seed, workers)
+        if isinstance(model, SummedHeads):
+            model = model.with_measured_aim(defaults.measured_aim(model, parameters))
+        return Snapshot.of(data, model, workers, aim)
+
+    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
+        own: Transitions = click_head(fitted.model)
+        clicks = Transitions.fit(data, own.parameters, own.weigher, workers)
+        return Snapshot.of(data, replace(clicks, takes_trend=own.takes_trend), workers)
+
+    def _checked_parameters(self) -> TransitionParameters:
+        for name in "memory", "reach", "backward":
+            check_number(getattr(self, name), name, closed=False, also=["auto"])
+        check_number(self.popularity_power, "popularity_power", 0, 2, also=["auto"])
+        check_number(self.repeat_weight, "repeat_weight", also=["auto"])
+        for name in "ips_power", "grade_power":
+            check_number(getattr(self, name), name, 0, 1)
+        check_number(self.zero_weight, "zero_weight")
+        check_one_propensity(self)
+        given = (getattr(self, name) for name in (*MEASURED, "grade_power", "ips_power"))
+        return TransitionParameters(*(None if value == "auto" else float(value) for value in given))  # type: ignore[arg-type]

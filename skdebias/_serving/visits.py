@@ -1,0 +1,65 @@
+"""Read the rows that come with a request: a `history`, or the bare items of a visit."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.events import FIRST_TIME, N_EVENTS, TIME, Events, Log
+from .._data.ids import IdMap, read_ids
+from .._data.reading import split_argument
+from .._data.table import has_no_rows
+from .._models.snapshot import Snapshot
+from .._rankers.protocol import UNKNOWN
+from .._threads import Workers
+from .._weights.grading import grader_columns
+
+
+def read_history(snapshot: Snapshot, history: Any, owner: str, workers: Workers) -> Log | None:
+    """Return all the rows of the users in `recommend`'s history, under the fitted item map."""
+    if history is None:
+        return None
+    X, y = split_argument(history, "history")
+    if has_no_rows(X):  # a visitor with no events yet
+        return None
+    grading = snapshot.grading
+    events = grading.read(X, y, snapshot.history, owner, workers, lenient=True)
+    events = events.recoded(events.user_map, snapshot.history.item_map)
+    given = events.take(events.items != UNKNOWN).merged(grading.aggregate, workers)
+    stored, _ = snapshot.history.of_users(given.user_map)
+    if len(stored) == 0:
+        return given
+    if not given.counted:  # a y states the pair's whole signal, where a bare event adds to it
+        stored = stored.take(~np.isin(stored.keys(), given.keys()))
+    return Events.stacked([stored, given]).merged(grading.aggregate)
+
+
+def read_visit(snapshot: Snapshot, items: Any, name: str) -> tuple[Log, np.ndarray]:
+    """Return the known items of a visit, oldest first, as the graded rows of one unknown user.
+
+    If the model was fitted on a y, the visit has none, and each item gets a typical grade.
+    """
+    history, grading = snapshot.history, snapshot.grading
+    rows = history.item_map.find(read_ids(items, name), name)
+    rows = rows[rows != UNKNOWN]
+    known, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
+    lasts = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
+    extras: dict[str, np.ndarray] = {}
+    if grading.clock:
+        has_order = not isinstance(items, set | frozenset)
+        times = grading.clock.after(history.latest, 1 + has_order * np.array([lasts, firsts]))
+        extras |= {TIME: times[0], FIRST_TIME: times[1], N_EVENTS: counts.astype(float)}
+    if "propensity" in grading.layout.positions:
+        extras["propensity"] = np.full(len(known), history.typical_propensity())
+    signal = counts.astype(float) if grading.aggregate == "sum" else np.ones(len(known))
+    maps = _nobody(history.user_map), history.item_map
+    log = Log(np.zeros(len(known), dtype=np.int32), known, signal, *maps, extras, counted=True)
+    if history.counted and not grader_columns(grading.grader):
+        return log, grading.grade(log)
+    return log, np.full(len(log), snapshot.typical_grade(), dtype=np.float32)
+
+
+def _nobody(users: IdMap) -> IdMap:
+    """Return a map of one id, of the users' type, that a grader of each user will not know."""
+    if users.ids.dtype == object:
+        return IdMap.of_sorted(np.array(["\0"], dtype=object))
+    return IdMap.of_sorted(np.array([np.iinfo(np.int64).min]))
