@@ -1,20 +1,48 @@
-"""Side features on Coat: with all items, with a fifth of them withheld, and with pure noise."""
+"""Side features: on Coat, with all items, a fifth withheld and pure noise; and on new products."""
 
 import numpy as np
 import pandas as pd
 from paper_table import tuned, with_errors
 from peers import LightFMWARP
 from protocols import SEEDS, coat, data_folder, graded_ratings, lastfm, show
+from scipy import sparse
 from sklearn.dummy import DummyRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
 
-from skdebias import GradedIPSMF, GradedIPSMFCV
-from skdebias.datasets import load_coat
+from skdebias import BlendedRecommender, GradedIPSMF, GradedIPSMFCV
+from skdebias.datasets import load_coat, load_online_retail
+from skdebias.metrics import ndcg_at_k
 
 
 def noise(shape, seed):
     rng = np.random.default_rng(seed)
     users, items = (pd.DataFrame(rng.normal(size=(size, 50))) for size in shape)
     return {"user_features": users, "item_features": items}
+
+
+def profile_lists(train, names, new):
+    """Rank the new products by their TF-IDF against the sum over each customer's past ones."""
+    vectors, (rows, users) = TfidfVectorizer().fit_transform(names), pd.factorize(train["user"])
+    bought = np.ones(len(train)), (rows, names.index.get_indexer(train["item"]))
+    profiles = sparse.csr_array(bought, (len(users), len(names))) @ vectors
+    best = np.argsort(-(profiles @ vectors[names.index.get_indexer(new)].T).toarray())[:, :10]
+    ranks = np.tile(np.arange(1, 11), len(users))
+    return pd.DataFrame({"user": users.repeat(10), "item": new[best.ravel()], "rank": ranks})
+
+
+def launches(seed):
+    """A tenth of Online Retail's products lose their rows, and are ranked by their descriptions."""
+    data, rng = load_online_retail(data_folder("retail")), np.random.default_rng(seed)
+    X = data.X[["user", "item"]].drop_duplicates()
+    names = data.item_names.reindex(np.sort(X["item"].unique())).fillna("")
+    new = names.index[rng.random(len(names)) < 0.1]
+    train, test = X[~X["item"].isin(new)], X[X["item"].isin(new)]
+    test = test[test["user"].isin(train["user"])]
+    row = {"TF-IDF profile": ndcg_at_k(profile_lists(train, names, new), test)}
+    for kind in GradedIPSMF, BlendedRecommender:
+        model = kind(random_state=0).fit(train, item_features=names)
+        row[kind.__name__] = ndcg_at_k(model.recommend(test["user"].unique(), items=new), test)
+    return row
 
 
 def main():
@@ -62,6 +90,7 @@ def main():
             for given in (lambda *_: {}, noise)
         )
         print(f"{name} with 50 noise columns a side: {noisy / plain - 1:+.2%} NDCG")
+    show("New products, NDCG@10", {seed: launches(seed) for seed in range(3)})
 
 
 if __name__ == "__main__":

@@ -25,23 +25,28 @@ def reranking(n_items):
     return timed(model.recommend, users, items=offers, repeats=3)[0]
 
 
-def update_times(n_rows):
+def update_times(n_rows, kind=GradedIPSMF, **options):
     X = make_workload(n_rows + BATCH * N_UPDATES).X
-    y, row = np.random.default_rng(0).geometric(0.3, len(X)), {}
+    X, y, row = (
+        X.assign(time=np.arange(len(X))),
+        np.random.default_rng(0).geometric(0.3, len(X)),
+        {},
+    )
     for name, signal in ("clicks", np.ones_like(y)), ("plays", y):
-        model = GradedIPSMF(random_state=0).fit(X[:n_rows], signal[:n_rows])
+        model = kind(random_state=0, **options)
+        row[f"{name}, fit"] = 1000 * timed(model.fit, X[:n_rows], signal[:n_rows])[0]
         batches = [slice(start, start + BATCH) for start in range(n_rows, len(X), BATCH)]
         times = 1000 * np.array([timed(model.partial_fit, X[b], signal[b])[0] for b in batches])
         row |= {f"{name}, {f.__name__}": f(times) for f in (np.median, np.mean, np.max)}
     return row
 
 
-def update_quality(task, batch):
+def update_quality(task, batch, kind=GradedIPSMF):
     order = np.random.default_rng(0).permutation(len(task.X))
     X, y = task.X.iloc[order], np.ones(len(order)) if task.y is None else task.y[order]
     first = len(X) - batch * N_UPDATES
-    refit = task.ndcg(GradedIPSMF(random_state=0).fit(X, y))
-    stale = GradedIPSMF(random_state=0).fit(X[:first], y[:first])
+    refit = task.ndcg(kind(random_state=0).fit(X, y))
+    stale = kind(random_state=0).fit(X[:first], y[:first])
     model = copy.copy(stale)
     for start in range(first, len(X), batch):
         model.partial_fit(X[start : start + batch], y[start : start + batch])

@@ -1,5 +1,6 @@
 """Turn a table of side features into a float32 design matrix, the same way every time."""
 
+from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -7,7 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import StandardScaler
 
 from .checks import refuse_rows, warn
@@ -16,6 +19,8 @@ from .limits import check_bytes
 _DENSE_WIDTH = 128
 _OUTLIER = 6  # standard deviations; a linear map should not extrapolate without limit
 _BYTES_PER_COLUMN = 1000
+MOST_WORDS = 10_000  # for each column of text
+_IDS_PER_CATEGORY, _FEW_CATEGORIES = 5, 50  # with more values than both allow, a column is text
 _SAME_FLAG = {"True": "1", "False": "0", "1": "True", "0": "False"}
 
 
@@ -24,13 +29,14 @@ class Encoding:
     """How each column is encoded, kept as arrays so that a saved model needs no pickle.
 
     Numbers are standardised, and a missing one counts as the mean. Other columns get an indicator
-    per category or tag; a missing or unseen one is none. A sparse matrix is only scaled.
+    per category, tag or word; a missing or unseen one is none. A sparse matrix is only scaled.
     """
 
     numeric: list[str]
     means: np.ndarray
     scales: np.ndarray
     categories: dict[str, np.ndarray]
+    words: dict[str, np.ndarray]  # the vocabulary of each column of plain text
 
     @classmethod
     def of(cls, table: Any) -> Self:
@@ -40,7 +46,7 @@ class Encoding:
             check_bytes(_BYTES_PER_COLUMN * table.shape[1], task, "Drop its empty columns.")
             largest = abs(table).max(axis=0).toarray().ravel()
             names = [str(n) for n in range(table.shape[1])]
-            return cls(names, np.zeros(len(names)), np.where(largest > 0, largest, 1), {})
+            return cls(names, np.zeros(len(names)), np.where(largest > 0, largest, 1), {}, {})
         numeric = [name for name in table if _is_numeric(table[name])]
         means = scales = np.empty(0)
         idle = {}
@@ -50,15 +56,17 @@ class Encoding:
             means, scales = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
             flat = np.array(numeric)[~(scaler.var_ > 0)].tolist()
             idle = dict.fromkeys(flat, "it is missing or the same for every id")
-        categories = {}
+        categories, words = {}, {}
         for name in table.columns.difference(numeric, sort=False):
             counts = _labels(table[name]).value_counts()
             # A category of one id says nothing about any other id.
             categories[name] = np.array(sorted(counts.index[counts > 1]), dtype=object)
-            if reason := _why_idle(counts, len(table)):
+            if _is_text(table[name], counts) and len(vocabulary := _vocabulary(table[name])):
+                words[name], categories[name] = vocabulary, vocabulary[:0]
+            elif reason := _why_idle(counts, len(table)):
                 idle[name] = reason
         _warn_of_idle(idle)
-        return cls(numeric, means, scales, categories)
+        return cls(numeric, means, scales, categories, words)
 
     def design(self, table: Any, name: str) -> Any:
         """Encode a frame or a CSR matrix."""
@@ -74,7 +82,11 @@ class Encoding:
             numbers /= self.scales
             numbers[np.isnan(numbers)] = 0
             blocks = [numbers.clip(-_OUTLIER, _OUTLIER, out=numbers)]
-            blocks += [_indicators(table[c], own) for c, own in self.categories.items() if len(own)]
+            for column, known in self.categories.items():
+                if column in self.words:
+                    blocks.append(_word_indicators(table[column], self.words[column]))
+                elif len(known):
+                    blocks.append(_indicators(table[column], known))
         if len(blocks) == 1 and not sparse.issparse(blocks[0]):
             return blocks[0].astype(np.float32, order="C")
         joined = sparse.hstack([sparse.csr_array(b) for b in blocks], "csr", np.float32)
@@ -132,6 +144,28 @@ def _indicators(column: pd.Series, known: np.ndarray) -> Any:
     return sparse.csr_array(entries, shape=(len(column), len(known)))
 
 
+def _is_text(column: pd.Series, counts: pd.Series) -> bool:
+    """Tell plain text from categories: its values are strings that few ids share."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or infer_dtype(column) != "string":
+        return False
+    mostly_unique = counts[counts > 1].sum() < counts.sum() / 2
+    return mostly_unique or len(counts) > max(counts.sum() / _IDS_PER_CATEGORY, _FEW_CATEGORIES)
+
+
+def _vocabulary(column: pd.Series) -> np.ndarray:
+    """Return the commonest of the words that two ids or more have, but not all."""
+    analyzer = CountVectorizer().build_analyzer()
+    counts = Counter(word for text in column.dropna() for word in set(analyzer(text)))
+    shared = [word for word, count in counts.items() if 1 < count < len(column)]
+    shared.sort(key=lambda word: (-counts[word], word))
+    return np.array(sorted(shared[:MOST_WORDS]), dtype=object)
+
+
+def _word_indicators(column: pd.Series, vocabulary: np.ndarray) -> Any:
+    texts = ["" if pd.isna(text) is True else str(text) for text in column]
+    return CountVectorizer(vocabulary=vocabulary, binary=True).transform(texts)
+
+
 def _why_idle(counts: pd.Series, n_ids: int) -> str | None:
     """Tell from the number of ids in each category why a column yields little, if it does."""
     if any("|" in label for label in counts.index):
@@ -139,7 +173,7 @@ def _why_idle(counts: pd.Series, n_ids: int) -> str | None:
     if counts.empty or (counts == n_ids).all():
         return "it is missing or the same for every id"
     if counts[counts > 1].sum() < counts.sum() / 2:
-        return "most of its values are text that one id alone has; give numbers or lists of tags"
+        return "most of its values belong to one id alone, and share no word"
     return None
 
 

@@ -139,6 +139,15 @@ class History:
         rows, places = gathered(self.rows, np.where(users < len(self.rows), users, -1))
         return rows.lengths(places) > 0
 
+    def users_without_clicks(self) -> np.ndarray:
+        """Return those who have no rows, or only zeros."""
+        rows = self.rows
+        if isinstance(rows, Patched):
+            sizes = np.append(np.diff(rows.base.indptr), np.diff(rows.patch.indptr))[rows.places]
+        else:
+            sizes = np.diff(rows.indptr)
+        return np.union1d(np.flatnonzero(sizes == 0), self.clickless)
+
     def users_of(self, items: np.ndarray) -> np.ndarray:
         """Return the users who have a row on any of these items, by one pass over item numbers."""
         if len(items) == 0:

@@ -1,7 +1,9 @@
 """Map the user's own ids, integers or strings, to row numbers and back."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +14,7 @@ import pandas as pd
 from .._threads import SERIAL, Workers
 from .arrow import plain_arrow
 from .checks import refuse_rows, unmasked
+from .derived import derived
 
 _FEW = 32
 _INT64 = 2**63
@@ -32,7 +35,7 @@ class Coded(NamedTuple):
         return Coded(self.codes[rows], self.ids)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class IdMap:
     """Distinct ids in row order, as integers or Python strings, with the order that sorts them."""
 
@@ -66,6 +69,25 @@ class IdMap:
         slots = self.ids.searchsorted(ids.astype(self.ids.dtype, copy=False), sorter=self.sorter)
         rows = self.sorter[np.minimum(slots, len(self) - 1)]
         return np.where(self.ids[rows] == ids, rows, -1).astype(np.int32)
+
+    def find_listed(self, values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Read a collection of ids; return the known ones' rows, and the others. Both are sorted.
+
+        Strings are looked up in a dictionary, which is many times faster than sorting them.
+        """
+        if self.ids.dtype == object and (listed := as_list(values)) is not None:
+            with suppress(TypeError):  # a value that cannot be hashed, for `read_ids` to name
+                rows = np.fromiter(map(self._rows().get, listed, repeat(-1)), np.int32, len(listed))
+                others = [listed[place] for place in np.flatnonzero(rows < 0)]
+                if all(type(other) is str for other in others):
+                    return _distinct(rows, len(self)), _objects(sorted(set(others)))
+        ids = read_ids(values, name)
+        rows = self.find(ids, name)
+        return _distinct(rows, len(self)), np.unique(ids[rows < 0])
+
+    @derived
+    def _rows(self) -> dict[str, int]:
+        return {known: row for row, known in enumerate(self.ids.tolist())}
 
     def locate(self, column: Coded, name: str) -> np.ndarray:
         """Return the row of each entry of a column, or -1."""
@@ -152,6 +174,23 @@ def read_ids(values: Any, name: str) -> np.ndarray:
     if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
         return column
     return factorize(column, name).values()
+
+
+def as_list(values: Any) -> list[Any] | None:
+    """Copy the values of an ordinary, flat collection; None for anything else."""
+    if isinstance(values, list | tuple | set | frozenset):
+        return list(values)
+    is_flat = type(values) is np.ndarray or isinstance(values, pd.Series | pd.Index)
+    return values.tolist() if is_flat and values.ndim == 1 else None
+
+
+def _distinct(rows: np.ndarray, n_rows: int) -> np.ndarray:
+    """Sort rows, without repeats and without -1."""
+    if _FEW * len(rows) < n_rows:
+        return np.unique(rows[rows >= 0])
+    marks = np.zeros(n_rows + 1, dtype=bool)
+    marks[rows] = True
+    return np.flatnonzero(marks[:-1]).astype(np.int32)
 
 
 def _as_column(values: Any, name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from .._kernels.grouping import copy_ranges
 from .pairs import expand_ranges, offsets
 
 
@@ -70,9 +71,11 @@ class SparseMatrix:
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         """Copy some rows; a row of -1 is empty."""
-        lengths = _lengths(self.indptr, rows)
-        entries = expand_ranges(self.indptr[rows], lengths)
-        return type(self)(offsets(lengths), self.columns[entries], self.values[entries])
+        starts, indptr = self.indptr[rows], offsets(_lengths(self.indptr, rows))
+        columns, values = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+        copy_ranges(starts, indptr, self.columns, columns)
+        copy_ranges(starts, indptr, self.values.view(np.int32), values.view(np.int32))
+        return type(self)(indptr, columns, values)
 
     @property
     def size(self) -> int:

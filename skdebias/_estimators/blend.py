@@ -18,6 +18,7 @@ from .._tuning.blend_weights import measure_blend
 from .._weights.grading import GradedLog, read_graded
 from .base import Recommender, warn_of_idle_propensities
 from .ease import GradedIPSEASE
+from .features import FeatureRecommender
 from .mf import GradedIPSMF
 from .sequential import SequentialRecommender
 
@@ -33,7 +34,7 @@ _READING = {
 }
 
 
-class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
+class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     """A weighted sum of recommenders; by default of factors and item weights, which err apart.
 
     With `time_col` it also learns how likely users are to come back to each of their own items,
@@ -73,8 +74,11 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
 
     Notes
     -----
-    `similar_items` is that of the member with the largest weight. `partial_fit` updates every
-    member, and keeps the weights.
+    Side features go to the members that take them. The others then abstain on a user who has no
+    click, and in proportion on an item that fewer than five users have clicked.
+
+    `similar_items` is that of the member with the largest weight, among any that use item
+    features. `partial_fit` updates every member, and keeps the weights.
 
     Examples
     --------
@@ -127,10 +131,12 @@ class BlendedRecommender(TimeMixin, ExplainMixin, Recommender):
         aim, seed = read_aim(self.aim), draw_seed(self.random_state)
         members = self._members(seed)
         given = _given_weights(self.weights, len(members))
+        data = data if data.common is not None else data._replace(common={})
         fitted = [_fit_member(member, data) for member in members]
+        _check_features_taken(data, fitted)
 
         def fit_trials(train: GradedLog) -> list[Snapshot]:
-            pairs = zip(members, fitted, strict=True)
+            pairs, train = zip(members, fitted, strict=True), train._replace(common={})
             return [_fit_member(member, train, own) for member, own in pairs]
 
         reads_order = [member.__skdebias_needs_order__() for member in members]
@@ -180,6 +186,12 @@ def _fit_member(member: Recommender, data: GradedLog, fitted: Snapshot | None = 
         if fitted is None:
             return member.__skdebias_fit__(data, workers)
         return member.__skdebias_trial__(fitted, data, workers)
+
+
+def _check_features_taken(data: GradedLog, members: list[Snapshot]) -> None:
+    for side, name in enumerate(["user_features", "item_features"]):
+        if data.features[side] and not any(own.model.feature_encoding(side) for own in members):
+            raise ValueError(f"{name} needs a member that takes features, such as GradedIPSMF.")
 
 
 def _agreed(name: str, estimators: list[Any]) -> Any:

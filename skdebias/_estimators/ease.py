@@ -16,7 +16,7 @@ from .._serving.mixins import ExplainMixin, ItemWeightsMixin, TimeMixin
 from .._solvers.item_weights.ease import EASEParameters
 from .._threads import Workers
 from .._training.item_weights import with_relevance_head
-from .._tuning.ease_defaults import EASEDefaults
+from .._tuning.ease_defaults import EASEDefaults, trial_fit
 from .._weights.grading import GradedLog
 from .._weights.propensity import PropensityEstimator, fit_nested
 from .._weights.weighers import InversePropensity
@@ -143,7 +143,8 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
 
     def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
         own: ItemModel = click_head(fitted.model)
-        return Snapshot.of(data, ItemModel.fit(data, own.parameters, own.weigher, workers), workers)
+        clicks = trial_fit(data, fitted.history.totals.clicks, own.parameters, own.weigher, workers)
+        return Snapshot.of(data, clicks, workers)
 
     def _checked_parameters(self) -> EASEParameters:
         check_number(self.alpha, "alpha", closed=False, also=["auto"])

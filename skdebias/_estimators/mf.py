@@ -6,7 +6,6 @@ import numpy as np
 
 from .._data.checks import check_one_propensity
 from .._data.events import Log
-from .._data.features import NO_FEATURES, Sides
 from .._data.limits import check_memory
 from .._data.table import Column
 from .._fitting import draw_seed, reporting
@@ -221,12 +220,12 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, data: GradedLog, features: Sides, workers: Workers) -> Snapshot:
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         parameters, seed = checked_parameters(self), draw_seed(self.random_state)
         check_memory(sum(data.log.shape), self.n_components)
-        propensity = fit_nested(self.propensity, data, seed, features)
+        propensity = fit_nested(self.propensity, data, seed)
         start = self._previous_vectors(data.log) if self.warm_start else None
-        trainer = MFTrainer(data, features, parameters, seed, workers)
+        trainer = MFTrainer(data, parameters, seed, workers)
         return fit_snapshot(self, trainer, propensity, parameters, start)
 
     def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
@@ -235,7 +234,7 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         share, propensity = len(data.log) / fitted.n_fitted_rows, fitted.attributes()["propensity_"]
         weighted = WeightedLog.of(data, propensity, parameters, workers)
         seed = draw_seed(self.random_state)
-        clicks = trial_fit(data, share, weighted, parameters, NO_FEATURES, seed, workers)
+        clicks = trial_fit(data, share, weighted, parameters, seed, workers)
         return Snapshot.of(data, clicks, workers)
 
     def _previous_vectors(self, log: Log) -> tuple[np.ndarray, np.ndarray] | None:
@@ -270,7 +269,7 @@ def fit_snapshot(
     """Weigh the log, resolve what is still "auto", and fit under the estimator's progress bar."""
     data, workers = trainer.data, trainer.workers
     weighted = WeightedLog.of(data, propensity, parameters, workers)
-    defaults = MFDefaults(data, propensity, trainer.features, trainer.seed, workers)
+    defaults = MFDefaults(data, propensity, trainer.seed, workers)
     parameters = defaults.resolved(parameters, LogSize.of(weighted.objective))
     with reporting(estimator) as on_epoch:
         model, solution = trainer.fit(weighted, parameters, start, on_epoch)

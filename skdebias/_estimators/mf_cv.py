@@ -10,7 +10,6 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_scalar
 
 from .._data.checks import check_choice, check_count
-from .._data.features import Sides
 from .._data.limits import check_memory
 from .._data.table import Column
 from .._fitting import draw_seed
@@ -129,14 +128,14 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, data: GradedLog, features: Sides, workers: Workers) -> Snapshot:
+    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         shared, seed = checked_parameters(self), draw_seed(self.random_state)
         check_memory(sum(data.log.shape), self.n_components)
-        propensity = fit_nested(self.propensity, data, seed, features)
+        propensity = fit_nested(self.propensity, data, seed)
         weigher = InversePropensity(propensity, shared.weighting())
         splits = Split.debiased(data, weigher, *self._folds(seed), seed)
-        search = MFSearch(splits, features, propensity, shared, seed, workers, self.verbose)
-        defaults = MFDefaults(data, propensity, features, seed, workers)
+        search = MFSearch(splits, propensity, shared, seed, workers, self.verbose)
+        defaults = MFDefaults(data, propensity, seed, workers)
 
         @cache
         def with_defaults(parameters: MFParameters) -> MFParameters:
@@ -157,7 +156,7 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         scores = scores or {resolved({}): np.nan}
         best = max(scores, key=scores.__getitem__)
 
-        trainer = MFTrainer(data, features, best, seed, workers)
+        trainer = MFTrainer(data, best, seed, workers)
         snapshot = fit_snapshot(self, trainer, propensity, best)
         report = snapshot.report | _results(scores, best, snapshot.model.aim)
         report["debias_"] = "dr" if click_grades_vary(data.grades) else "ips"

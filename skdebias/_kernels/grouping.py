@@ -82,3 +82,14 @@ def mark_rows(indptr: np.ndarray, columns: np.ndarray, chosen: np.ndarray, out: 
             while indptr[row + 1] <= n:
                 row += 1
             out[row] = True
+
+
+@kernel
+def copy_ranges(
+    starts: np.ndarray, indptr: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill each CSR row of `out` with the values from its own start on."""
+    for row in range(starts.size):
+        first, place = np.uint64(starts[row]), np.uint64(indptr[row])
+        for n in range(np.uint64(indptr[row + 1] - indptr[row])):
+            out[place + n] = values[first + n]

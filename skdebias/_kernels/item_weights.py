@@ -212,20 +212,33 @@ def regress_on_neighbors(
             cosines[row, a], places[neighbors[row, a]] = work[0, a], -1
 
 
+@helper
+def _row(weights: tuple, item: int) -> tuple:
+    """Return the range of an item's row, and the columns and values in which that lies."""
+    places, base, patch = weights
+    place, n_base = places[item] if places.size else item, base[0].size - 1
+    (starts, columns, values), row = (base, place) if place < n_base else (patch, place - n_base)
+    return starts[row], starts[row + 1], columns, values
+
+
 @kernel
 def add_rows(
     ranges: np.ndarray,
     inputs: tuple[np.ndarray, np.ndarray],
     scales: np.ndarray,
-    weights: tuple[np.ndarray, np.ndarray, np.ndarray],
+    weights: tuple,
     out: np.ndarray,
 ) -> None:
-    """Add scale·x·B to each row of `out`, where x is that row's range of (items, values)."""
-    (items, values), (starts, columns, entries) = inputs, weights
+    """Add scale·x·B to each row of `out`, where x is that row's range of (items, values).
+
+    B comes as the places, base and patch of a `Patched` table. With no places, it is the base.
+    """
+    items, values = inputs
     for row in range(out.shape[0]):
         for n in range(ranges[row, 0], ranges[row, 1]):
             value = scales[row] * values[n]
-            for m in range(np.uint64(starts[items[n]]), np.uint64(starts[items[n] + 1])):
+            start, stop, columns, entries = _row(weights, items[n])
+            for m in range(np.uint64(start), np.uint64(stop)):
                 out[row, np.uint32(columns[m])] += value * entries[m]
 
 
@@ -234,16 +247,16 @@ def pair_sums(
     ranges: np.ndarray,
     inputs: tuple[np.ndarray, np.ndarray],
     targets: np.ndarray,
-    weights: tuple[np.ndarray, np.ndarray, np.ndarray],
+    weights: tuple,
     out: np.ndarray,
 ) -> None:
     """Write (x·B)[target] for each pair, in double precision; B's rows must be sorted."""
-    (items, values), (starts, columns, entries) = inputs, weights
+    items, values = inputs
     for pair in range(out.size):
         total = 0.0
         for n in range(ranges[pair, 0], ranges[pair, 1]):
-            low = starts[items[n]]
-            span = starts[items[n] + 1] - low
+            low, stop, columns, entries = _row(weights, items[n])
+            span = stop - low
             while span > 1:
                 half = span >> 1
                 low += half * (columns[np.uint64(low + half)] <= targets[pair])

@@ -6,9 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._data.derived import derived
+from .._data.encoding import Encoding
 from .._data.events import Log
-from .._data.history import History
+from .._data.features import ITEMS, USERS
+from .._data.history import History, UserRows
+from .._rankers.dense import rough_scores
+from .._rankers.item_weights import ItemWeights
 from .._rankers.protocol import Ranker
+from .._rankers.routed import Routed
 from .._rankers.weighted_sum import WeightedSum
 from .._state import copy_with
 from .._threads import Workers
@@ -18,7 +24,7 @@ from .calibrated import distilled_link, top_and_random_items
 from .link import Link
 from .protocol import Explained, Model
 from .repeats import Repeats
-from .snapshot import Snapshot
+from .snapshot import AMPLE_CLICKS, Snapshot
 
 _SCALE_DEPTH, _SCALE_SHARE = 50, 0.2  # of the list, and at most of the catalogue
 
@@ -30,18 +36,20 @@ class Blend(Model):
     """Scores are  Σ weight·(a member's score) / its scale,  plus the chance of any `repeats`.
 
     The members' scores are taken without their trend, which then multiplies the sum, but for the
-    repeats and any member that takes none. `ranker` has a part for each member, and a last one for
-    the repeats. Rows that come with a request are of a visit that is going on, and so may have
-    `visit_weights` of their own. The unfitted `estimators` are those that the members came from.
+    repeats and any member that takes none. Rows that come with a request are of a visit that is
+    going on, and so may have `visit_weights` of their own.
+
+    Where some members use features, the others abstain on ids that they do not know: on a user who
+    has no click, and in part on an item that has few. Those that remain take over their weight.
     """
 
-    members: tuple[Snapshot, ...]
+    members: tuple[Snapshot, ...]  # which share one history
     weights: Weights
     repeats: Repeats | None
-    ranker: WeightedSum
-    estimators: tuple[Any, ...]
+    estimators: tuple[Any, ...]  # those that the members came from, unfitted
     scales: tuple[float, ...]  # each member's `score_scale`
     visit_weights: Weights | None
+    repeat_chances: ItemWeights | None  # the ranker of `repeats` for the fitted users
 
     @classmethod
     def of(
@@ -55,25 +63,18 @@ class Blend(Model):
     ) -> Self:
         """Put the members on one scale."""
         scales = tuple(score_scale(member, workers) for member in members)
-        scaled = _scaled(weights, scales, repeats)
-        no_parts = WeightedSum((), scaled, 0, neighbors_from=int(np.argmax(weights)))
-        blend = cls((), weights, repeats, no_parts, estimators, scales, visit_weights)
-        return blend.with_members(members)
+        blend = cls(tuple(members), weights, repeats, estimators, scales, visit_weights, None)
+        return blend.with_all_repeats()
 
-    def with_members(self, members: list[Snapshot]) -> Self:
-        """Take on changed members; their scales stay."""
-        blend, history = replace(self, members=tuple(members)), members[0].history
-        parts = tuple(member.model.core.ranker for member in members)
-        repeats = self.repeats and self.repeats.up_to(members[0])
-        if repeats is not None:
-            parts += (repeats.ranker(history.log(), blend.aim),)
-        return replace(blend, repeats=repeats, ranker=blend.sum_of(parts))
+    @classmethod
+    def restored(cls, **fields: Any) -> Self:
+        """Complete the fields that a file holds."""
+        return cls(**fields, repeat_chances=None).with_repeat_chances()
 
-    def sum_of(self, parts: tuple[Ranker, ...]) -> WeightedSum:
-        """Put other parts in the place of `ranker`'s."""
-        trended = [member.model.takes_trend for member in self.members] + [False]
-        untrended = tuple(n for n in range(len(parts)) if not trended[n])
-        return replace(self.ranker, parts=parts, n_items=parts[0].n_items, untrended=untrended)
+    @property
+    def ranker(self) -> Ranker:
+        """The fitted users' sum."""
+        return self._ranker()
 
     def attributes(self) -> dict[str, Any]:
         fitted = [copy_with(*pair) for pair in zip(self.estimators, self.members, strict=True)]
@@ -87,6 +88,13 @@ class Blend(Model):
     @property
     def follows_order(self) -> bool:
         return any(member.model.follows_order for member in self.members)
+
+    def feature_encoding(self, side: int) -> Encoding | None:
+        encodings = (member.model.feature_encoding(side) for member in self.members)
+        return next(filter(None, encodings), None)
+
+    def uses_features(self, side: int) -> bool:
+        return bool(self._informed(side, self.weights).any())
 
     @property
     def aim(self) -> float:
@@ -102,38 +110,66 @@ class Blend(Model):
         """Aim every member that has a relevance head. None leaves each its own aim."""
         if aim is None:
             return self
-        members = [member.aimed(aim, workers) for member in self.members]
-        return self.of(
-            members, self.weights, self.repeats, workers, self.estimators, self.visit_weights
-        )
+        members = tuple(member.aimed(aim, workers) for member in self.members)
+        scales = tuple(score_scale(member, workers) for member in members)
+        return replace(self, members=members, scales=scales).with_all_repeats()
 
     def fit_link(self, history: History, workers: Workers) -> Link:
         """Follow the members' own mean relevance. The repeats have no part in that."""
-        models, n = [member.model for member in self.members], len(self.members)
-        ranker = replace(self.ranker, parts=self.ranker.parts[:n], weights=self.ranker.weights[:n])
+        models = [member.model for member in self.members]
 
         def teacher(users: np.ndarray, items: np.ndarray) -> np.ndarray:
             own = [model.link(model.core.ranker.scores(users, items, workers)) for model in models]
             return np.average(own, axis=0, weights=self.weights)
 
+        ranker = replace(self, repeats=None, repeat_chances=None).ranker
         return distilled_link(ranker, teacher, history, workers)
 
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
-        """Update every member; the weights stay."""
-        return self.with_members([member.updated(update, workers) for member in self.members])
+        """Update every member, and the repeats of the touched users; the weights stay."""
+        members = tuple(member.updated(update, workers) for member in self.members)
+        blend = replace(self, members=members)
+        if update.refreshes_all or (self.repeats and self.repeats.is_outdated(update.history)):
+            return blend.with_all_repeats()
+        return blend.with_repeats_of(update.touched)
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        members = tuple(member.with_new_ids(side, history, design) for member in self.members)
+        return replace(self, members=members).with_repeats_of(history.of_rows(np.arange(0)))
 
     def restricted(self, kept: KeptLog) -> Self:
-        return self.with_members([member.restricted(kept) for member in self.members])
+        members = tuple(member.restricted(kept) for member in self.members)
+        return replace(self, members=members).with_all_repeats()
+
+    def with_all_repeats(self) -> Self:
+        """Bring the repeats up to the members' present."""
+        repeats = self.repeats and self.repeats.up_to(self.members[0])
+        return replace(self, repeats=repeats).with_repeat_chances()
+
+    def with_repeat_chances(self) -> Self:
+        """Find every user's chances of a repeat."""
+        if self.repeats is None:
+            return self
+        return replace(self, repeat_chances=self.repeats.ranker(self._history.log(), self.aim))
+
+    def with_repeats_of(self, rows: UserRows) -> Self:
+        """Find only some users' chances again, and append any new ids."""
+        if self.repeats is None or self.repeat_chances is None:
+            return self
+        repeats, n_users = self.repeats.padded_to(rows.log.shape[1]), len(self._history.user_map)
+        own = repeats.ranker(rows.log, self.aim)
+        chances = self.repeat_chances.with_users(rows.users, n_users, own)
+        chances = replace(chances, weights=own.weights, norms=own.norms, popularity=own.popularity)
+        return replace(self, repeats=repeats, repeat_chances=chances)
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
-        weights = self._part_weights(folded_in=True)
-        parts = tuple(
-            member.model.core.fold_in(log, grades, rows, workers) if weight else member.model.ranker
-            for member, weight in zip(self.members, weights, strict=False)
-        )
-        if self.repeats is not None:
-            parts += (self.repeats.ranker(log, self.aim),)
-        return replace(self.sum_of(parts), weights=weights)
+        weights, cores = self.visit_weights or self.weights, self._cores()
+        parts = [
+            core.fold_in(log, grades, rows, workers) if weight else core.ranker
+            for core, weight in zip(cores, weights, strict=True)
+        ]
+        repeats = None if self.repeats is None else self.repeats.ranker(log, self.aim)
+        return self._sum(parts, weights, repeats)
 
     def contributions(self, score: Explained) -> np.ndarray:
         return self._sum_of_shares(score, lambda model: model.contributions(score))
@@ -141,23 +177,59 @@ class Blend(Model):
     def untrended_contributions(self, score: Explained) -> np.ndarray:
         return self._sum_of_shares(score, lambda model: model.untrended_contributions(score))
 
+    @property
+    def _history(self) -> History:
+        return self.members[0].history
+
+    def _cores(self) -> list[Model]:
+        return [member.model.core for member in self.members]
+
+    @derived
+    def _ranker(self) -> Ranker:
+        parts, history = [core.ranker for core in self._cores()], self._history
+        usual = self._sum(parts, self.weights, self.repeat_chances)
+        if not (informed := self._informed(USERS, self.weights)).any():
+            return usual
+        special = self._sum(parts, tuple((informed / informed.sum()).tolist()), None)
+        return Routed(usual, special, history.users_without_clicks())
+
+    def _sum(self, parts: list[Ranker], weights: Weights, repeats: Ranker | None) -> WeightedSum:
+        """Add up a ranker from each member, and any of the repeats."""
+        scaled = [weight / scale for weight, scale in zip(weights, self.scales, strict=True)]
+        untrended = [n for n, core in enumerate(self._cores()) if not core.takes_trend]
+        informed = self._informed(ITEMS, weights)
+        neighbors_from = int(np.argmax(informed if informed.any() else weights))
+        if (shares := self._item_shares(weights)) is not None:
+            parts = [part.times(own) for part, own in zip(parts, shares, strict=True)]
+        if self.repeats and repeats:
+            parts, scaled = [*parts, repeats], [*scaled, self.repeats.weight]
+            untrended.append(len(parts) - 1)
+        n_items = len(self._history.item_map)
+        return WeightedSum(tuple(parts), tuple(scaled), n_items, neighbors_from, tuple(untrended))
+
+    def _informed(self, side: int, weights: Weights) -> np.ndarray:
+        """Return the weights of the members that use a side's features, and 0 for the others."""
+        return np.array([core.uses_features(side) for core in self._cores()]) * weights
+
+    def _item_shares(self, weights: Weights) -> np.ndarray | None:
+        """Return the factor on each member's weight, (n_members, n_items + 1); None is all 1."""
+        if not (informed := self._informed(ITEMS, weights)).any():
+            return None
+        known = np.append(np.minimum(self._history.totals.clicks / AMPLE_CLICKS, 1), 1)
+        says = np.where(informed[:, None] > 0, 1, known)
+        return (says / (weights @ says)).astype(np.float32)
+
     def _sum_of_shares(self, score: Explained, of: Callable[[Model], np.ndarray]) -> np.ndarray:
-        log, shares = score.log, np.zeros(len(score.log))
-        for member, weight in zip(self.members, self._part_weights(score.folded_in), strict=False):
-            shares += weight * of(member.model.core)
+        log, weights = score.log, (score.folded_in and self.visit_weights) or self.weights
+        factors, shares = np.divide(weights, self.scales), np.zeros(len(log))
+        if (item_shares := self._item_shares(weights)) is not None:
+            factors *= item_shares[:, score.item]
+        for core, factor in zip(self._cores(), factors, strict=True):
+            shares += factor * of(core)
         if self.repeats is not None:
-            shares += (log.items == score.item) * self.repeats.scores(log, self.aim)
+            chances = self.repeats.chances(log, self.aim)
+            shares += (log.items == score.item) * self.repeats.weight * chances
         return shares
-
-    def _part_weights(self, folded_in: bool) -> Weights:
-        if folded_in and self.visit_weights is not None:
-            return _scaled(self.visit_weights, self.scales, self.repeats)
-        return self.ranker.weights
-
-
-def _scaled(weights: Weights, scales: tuple[float, ...], repeats: Repeats | None) -> Weights:
-    scaled = tuple(weight / scale for weight, scale in zip(weights, scales, strict=True))
-    return scaled if repeats is None else (*scaled, 1.0)
 
 
 def score_scale(member: Snapshot, workers: Workers) -> float:
@@ -165,5 +237,7 @@ def score_scale(member: Snapshot, workers: Workers) -> float:
     ranker, history = member.model.core.ranker, member.history
     depth = min(_SCALE_DEPTH, int(_SCALE_SHARE * len(history.item_map)) + 1)
     users, top, random = top_and_random_items(ranker, history, depth, workers)
-    lead = np.mean(ranker.scores(users, top, workers) - ranker.scores(users, random, workers))
+    items = np.hstack([top.reshape(-1, depth), random.reshape(-1, depth)])
+    scores = rough_scores(ranker, users[::depth], items, workers).astype(np.float64)
+    lead = np.mean(scores[:, :depth] - scores[:, depth:])
     return float(lead) if lead > 1e-12 else 1.0

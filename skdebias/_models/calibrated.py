@@ -42,6 +42,6 @@ def top_and_random_items(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return some users, each `depth` times, their top items, and as many items at random."""
     users = history.some_users(_SAMPLED_USERS)
-    found = ranker.top_k(users, depth, Rules(), workers).found
+    found = ranker.top_k(users, depth, Rules(rough=True), workers).found
     random = np.random.default_rng(0).integers(len(history.item_map), size=found.size)
     return users.repeat(found.shape[1]), found.ravel(), random

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 import numpy as np
 
 from .._algebra import gramian
+from .._data.encoding import Encoding
 from .._data.events import Log
 from .._data.features import ITEMS, USERS
 from .._data.history import History, ItemRows, UserRows
@@ -47,10 +48,6 @@ class FactorModel(ClickHead, Protocol):
     @abstractmethod
     def with_weigher(self, weigher: Weigher) -> Self:
         """Weigh later rows by another rule."""
-
-    @abstractmethod
-    def with_new_ids(self, side: int, design: Any) -> Self:
-        """Append users or items that have only these features; that side must have a prior."""
 
     @abstractmethod
     def with_users(self, new: UserRows, n_users: int, workers: Workers) -> Self:
@@ -114,9 +111,12 @@ class Factorization(FactorModel):
     def factorization(self) -> Self:
         return self
 
-    @property
-    def has_user_features(self) -> bool:
-        prior = self.priors[USERS]
+    def feature_encoding(self, side: int) -> Encoding | None:
+        prior = self.priors[side]
+        return None if prior is None else prior.encoding
+
+    def uses_features(self, side: int) -> bool:
+        prior = self.priors[side]
         return prior is not None and prior.encoding is not None and bool(prior.coef.any())
 
     def attributes(self) -> dict[str, Any]:
@@ -210,14 +210,15 @@ class Factorization(FactorModel):
     def with_weigher(self, weigher: Weigher) -> Self:
         return replace(self, weigher=weigher)
 
-    def with_new_ids(self, side: int, design: Any) -> Self:
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
         ranker, priors = self.ranker, list(self.priors)
-        vectors, prior = [ranker.users, ranker.items], priors[side]
-        assert prior is not None
+        equations = self.equations.padded_to(len(history.item_map))
+        if (prior := priors[side]) is None or prior.encoding is None:
+            return replace(self, ranker=ranker.padded_to(history), equations=equations)
+        vectors = [ranker.users, ranker.items]
         priors[side], new = prior.extended(len(vectors[side]), design)
         vectors[side] = np.vstack([whole(vectors[side]), new])
         ranker = replace(ranker, users=vectors[USERS], items=vectors[ITEMS])
-        equations = self.equations.padded_to(ranker.n_items)
         return type(self)(ranker, self.weigher, equations, (priors[USERS], priors[ITEMS]))
 
     def with_users(self, new: UserRows, n_users: int, workers: Workers) -> Self:

@@ -32,10 +32,14 @@ class ItemModel(ItemWeightsModel):
         parameters: EASEParameters,
         weigher: InversePropensity,
         workers: Workers,
+        is_trial: bool = False,
     ) -> Self:
-        """Solve the weights, and divide each item's by a power of its exposure."""
+        """Solve the weights, and divide each item's by a power of its exposure.
+
+        A trial keeps fewer of them, and so is judged faster.
+        """
         log, inputs = data.log, parameters.inputs(data.grades)
-        weights, norms = solve_ease(log, inputs, parameters, workers)
+        weights, norms = solve_ease(log, inputs, parameters, workers, is_trial)
         boosts = exposure_boosts(log, weigher, parameters.ips_power)
         if parameters.ips_power:
             weights.data *= boosts[weights.indices]

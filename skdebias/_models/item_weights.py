@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.events import Log
-from .._data.history import ItemRows
+from .._data.history import History, ItemRows
 from .._data.pairs import offsets, sums_by
 from .._data.ragged import SparseMatrix
 from .._rankers.item_weights import ItemWeights
@@ -48,6 +48,14 @@ class ItemWeightsModel(ClickHead):
         users, log, grades = update.touched
         touched = self.fold_in(log, grades, users, workers)
         return self.ranker.with_users(users, len(update.history.user_map), touched)
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        """Append users who are served as unknown ones, or items that have no weights."""
+        no_rows = np.arange(0)
+        ranker = self.ranker.with_users(
+            no_rows, len(history.user_map), self.ranker.of_users(no_rows)
+        )
+        return replace(self, ranker=ranker.with_items(len(history.item_map)))
 
     def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids; all other weights stay."""

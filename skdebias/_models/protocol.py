@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from .._data.encoding import Encoding
 from .._data.events import Log
 from .._data.history import History, ItemRows
 from .._rankers.protocol import Ranker
@@ -68,10 +69,17 @@ class Model(Protocol):
         """Return the part of the `contributions` that a trend around this would leave alone."""
         return np.zeros(len(score.log)) if self.takes_trend else self.contributions(score)
 
-    @property
-    def has_user_features(self) -> bool:
-        """Whether features tell it something of a user who has no click."""
+    def feature_encoding(self, side: int) -> Encoding | None:
+        """Return how the features of the `USERS` or the `ITEMS` are read, if it takes any."""
+        return None
+
+    def uses_features(self, side: int) -> bool:
+        """Tell whether features say something of such an id that has no click."""
         return False
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        """Append ids that have no rows, and these encoded features; `history` already has them."""
+        raise ValueError(f"{type(self).__name__} cannot take ids that have no rows.")
 
     @property
     def follows_order(self) -> bool:
@@ -173,9 +181,14 @@ class Wrapper(Model):
     def takes_trend(self) -> bool:
         return self.model.takes_trend
 
-    @property
-    def has_user_features(self) -> bool:
-        return self.model.has_user_features
+    def feature_encoding(self, side: int) -> Encoding | None:
+        return self.model.feature_encoding(side)
+
+    def uses_features(self, side: int) -> bool:
+        return self.model.uses_features(side)
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        return replace(self, model=self.model.with_new_ids(side, history, design))
 
     @property
     def follows_order(self) -> bool:

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from .._data.events import FIRST_TIME, N_EVENTS, TIME, Log
-from .._data.history import latest_of
+from .._data.history import History, latest_of
 from .._data.pairs import sums_by
 from .._data.ragged import SparseMatrix
 from .._rankers.item_weights import ItemWeights
@@ -58,8 +58,20 @@ class Repeats:
         log = snapshot.history.log()
         if (trend := snapshot.model.item_trend) is None:
             trend = np.ones(log.shape[1], np.float32)
-        rates = _repeat_rates(log.items, log, log.shape[1])
-        return replace(self, now=_present(log, self.horizon), item_repeat_rates=rates, trend=trend)
+        now, rates = _present(log, self.horizon), _repeat_rates(log.items, log, log.shape[1])
+        return replace(self, now=now, item_repeat_rates=rates, trend=trend).padded_to(len(rates))
+
+    def is_outdated(self, history: History) -> bool:
+        """Tell whether enough time has passed to change the users' chances."""
+        return history.latest - self.now > _RECENT * self.horizon
+
+    def padded_to(self, n_items: int) -> Self:
+        """Append items of which nothing is known."""
+        rates, trend = (
+            np.pad(values, (0, n_items - len(values)), constant_values=prior)
+            for values, prior in ((self.item_repeat_rates, 1 / _PRIOR_PAIRS), (self.trend, 1))
+        )
+        return replace(self, item_repeat_rates=rates, trend=trend)
 
     def features(self, log: Log) -> np.ndarray:
         """Describe each pair: how often and how lately it occurred, and its user and its item."""
@@ -70,14 +82,14 @@ class Repeats:
         columns.append(np.diff(log.indptr())[log.users])
         return np.log(np.column_stack(columns))
 
-    def scores(self, log: Log, aim: float) -> np.ndarray:
-        """Score each pair by its chance, which fades with the aim as a trend does."""
+    def chances(self, log: Log, aim: float) -> np.ndarray:
+        """Return each pair's chance, which fades with the aim as a trend does."""
         chances = expit(self.features(log) @ self.coefficients[:-1] + self.coefficients[-1])
-        return trend_power(aim) * self.weight * chances * (log.signal > 0)
+        return trend_power(aim) * chances * (log.signal > 0)
 
     def ranker(self, log: Log, aim: float) -> ItemWeights:
-        """Give the users' own items their `scores`."""
-        values, n_items = self.scores(log, aim), len(self.trend)
+        """Give the users' own items their `chances`."""
+        values, n_items = self.chances(log, aim), len(self.trend)
         ones, none = np.ones(n_items, dtype=np.float32), np.zeros(n_items + 1, dtype=np.float32)
         itself = SparseMatrix(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), ones)
         inputs = SparseMatrix(log.indptr(), log.items, values.astype(np.float32))

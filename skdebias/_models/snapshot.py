@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.derived import derived
 from .._data.events import Log
+from .._data.features import USERS
 from .._data.history import History, clickless_rows
 from .._data.patched import whole
 from .._rankers.factors import Factors
@@ -21,7 +22,7 @@ from .calibrated import Calibrated
 from .protocol import Model
 from .trended import Trended
 
-_AMPLE_CLICKS = 5  # an item with fewer is chosen as a neighbour that much less readily
+AMPLE_CLICKS = 5  # what they say of an item that has fewer is trusted that much less
 
 
 class Audience(NamedTuple):
@@ -78,7 +79,7 @@ class Snapshot:
         """
         if model.automatic_aim is None:
             warn_if_aimless(aim)
-        history, clock = History.of(data.log, data.grades), data.grading.clock
+        history, clock = data.history(), data.grading.clock
         model = _with_any_trend(Calibrated(model), clock, history).aimed(aim, history, workers)
         return cls(data.grading, history, model, report, len(data.log))
 
@@ -102,6 +103,10 @@ class Snapshot:
         """Drop the forgotten ids."""
         model = self.model.restricted(kept)
         return replace(self, grading=kept.grading, history=kept.history, model=model)
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        """Append users or items that have only features, and are the last of `history`'s."""
+        return replace(self, history=history, model=self.model.with_new_ids(side, history, design))
 
     def with_core(self, core: Model) -> Self:
         """Exchange the model, but keep its link and its trend."""
@@ -128,7 +133,7 @@ class Snapshot:
     def served_as(self, rows: np.ndarray, clickless: np.ndarray | None = None) -> np.ndarray:
         """Treat a user with neither a click nor features as unknown: zeros alone rank nothing."""
         clickless = self.history.clickless if clickless is None else clickless
-        if len(clickless) == 0 or self.model.has_user_features:
+        if len(clickless) == 0 or self.model.uses_features(USERS):
             return rows
         return np.where(np.isin(rows, clickless), UNKNOWN, rows)
 
@@ -142,7 +147,7 @@ class Snapshot:
     def item_search(self) -> Search:
         """Return the search for similar items. One without clicks is trusted for its features."""
         clicks = self.history.totals.clicks
-        trust = np.where(clicks > 0, np.minimum(clicks / _AMPLE_CLICKS, 1), 1)
+        trust = np.where(clicks > 0, np.minimum(clicks / AMPLE_CLICKS, 1), 1)
         return self.model.core.ranker.item_search(trust)
 
     @property

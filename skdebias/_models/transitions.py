@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.events import Events, Log
-from .._data.history import ItemRows
+from .._data.history import History, ItemRows
 from .._data.patched import whole, with_sparse_rows
 from .._data.ragged import SparseMatrix
 from .._rankers.item_weights import ItemWeights
@@ -14,6 +14,7 @@ from .._solvers.item_weights.transitions import (
     Scaling,
     Sequences,
     TransitionParameters,
+    all_counts,
     count_transitions,
 )
 from .._threads import Workers
@@ -41,23 +42,32 @@ class Transitions(ItemWeightsModel):
         parameters: TransitionParameters,
         weigher: InversePropensity,
         workers: Workers,
-        sequences: Sequences | None = None,
     ) -> Self:
-        """Count a log's transitions. Several fits can share its `sequences_of`."""
+        """Count a log's transitions."""
+        boosts = exposure_boosts(data.log, weigher, parameters.ips_power)
+        scaling = Scaling.of(data.item_clicks(), boosts, parameters)
+        counts = all_counts(sequences_of(data, parameters, workers), parameters, scaling, workers)
+        inputs = parameters.inputs(data.log, data.grades, workers)
+        return cls.of_counts(data, counts, inputs, parameters, weigher, boosts)
+
+    @classmethod
+    def of_counts(
+        cls,
+        data: GradedLog,
+        counts: SparseMatrix,
+        inputs: np.ndarray,
+        parameters: TransitionParameters,
+        weigher: InversePropensity,
+        boosts: Any = 1,
+    ) -> Self:
+        """Scale a log's counts, and serve its users by their `inputs`."""
         log, clicks = data.log, data.item_clicks()
-        sequences = sequences or sequences_of(data, parameters, workers)
-        boosts = exposure_boosts(log, weigher, parameters.ips_power)
-        scaling, sources = Scaling.of(clicks, boosts, parameters), sequences.sources
-        nothing = SparseMatrix.empty(len(sources))
-        rows = scaling.weights(
-            count_transitions(sequences, nothing, parameters, scaling, workers), sources
-        )
-        indptr = rows.indptr[sources.searchsorted(np.arange(len(clicks) + 1))]
+        scaling = Scaling.of(clicks, boosts, parameters)
         ranker = ItemWeights(
-            replace(rows, indptr=indptr),
+            scaling.weights(counts, np.arange(len(clicks))),
             scaling.norms(),
             with_average(boosts * clicks / log.shape[0]),
-            **user_fields(log, parameters.inputs(log, data.grades, workers)),
+            **user_fields(log, inputs),
         )
         return cls(weigher, ranker, parameters, scaling)
 
@@ -80,11 +90,11 @@ class Transitions(ItemWeightsModel):
         Of a user's earlier events, the history has only each item's last. The items' scaling is
         brought up to date only when the whole log is graded again.
         """
-        model = replace(
-            self,
-            weigher=self.weigher.updated(update),
-            ranker=self.with_touched_users(update, workers),
-        ).with_scaling(update)
+        ranker = self.with_touched_users(update, workers)
+        model = replace(self, weigher=self.weigher.updated(update), ranker=ranker)
+        model = model.with_new_items(update.history)
+        if update.regraded:
+            model = model.rescaled(update.history)
         (_, log, grades), scaling, weights = update.touched, model.scaling, model.ranker.weights
         assert update.new is not None
         old, _ = update.before.of_users(update.new.user_map)
@@ -98,23 +108,30 @@ class Transitions(ItemWeightsModel):
         weights = with_sparse_rows(weights, sources, scaling.weights(counts, sources), len(weights))
         return replace(model, ranker=replace(model.ranker, weights=weights))
 
-    def with_scaling(self, update: LogUpdate) -> Self:
-        """Scale any new items, or all of them if the log was regraded, by their present clicks."""
-        old, weights, n_old = self.scaling, self.ranker.weights, self.ranker.n_items
-        clicks, n_users = update.history.totals.clicks, len(update.history.user_map)
-        popularity = clicks / n_users
-        if update.regraded:
-            boosts = exposure_boosts(update.history.log(), self.weigher, self.parameters.ips_power)
-            scaling, items = Scaling.of(clicks, boosts, self.parameters), np.arange(n_old)
-            weights = scaling.weights(old.counts(whole(weights), items), items)
-            popularity *= boosts
-        else:
-            scaling = Scaling.of(clicks, 1, self.parameters)
-            scaling.of_sources[:n_old], scaling.of_targets[:n_old] = old.of_sources, old.of_targets
-            popularity[:n_old] = self.ranker.popularity[:-1]
-        weights = with_sparse_rows(weights, np.arange(0), SparseMatrix.empty(0), len(clicks))
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        return super(Transitions, self.with_new_items(history)).with_new_ids(side, history, design)
+
+    def with_new_items(self, history: History) -> Self:
+        """Append the items that only a history has: scaled by their clicks, but with no weights."""
+        old, n_old, clicks = self.scaling, self.ranker.n_items, history.totals.clicks
+        if len(clicks) == n_old:
+            return self
+        scaling = Scaling.of(clicks, 1, self.parameters)
+        scaling.of_sources[:n_old], scaling.of_targets[:n_old] = old.of_sources, old.of_targets
+        ranker = self.ranker.with_items(len(clicks))
+        ranker.popularity[n_old:-1] = clicks[n_old:] / len(history.user_map)
+        return replace(self, scaling=scaling, ranker=replace(ranker, norms=scaling.norms()))
+
+    def rescaled(self, history: History) -> Self:
+        """Scale every item's weights by its present clicks."""
+        clicks, items = history.totals.clicks, np.arange(self.ranker.n_items)
+        boosts = exposure_boosts(history.log(), self.weigher, self.parameters.ips_power)
+        scaling = Scaling.of(clicks, boosts, self.parameters)
         ranker = replace(
-            self.ranker, weights=weights, norms=scaling.norms(), popularity=with_average(popularity)
+            self.ranker,
+            weights=scaling.weights(self.scaling.counts(whole(self.ranker.weights), items), items),
+            norms=scaling.norms(),
+            popularity=with_average(boosts * clicks / len(history.user_map)),
         )
         return replace(self, scaling=scaling, ranker=ranker)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import topk
 from .._threads import SERIAL, Workers, serial_blas
-from .protocol import UNKNOWN, Ranked, Rules, tie_keys
+from .protocol import UNKNOWN, Ranked, Ranker, Rules, tie_keys
 from .topk import NO_AFFINE, column_names, empty_lists
 
 _BLOCK_SCORES = 1 << 20
@@ -14,6 +14,17 @@ _NOT_PRODUCTS = NO_AFFINE, NO_AFFINE, NO_AFFINE
 
 Fill = Callable[[np.ndarray, np.ndarray], None]
 Exact = Callable[[np.ndarray, np.ndarray, Workers], np.ndarray]
+
+
+def top_of_ranker(
+    ranker: Ranker, users: np.ndarray, k: int, rules: Rules, workers: Workers
+) -> Ranked:
+    """Select by a ranker's `add_scores`; then score and sort by its `scores`."""
+
+    def fill(some: np.ndarray, out: np.ndarray) -> None:
+        ranker.add_scores(some, 1.0, out)
+
+    return top_of_blocks(users, ranker.n_items, fill, ranker.scores, k, rules, workers)
 
 
 def top_of_blocks(
@@ -36,6 +47,9 @@ def top_of_blocks(
         fill(queries[part], block := np.zeros((len(own), n_items), dtype=np.float32))
         filters = ranges[part], skipped, seeds[part]
         topk.select(block, candidates, _NOT_PRODUCTS, filters, (values, own))
+        if rules.rough:
+            topk.sort_heaps(seeds[part], (values, own))
+            return
         listed = own != UNKNOWN
         values[listed] = exact(queries[part].repeat(listed.sum(axis=1)), own[listed], SERIAL)
         ties = tie_keys(seeds[part].repeat(own.shape[1]), own.ravel()).reshape(own.shape)
@@ -45,3 +59,18 @@ def top_of_blocks(
     with serial_blas():
         workers.slices(rank, len(queries), _BLOCK_SCORES // n_items + 1)
     return Ranked(found, scores)
+
+
+def rough_scores(
+    ranker: Ranker, users: np.ndarray, items: np.ndarray, workers: Workers
+) -> np.ndarray:
+    """Score a long row of items for each user: in float32, and without any constant per user."""
+
+    def score(part: slice) -> np.ndarray:
+        block = np.zeros((len(users[part]), ranker.n_items), dtype=np.float32)
+        ranker.add_scores(users[part], 1.0, block)
+        return np.take_along_axis(block, items[part], axis=1)
+
+    with serial_blas():
+        parts = workers.slices(score, len(users), _BLOCK_SCORES // ranker.n_items + 1)
+    return np.vstack([np.empty((0, items.shape[1]), dtype=np.float32), *parts])

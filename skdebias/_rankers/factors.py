@@ -7,6 +7,7 @@ import numpy as np
 
 from .._algebra import pair_scores
 from .._data.derived import derived
+from .._data.history import History
 from .._data.patched import Vectors, gathered, whole, with_values, with_vectors
 from .._threads import Workers
 from .._weights.kept_log import KeptLog
@@ -86,6 +87,12 @@ class Factors:
         """Replace or add items; any others that make up `n_items` are zero."""
         return replace(self, items=with_vectors(self.items, rows, vectors, n_items))
 
+    def padded_to(self, history: History) -> Self:
+        """Append average users, and items of zeros, up to a history's numbers of each."""
+        no_rows, no_vectors = np.arange(0), np.empty((0, self.n_components))
+        with_users = self.with_users(no_rows, len(history.user_map), no_vectors, no_rows)
+        return with_users.with_items(no_rows, len(history.item_map), no_vectors)
+
     def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids. There must be no multipliers."""
         users, items = kept.users.rows(self.users), kept.items.rows(self.items)
@@ -116,7 +123,8 @@ class Factors:
 
     def times(self, multipliers: np.ndarray) -> Self:
         """Scale each item's dot products."""
-        return replace(self, multipliers=multipliers)
+        own = self.multipliers
+        return replace(self, multipliers=multipliers if own is None else own * multipliers)
 
     def scaled_items(self) -> np.ndarray:
         """Return the items' vectors, with the multipliers in them."""

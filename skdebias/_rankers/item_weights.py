@@ -5,15 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.patched import Patched, SparseTable, gathered, whole, with_sparse_rows, with_values
+from .._data.patched import Patched, SparseTable, whole, with_sparse_rows, with_values
 from .._data.ragged import SparseMatrix
 from .._kernels import item_weights as kernels
 from .._threads import Workers
 from .._weights.kept_log import KeptLog
-from .dense import top_of_blocks
+from .dense import top_of_blocks, top_of_ranker
 from .protocol import UNKNOWN, Ranked, Rules, Search, Skip
 
 _PAIRS_PER_TASK = 1 << 12
+_NO_PLACES = np.empty(0, dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class ItemWeights:
 
     def times(self, multipliers: np.ndarray) -> Self:
         """Scale each item's scores."""
-        return replace(self, multipliers=multipliers)
+        own = self.multipliers
+        return replace(self, multipliers=multipliers if own is None else own * multipliers)
 
     def of_users(self, users: np.ndarray) -> Self:
         """Keep some users, and the unknown one."""
@@ -107,11 +109,7 @@ class ItemWeights:
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items."""
-
-        def fill(some: np.ndarray, out: np.ndarray) -> None:
-            self.add_scores(some, 1.0, out)
-
-        return top_of_blocks(users, self.n_items, fill, self.scores, k, rules, workers)
+        return top_of_ranker(self, users, k, rules, workers)
 
     def item_search(self, trust: np.ndarray) -> Search:
         """Return a search for each item's largest standardised coefficients."""
@@ -146,13 +144,13 @@ class ItemWeights:
         return out
 
     def _operands(self, inputs: SparseTable, rows: np.ndarray) -> tuple[np.ndarray, Any, Any]:
-        """Return where some rows lie among the entries of x, those entries, and B.
-
-        After an update, only the rows that are needed are put together.
-        """
-        if isinstance(inputs, Patched) or isinstance(self.weights, Patched):
+        """Return where some rows lie among the entries of x, those entries, and B."""
+        if isinstance(inputs, Patched):  # put only the rows that are needed together
             needed, rows = np.unique(rows, return_inverse=True)
             inputs = inputs[needed]
-        weights, columns = gathered(self.weights, inputs.columns)
-        ranges = Skip.of_rows(inputs.indptr, columns, rows).ranges
-        return ranges, (columns, inputs.values), weights.arrays()
+        if isinstance(table := self.weights, Patched):
+            weights = table.places, table.base.arrays(), table.patch.arrays()
+        else:
+            weights = _NO_PLACES, table.arrays(), table.arrays()
+        ranges = Skip.of_rows(inputs.indptr, inputs.columns, rows).ranges
+        return ranges, (inputs.columns, inputs.values), weights

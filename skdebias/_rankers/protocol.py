@@ -79,12 +79,14 @@ class Rules(NamedTuple):
     """Which candidates a list may hold, and how equal scores are ordered.
 
     `allowed` lists distinct int32 rows; None allows all. Equal scores go to the lower row, or,
-    given a positive seed per query, in a random order of that query's own.
+    given a positive seed per query, in a random order of that query's own. Lists that are
+    only judged may be `rough`: chosen in float32, and with scores that lack any constant per query.
     """
 
     allowed: np.ndarray | None = None
     skip: Skip | None = None
     tie_seeds: np.ndarray | None = None
+    rough: bool = False
 
 
 NO_RULES = Rules()

@@ -95,7 +95,7 @@ def empty_lists(
     n_queries: int, n_candidates: int, k: int, rules: Rules
 ) -> tuple[Ranked, tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Return lists of nothing but padding, and the rules as the kernel's filters."""
-    allowed, skip, tie_seeds = rules
+    allowed, skip, tie_seeds, _ = rules
     ranges, skipped = Skip.nothing(n_queries) if skip is None else skip
     seeds = np.zeros(n_queries, np.int64) if tie_seeds is None else tie_seeds.astype(np.int64)
     shape = n_queries, min(int(k), n_candidates if allowed is None else len(allowed))

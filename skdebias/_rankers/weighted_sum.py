@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._threads import Workers
-from .dense import top_of_blocks
+from .dense import top_of_ranker
 from .protocol import Ranked, Ranker, Rules, Search
 
 
@@ -37,11 +37,7 @@ class WeightedSum:
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items."""
-
-        def fill(some: np.ndarray, out: np.ndarray) -> None:
-            self.add_scores(some, 1.0, out)
-
-        return top_of_blocks(users, self.n_items, fill, self.scores, k, rules, workers)
+        return top_of_ranker(self, users, k, rules, workers)
 
     def times(self, multipliers: np.ndarray) -> Self:
         """Scale each item's scores, part by part."""

@@ -1,6 +1,8 @@
 """Read which items each list may hold: `items`, `exclude` and `item_groups`."""
 
+from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -8,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .._data.checks import check_count, refuse_rows
-from .._data.ids import Coded, IdMap, factorize, read_ids
+from .._data.derived import derived
+from .._data.ids import Coded, IdMap, as_list, factorize, read_ids
 from .._data.pairs import group_pairs
 from .._data.reading import PAIR
 from .._data.table import Layout, Table
@@ -16,6 +19,7 @@ from .._rankers.protocol import UNKNOWN, Skip
 from .._threads import Workers
 
 NO_GROUP = -1
+_MOST_REMEMBERED = 4
 
 
 class Caps(NamedTuple):
@@ -86,18 +90,22 @@ class Eligibility(NamedTuple):
         return self._replace(offers=offers, barred=barred)
 
 
-class _Listed(NamedTuple):
-    """Items for everyone, or with `users`, for each row's user alone."""
+class _Pairs(NamedTuple):
+    """Items, each for its row's user alone."""
 
     items: Coded
-    users: Coded | None
+    users: Coded
 
-    def rows(self, known: IdMap, name: str) -> np.ndarray:
-        rows = known.find(self.items.ids, name)
-        return rows[rows != UNKNOWN]
+    @classmethod
+    def read(cls, value: Any, name: str, layout: Layout, workers: Workers) -> "_Pairs":
+        if len(value) == 0:
+            nothing = factorize(np.arange(0), name)
+            return cls(nothing, nothing)
+        table = Table(list(value) if isinstance(value, set | frozenset) else value, name)
+        user, item = (table.ids(column, workers) for column in _pair_columns(table, layout))
+        return cls(item, user)
 
     def by_query(self, queries: np.ndarray, known: IdMap, name: str, workers: Workers) -> Skip:
-        assert self.users is not None
         users, items = self.users.codes, known.locate(self.items, name)
         if (unknown := items == UNKNOWN).any():
             users, items = users[~unknown], items[~unknown]
@@ -110,33 +118,53 @@ def read_eligibility(
     users: np.ndarray, known: IdMap, layout: Layout, items: Any, exclude: Any, workers: Workers
 ) -> Eligibility:
     """Read `recommend`'s `items` and `exclude`, each a collection of ids or a table of pairs."""
-    rules = Eligibility(known)
-    if items is not None:
-        offered = _read(items, "items", layout, workers)
-        known = known.extended(offered.items.ids, "items")
-        if offered.users is None:
-            rules = Eligibility(known, allowed=np.sort(offered.rows(known, "items")))
-        else:
-            rules = Eligibility(known, offers=offered.by_query(users, known, "items", workers))
-    if exclude is None:
-        return rules
-    excluded = _read(exclude, "exclude", layout, workers)
-    if excluded.users is not None:
-        return rules._replace(barred=excluded.by_query(users, known, "exclude", workers))
-    return rules._replace(barred=Skip.for_all(np.sort(excluded.rows(known, "exclude")), len(users)))
+    if _is_table(items):
+        offered = _Pairs.read(items, "items", layout, workers)
+        item_map = known.extended(offered.items.ids, "items")
+        rules = Eligibility(item_map, offers=offered.by_query(users, item_map, "items", workers))
+    else:
+        rules = _open_to_all(known, items, "items")
+    if not _is_table(exclude):
+        return _barred_to_all(rules, known, exclude, len(users))
+    excluded = _Pairs.read(exclude, "exclude", layout, workers)
+    return rules._replace(barred=excluded.by_query(users, rules.item_map, "exclude", workers))
 
 
 def read_shared_eligibility(known: IdMap, among: Any, exclude: Any) -> Eligibility:
     """Read `recommend_for`'s `among` and `exclude`, each a collection of ids."""
-    allowed = barred = None
-    if among is not None:
-        offered = _Listed(factorize(read_ids(among, "among"), "among"), None)
-        known = known.extended(offered.items.ids, "among")
-        allowed = np.sort(offered.rows(known, "among"))
-    if exclude is not None:
-        rows = np.unique(known.find(read_ids(exclude, "exclude"), "exclude"))
-        barred = Skip.for_all(rows[rows != UNKNOWN], 1)
-    return Eligibility(known, allowed, barred=barred)
+    return _barred_to_all(_open_to_all(known, among, "among"), known, exclude, 1)
+
+
+def _open_to_all(known: IdMap, items: Any, name: str) -> Eligibility:
+    """Allow only these items. The last few lists of strings are remembered, by their content."""
+    if items is None:
+        return Eligibility(known)
+    listed, remembered = as_list(items) if known.ids.dtype == object else None, _last_lists(known)
+    with suppress(TypeError, ValueError):  # a value that is no id, for `find_listed` to name
+        for earlier, extended, allowed in tuple(remembered):
+            if earlier == listed:
+                return Eligibility(extended or known, allowed)
+    rows, unknown = known.find_listed(items, name)
+    allowed = np.r_[rows, len(known) + np.arange(len(unknown), dtype=np.int32)]
+    extended = known.extended(unknown, name) if len(unknown) else None
+    if listed is not None:
+        remembered.appendleft((listed, extended, allowed))
+    return Eligibility(extended or known, allowed)
+
+
+@derived
+def _last_lists(known: IdMap) -> deque[tuple[list[str], IdMap | None, np.ndarray]]:
+    """Hold each list, the map with its unknown items if it has any, and its rows."""
+    return deque(maxlen=_MOST_REMEMBERED)
+
+
+def _barred_to_all(rules: Eligibility, known: IdMap, exclude: Any, n_queries: int) -> Eligibility:
+    if exclude is None:
+        return rules
+    rows, unknown = known.find_listed(exclude, "exclude")
+    offered = rules.item_map.find(unknown, "exclude")
+    rows = np.concatenate([rows, np.sort(offered[offered != UNKNOWN])])
+    return rules._replace(barred=Skip.for_all(rows, n_queries))
 
 
 def neighbor_candidates(known: IdMap, among: Any, exclude: Any) -> np.ndarray | None:
@@ -156,18 +184,9 @@ def places_in_runs(keys: np.ndarray) -> np.ndarray:
     return places - np.maximum.accumulate(np.where(np.diff(keys, prepend=keys[:1]), places, 0))
 
 
-def _read(value: Any, name: str, layout: Layout, workers: Workers) -> _Listed:
-    if not _is_table(value):
-        return _Listed(factorize(read_ids(value, name), name), None)
-    if len(value) == 0:
-        nothing = factorize(np.arange(0), name)
-        return _Listed(nothing, nothing)
-    table = Table(list(value) if isinstance(value, set | frozenset) else value, name)
-    user, item = (table.ids(column, workers) for column in _pair_columns(table, layout))
-    return _Listed(item, user)
-
-
 def _is_table(value: Any) -> bool:
+    if value is None:
+        return False
     if isinstance(value, list | tuple | set | frozenset):
         return isinstance(next(iter(value), None), list | tuple | np.ndarray)
     if isinstance(value, pd.MultiIndex):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,10 +29,22 @@ def lay_out(
     ids = [] if query_ids is None else [query_ids[lists.queries]]
     ids.append(candidate_ids[lists.items])
     columns, labels = (*ids, lists.places + 1, link(lists.scores)), _labels(roles)
-    if create_dataframe_from_blocks is None or any(column.dtype == object for column in ids):
+    if create_dataframe_from_blocks is None or len(lists.items) == 0:
         return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)
-    blocks = [(column[None], np.array([place])) for place, column in enumerate(columns)]
+    blocks = [(_block(column), np.array([place])) for place, column in enumerate(columns)]
     return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(lists.items)), labels.view())
+
+
+def _block(column: np.ndarray) -> Any:
+    """Return a column as pandas would hold it."""
+    if column.dtype == object and pd.get_option("future.infer_string"):
+        return pd.array(column, dtype=_text_type())
+    return column[None]
+
+
+@cache
+def _text_type() -> Any:
+    return pd.api.types.pandas_dtype("str")
 
 
 @cache

@@ -12,7 +12,7 @@ from .._data.reading import locate_pairs
 from .._data.times import shown_span
 from .._models.two_heads.heads import click_head
 from .._state import is_fitted, publish, snapshot_of, turn
-from .._threads import Workers
+from .._threads import Workers, serial_blas
 from .aiming import at_aim
 from .explanations import explanation, read_explained
 from .lists import neighbors, recommendations, visit_recommendations
@@ -154,7 +154,7 @@ class ServingMixin:
         snapshot = snapshot_of(self)
         rules = {"among": among, "exclude": exclude}
         rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
-        with Workers(self.n_jobs) as workers:
+        with Workers(self.n_jobs) as workers, serial_blas():
             snapshot = at_aim(snapshot, aim, workers)
             return visit_recommendations(snapshot, items, k, workers, exclude_seen, **rules)
 

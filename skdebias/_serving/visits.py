@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.derived import derived
 from .._data.events import FIRST_TIME, N_EVENTS, TIME, Events, Log
 from .._data.ids import IdMap, read_ids
 from .._data.reading import split_argument
@@ -12,6 +13,7 @@ from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN
 from .._threads import Workers
 from .._weights.grading import grader_columns
+from ..preprocessing import QuantileGrader
 
 
 def read_history(snapshot: Snapshot, history: Any, owner: str, workers: Workers) -> Log | None:
@@ -53,9 +55,19 @@ def read_visit(snapshot: Snapshot, items: Any, name: str) -> tuple[Log, np.ndarr
     signal = counts.astype(float) if grading.aggregate == "sum" else np.ones(len(known))
     maps = _nobody(history.user_map), history.item_map
     log = Log(np.zeros(len(known), dtype=np.int32), known, signal, *maps, extras, counted=True)
-    if history.counted and not grader_columns(grading.grader):
+    if not history.counted or grader_columns(grading.grader):
+        return log, np.full(len(log), snapshot.typical_grade(), dtype=np.float32)
+    if type(grading.grader) is not QuantileGrader or (signal != 1).any():
         return log, grading.grade(log)
-    return log, np.full(len(log), snapshot.typical_grade(), dtype=np.float32)
+    if len(log) not in (remembered := _grades_by_length(snapshot)):
+        remembered[len(log)] = grading.grade(log)[:1]
+    return log, remembered[len(log)].repeat(len(log))
+
+
+@derived
+def _grades_by_length(snapshot: Snapshot) -> dict[int, np.ndarray]:
+    """Remember the grade in each length of visit without repeats: a grader is slow to ask."""
+    return {}
 
 
 def _nobody(users: IdMap) -> IdMap:

@@ -57,7 +57,7 @@ VALUES = {
     ),
     "Blend": (
         "._models.blend:Blend",
-        "members weights repeats ranker estimators scales visit_weights",
+        "members weights repeats estimators scales visit_weights",
     ),
     "Calibrated": ("._models.calibrated:Calibrated", "model link"),
     "Calibration": (
@@ -76,7 +76,7 @@ VALUES = {
         "._coclick.snapshot:EmbeddingSnapshot",
         "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias",
     ),
-    "Encoding": ("._data.encoding:Encoding", "numeric means scales categories"),
+    "Encoding": ("._data.encoding:Encoding", "numeric means scales categories words"),
     "EqualWeights": ("._weights.weighers:EqualWeights", ""),
     "Evidence": (
         "._models.two_heads.evidence:Evidence",

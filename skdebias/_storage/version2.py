@@ -16,8 +16,8 @@ State = dict[str, Any]
 _EXPO_MF_PARAMETERS = "n_components", "alpha", "precision", "initial_exposure", "max_iter"
 _DEVIATION_MULTIPLE = 1.8  # by which the item model's mix multiplied each user's deviation
 _ADDED_FIELDS: dict[str, State] = {
-    "Blend": {"scales": (), "visit_weights": None},
     "Clock": {"chosen_on": None},  # whether its half-life was "auto" was not stored, so it stays
+    "Encoding": {"words": {}},
     "Evidence": {"measured_aim": None},
     "WeightedSum": {"untrended": ()},
 }
@@ -33,9 +33,7 @@ def upgrade(record: Record) -> Record:
     if kind == "ExpoMF":
         _complete_expo_mf(record, state["fitted"])
     if kind == "Blend":
-        for estimator, snapshot in zip(state["estimators"], state["members"], strict=True):
-            if estimator.kind == "ExpoMF":
-                _complete_expo_mf(estimator, snapshot)
+        return _blend(state)
     return Record(kind, state | _ADDED_FIELDS[kind]) if kind in _ADDED_FIELDS else record
 
 
@@ -45,6 +43,16 @@ def _snapshot(state: State) -> Record:
         model = Record("Trended", {"model": model, "trend": state["trend"]})
     n_rows = int(state["history"].fields["rows"].fields["indptr"][-1])
     return Record("Snapshot", state | {"model": model, "n_fitted_rows": n_rows})
+
+
+def _blend(state: State) -> Record:
+    """Read the members' scales off its ranker, which had each weight over its scale."""
+    for estimator, snapshot in zip(state["estimators"], state["members"], strict=True):
+        if estimator.kind == "ExpoMF":
+            _complete_expo_mf(estimator, snapshot)
+    pairs = zip(state["weights"], state["ranker"].fields["weights"], strict=False)
+    scales = tuple(weight / scaled if scaled else 1.0 for weight, scaled in pairs)
+    return Record("Blend", state | {"scales": scales, "visit_weights": None})
 
 
 def _item_model(state: State) -> Record:

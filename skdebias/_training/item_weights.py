@@ -1,6 +1,5 @@
 """Give a model that ranks by item weights its relevance head."""
 
-from .._data.features import NO_FEATURES
 from .._models.protocol import ClickHead
 from .._models.two_heads.held_out import HeldOutClicks, held_clicks
 from .._models.two_heads.summed import SummedHeads
@@ -15,6 +14,6 @@ def with_relevance_head(
 ) -> ClickHead:
     """Return two heads, aimed at clicks, or `clicks` itself if all the grades are equal."""
     held, zero_weight = held_clicks(data.grades, seed), weigher.weighting.zero_weight
-    if (fit := fit_relevance(data, held, NO_FEATURES, zero_weight, seed, workers)) is None:
+    if (fit := fit_relevance(data, held, zero_weight, seed, workers)) is None:
         return clicks
     return SummedHeads.of(clicks, fit.head, HeldOutClicks.of(data, weigher, held, fit))

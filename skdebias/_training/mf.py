@@ -7,7 +7,6 @@ import numpy as np
 
 from .._algebra import pair_scores
 from .._data.checks import check_choice, check_count, check_flag, check_number
-from .._data.features import Sides
 from .._fitting import OnEpoch
 from .._models.aim import CLICKS, read_aim
 from .._models.factorization import Factorization, FactorModel
@@ -123,7 +122,6 @@ def fit_click_head(
     data: GradedLog,
     weighted: WeightedLog,
     parameters: MFParameters,
-    features: Sides,
     seed: int,
     workers: Workers,
     held_rows: np.ndarray = NO_ROWS,
@@ -136,7 +134,7 @@ def fit_click_head(
         exposure = item_exposure(objective.items, data.grades, len(mass))
         mass = item_mass(exposure, objective.item_counts, parameters.unobserved_power)
     objective = parameters.penalised(objective, mass, held_rows)
-    priors = priors_of(objective, features, parameters.fit_intercept)
+    priors = priors_of(objective, data.features, parameters.fit_intercept)
     solution = train(
         objective, parameters.schedule, seed, workers, start=start, priors=priors, on_epoch=on_epoch
     )
@@ -149,16 +147,15 @@ class MFTrainer:
     def __init__(
         self,
         data: GradedLog,
-        features: Sides,
         parameters: MFParameters,
         seed: int,
         workers: Workers,
     ) -> None:
-        self.data, self.features, self.seed, self.workers = data, features, seed, workers
+        self.data, self.seed, self.workers = data, seed, workers
         holds_out = click_grades_vary(data.grades) or parameters.schedule.early_stopping
         self.held_rows = held_clicks(data.grades, seed) if holds_out else NO_ROWS
         zero_weight = parameters.zero_weight
-        self.relevance = fit_relevance(data, self.held_rows, features, zero_weight, seed, workers)
+        self.relevance = fit_relevance(data, self.held_rows, zero_weight, seed, workers)
 
     def fit(
         self,
@@ -169,7 +166,7 @@ class MFTrainer:
     ) -> tuple[FactorModel, Solution]:
         """Solve the click head, and return it, with any relevance head, aimed at clicks."""
         data, weigher = self.data, weighted.weigher
-        given = self.features, self.seed, self.workers, self.held_rows, start, on_epoch
+        given = self.seed, self.workers, self.held_rows, start, on_epoch
         clicks, solution = fit_click_head(data, weighted, parameters, *given)
         if self.relevance is None:
             return clicks, solution

@@ -15,6 +15,7 @@ from .split import Split
 
 _MOST_LOST_CLICKS = 0.015  # as a share, beyond one standard error
 _BACK_OFF, _LEAST_AIM = 0.75, 0.03
+_FAR_TOO_COSTLY, _HALVED = 4, 0.5  # the cost grows no faster than the square of the aim
 # Clicks show no taste of their own if exposure times grade finds this share of what the click head
 # does, although the median user has enough clicks to show one.
 _EXPLAINED_SHARE, _CLICKS_TO_SHOW_TASTE = 0.9, 5
@@ -36,9 +37,10 @@ def measured_aim(
         return round(_BOLDER * aim, 2)
     while aim >= _LEAST_AIM:
         lost = by_clicks - split.measure(heads.aimed(aim, split.history, workers), workers)
-        if lost.mean() - standard_error(lost) <= _MOST_LOST_CLICKS * by_clicks.mean():
+        cost, allowed = lost.mean() - standard_error(lost), _MOST_LOST_CLICKS * by_clicks.mean()
+        if cost <= allowed:
             return aim
-        aim = round(_BACK_OFF * aim, 2)
+        aim = round(aim * (_HALVED if cost > _FAR_TOO_COSTLY * allowed else _BACK_OFF), 2)
     return 0.0
 
 

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.events import N_EVENTS, TIME
+from .._data.features import ITEMS, USERS
 from .._data.history import last_times_of
-from .._models.blend import Blend, Weights, score_scale
+from .._models.aim import CLICKS
+from .._models.blend import Blend, Weights
 from .._models.repeats import Repeats
-from .._models.snapshot import Snapshot
+from .._models.snapshot import Audience, Snapshot
+from .._rankers.dense import rough_scores
 from .._rankers.protocol import UNKNOWN
 from .._threads import Workers
 from .._weights.grading import GradedLog
@@ -22,6 +25,7 @@ _CANDIDATES = 40  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
 _REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 15.0, 50.0, 150.0, 500.0
 _WEIGHT_DEVIATION = 0.4  # of the prior, which is that the members count alike
+_LEAST_WITH_FEATURES = 0.01
 _STANDARD_ERRORS = 2  # by which order must help, for a model of it to have a say
 
 
@@ -52,23 +56,31 @@ def measure_blend(
     if given is None and any(reads_order):
         last = Split.of_last_clicks(later.train if later else data, seed)
     split = last or later or (Split.at_random(data, seed) if given is None else None)
+    equal = (1 / len(reads_order),) * len(reads_order)
     if split is None:
-        return BlendWeights(given or (1 / len(reads_order),) * len(reads_order))
-    trials, later = fit_trials(split.train), later and replace(later, train=split.train)
+        return BlendWeights(given or equal)
+    trials = Blend.of(fit_trials(split.train), equal, None, workers)
+    later = later and replace(later, train=split.train)
     if given is not None:
         chosen = BlendWeights(given)
     elif last is None:
-        mixes = _mixes(np.ones(len(trials), dtype=bool))
-        chosen = BlendWeights(_best(mixes, _dcgs(mixes, trials, split, workers)))
+        mixes = _mixes(np.ones(len(equal), dtype=bool))
+        chosen = BlendWeights(_best(mixes, _member_dcgs(mixes, trials, split, workers)))
     else:
         chosen = _weights_with_order(trials, reads_order, last, later, workers)
+    if given is None:
+        chosen = BlendWeights(
+            _with_say_for_features(chosen.weights, trials),
+            chosen.visit_weights and _with_say_for_features(chosen.visit_weights, trials),
+        )
     if later is None:
         return chosen
-    return chosen._replace(repeats=_best_repeats(trials, chosen.weights, later, workers))
+    trials = replace(trials, weights=chosen.weights)
+    return chosen._replace(repeats=_best_repeats(trials, later, workers))
 
 
 def _weights_with_order(
-    trials: list[Snapshot],
+    trials: Blend,
     reads_order: list[bool],
     last: Split,
     later: Split | None,
@@ -79,16 +91,16 @@ def _weights_with_order(
     A last click that shares its time with earlier ones belongs to a visit that is going on, so it
     says nothing of how to serve a user who comes back.
     """
-    pairs = zip(trials, reads_order, strict=True)
+    pairs = zip(trials.members, reads_order, strict=True)
     useful = np.array([not ordered or _order_helps(own, last, workers) for own, ordered in pairs])
     mixes = _mixes(useful if useful.any() else ~useful)
-    by_visit = _dcgs(mixes, trials, last, workers)
+    by_visit = _member_dcgs(mixes, trials, last, workers)
     before, held = (
         last_times_of(log.indptr(), log.extras[TIME]) for log in (last.train.log, last.test)
     )
     by_user = by_visit[:, (held > before)[last.users]]
     if later is not None:
-        by_user = np.hstack([by_user, _dcgs(mixes, trials, later, workers)])
+        by_user = np.hstack([by_user, _member_dcgs(mixes, trials, later, workers)])
     return BlendWeights(_best(mixes, by_user if by_user.size else by_visit), _best(mixes, by_visit))
 
 
@@ -103,23 +115,27 @@ def _order_helps(trial: Snapshot, split: Split, workers: Workers) -> bool:
     return bool(lead.mean() > _STANDARD_ERRORS * standard_error(lead))
 
 
-def _dcgs(mixes: np.ndarray, trials: list[Snapshot], split: Split, workers: Workers) -> np.ndarray:
-    """Let each mix rank the members' own top items; return (n_mixes, n_judged)."""
-    audiences = [split.audience(trial.model) for trial in trials]
+def _member_dcgs(mixes: np.ndarray, trials: Blend, split: Split, workers: Workers) -> np.ndarray:
+    audiences = [split.audience(member.model) for member in trials.members]
+    return _dcgs(mixes / trials.scales, audiences, split, workers)
+
+
+def _dcgs(
+    mixes: np.ndarray, audiences: list[Audience], split: Split, workers: Workers
+) -> np.ndarray:
+    """Let each mix of some rankers order their own top items; return (n_mixes, n_judged)."""
     items = np.sort(np.hstack([split.lists(own, _CANDIDATES, workers) for own in audiences]))
     items[:, 1:][items[:, 1:] == items[:, :-1]] = UNKNOWN
     gains = split.gains_of(items)
-    # Only the users for whom some member has found a click can tell the mixes apart.
+    # Only the users for whom some ranker has found a click can tell the mixes apart.
     found = np.flatnonzero(gains.any(axis=1))
     items, gains = items[found], gains[found]
+    by_ranker = [rough_scores(own.ranker, own.users[found], items, workers) for own in audiences]
+    scores = np.stack(by_ranker, axis=-1)  # (n_found, n_candidates, n_rankers)
     listed, (rows, columns) = items != UNKNOWN, np.nonzero(gains)
-    scores = np.zeros((*items.shape, len(trials)))  # (n_found, n_candidates, n_members)
-    for n, (trial, audience) in enumerate(zip(trials, audiences, strict=True)):
-        pairs = audience.users[found].repeat(listed.sum(axis=1)), items[listed]
-        scores[listed, n] = audience.ranker.scores(*pairs, workers) / score_scale(trial, workers)
 
     def dcg(mix: np.ndarray) -> np.ndarray:
-        mixed = np.where(listed, scores @ mix, -np.inf)
+        mixed = np.where(listed, scores @ mix.astype(np.float32), -np.inf)
         ranks = np.count_nonzero(mixed[rows] >= mixed[rows, columns, None], axis=1)
         values = gains[rows, columns] * (ranks <= split.depth) / np.log2(ranks + 1)
         return np.bincount(found[rows], values, len(split.users))
@@ -132,20 +148,23 @@ def _best(mixes: np.ndarray, dcgs: np.ndarray) -> Weights:
     return tuple((chances @ mixes).tolist())
 
 
-def _best_repeats(
-    members: list[Snapshot], weights: Weights, split: Split, workers: Workers
-) -> Repeats | None:
+def _with_say_for_features(weights: Weights, trials: Blend) -> Weights:
+    """Keep some weight for any member that takes features, as it alone can serve new ids."""
+    takes = [any(map(trial.model.feature_encoding, (USERS, ITEMS))) for trial in trials.members]
+    raised = np.maximum(weights, _LEAST_WITH_FEATURES * np.array(takes))
+    return tuple((raised / raised.sum()).tolist())
+
+
+def _best_repeats(trials: Blend, split: Split, workers: Workers) -> Repeats | None:
     """Learn how much users' own items count, on a split by time; None if they never recur."""
-    if (repeats := Repeats.fit(members[0], split.test)) is None:
+    first = trials.members[0]
+    if (repeats := Repeats.fit(first, split.test)) is None:
         return None
-    blend = Blend.of(members, weights, repeats, workers)
-
-    def dcg(weight: float) -> float:
-        ranker = replace(blend.ranker, weights=(*blend.ranker.weights[:-1], weight))
-        under_trend = members[0].model.with_core(replace(blend, ranker=ranker))
-        return split.measure(under_trend, workers, repeats=True).mean()
-
-    return replace(repeats, weight=max(_REPEAT_WEIGHTS, key=dcg))
+    members = split.audience(first.model.with_core(trials)).having_seen(None)  # under the trend
+    own_items = members._replace(ranker=repeats.ranker(split.train.log, CLICKS))
+    mixes = np.c_[np.ones(len(_REPEAT_WEIGHTS)), _REPEAT_WEIGHTS]
+    totals = _dcgs(mixes, [members, own_items], split, workers).sum(axis=1)
+    return replace(repeats, weight=_REPEAT_WEIGHTS[totals.argmax()])
 
 
 def _mixes(used: np.ndarray) -> np.ndarray:

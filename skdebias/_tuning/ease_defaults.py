@@ -63,10 +63,25 @@ class EASEDefaults:
         return Split.for_search(self.data, self.seed)
 
     def _trial(self, split: Split, parameters: EASEParameters) -> ItemModel:
-        train, counts = split.train, self.data.item_clicks()
-        n_neighbors = parameters.neighbors(int(np.count_nonzero(counts)))
-        if n_neighbors is None:  # the popular items decide, and invert far faster
-            popular = np.argsort(-counts, kind="stable")[:_MOST_EXACT_ITEMS]
-            train = train.take(np.isin(train.log.items, popular))
-        parameters = replace(parameters, n_neighbors=n_neighbors)
-        return ItemModel.fit(train, parameters, self.weigher, self.workers)
+        return trial_fit(
+            split.train, self.data.item_clicks(), parameters, self.weigher, self.workers
+        )
+
+
+def trial_fit(
+    train: GradedLog,
+    counts: np.ndarray,
+    parameters: EASEParameters,
+    weigher: InversePropensity,
+    workers: Workers,
+) -> ItemModel:
+    """Fit a part of a log whose items have these numbers of clicks.
+
+    An exact fit takes only the popular items, which decide, and invert far faster.
+    """
+    n_neighbors = parameters.neighbors(int(np.count_nonzero(counts)))
+    if n_neighbors is None:
+        popular = np.argsort(-counts, kind="stable")[:_MOST_EXACT_ITEMS]
+        train = train.take(np.isin(train.log.items, popular))
+    parameters = replace(parameters, n_neighbors=n_neighbors)
+    return ItemModel.fit(train, parameters, weigher, workers, is_trial=True)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from .._data.features import Sides
 from .._models.factorization import Factorization
 from .._models.two_heads.projected import ProjectedHeads
 from .._solvers.mf.log_size import LogSize
@@ -41,7 +40,6 @@ class MFDefaults:
 
     data: GradedLog
     propensity: PropensityEstimator | None
-    features: Sides
     seed: int
     workers: Workers
     _best_trial: Factorization | None = None  # by clicks, in the last search
@@ -89,8 +87,8 @@ class MFDefaults:
     def _trial(
         self, split: Split, weighted: WeightedLog, parameters: MFParameters
     ) -> Factorization:
-        share, given = len(split.train.log) / len(self.data.log), (self.features, self.seed)
-        return trial_fit(split.train, share, weighted, parameters, *given, self.workers)
+        share = len(split.train.log) / len(self.data.log)
+        return trial_fit(split.train, share, weighted, parameters, self.seed, self.workers)
 
 
 def trial_fit(
@@ -98,7 +96,6 @@ def trial_fit(
     share: float,
     weighted: WeightedLog,
     parameters: MFParameters,
-    features: Sides,
     seed: int,
     workers: Workers,
 ) -> Factorization:
@@ -106,7 +103,7 @@ def trial_fit(
     schedule = parameters.schedule._replace(tol=None, early_stopping=False)
     parameters = replace(parameters, schedule=schedule)
     parameters = parameters.for_trial(share, _TRIAL_EPOCHS[schedule.solver])
-    return fit_click_head(train, weighted, parameters, features, seed, workers)[0]
+    return fit_click_head(train, weighted, parameters, seed, workers)[0]
 
 
 def _prior_weight(size: LogSize) -> float:

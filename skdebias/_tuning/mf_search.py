@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from .._data.features import Sides
 from .._models.aim import CLICKS, RELEVANCE
 from .._models.protocol import Model
 from .._threads import Workers
@@ -27,14 +26,13 @@ class MFSearch:
     def __init__(
         self,
         splits: list[Split],
-        features: Sides,
         propensity: PropensityEstimator | None,
         shared: MFParameters,
         seed: int,
         workers: Workers,
         verbose: int,
     ) -> None:
-        self.folds = [(s, MFTrainer(s.train, features, shared, seed, workers)) for s in splits]
+        self.folds = [(s, MFTrainer(s.train, shared, seed, workers)) for s in splits]
         self.propensity, self.workers, self.verbose = propensity, workers, verbose
 
     def grid(self, candidates: list[MFParameters]) -> Scores:

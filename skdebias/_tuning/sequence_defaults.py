@@ -1,14 +1,16 @@
 """`SequentialRecommender`'s automatic settings, measured on each user's last click."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from .._data.events import N_EVENTS
-from .._models.item_weights import user_fields
+from .._data.ragged import SparseMatrix
 from .._models.transitions import Transitions, sequences_of
 from .._models.trended import Trended
 from .._models.two_heads.summed import SummedHeads
-from .._solvers.item_weights.transitions import Sequences, TransitionParameters
+from .._solvers.item_weights.transitions import Scaling, Sequences, TransitionParameters, all_counts
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.weighers import InversePropensity
@@ -36,7 +38,8 @@ class SequenceDefaults:
     seed: int
     workers: Workers
     _sequences: Sequences | None = None  # those of the split
-    _last_trial: Transitions | None = None
+    _counts: dict[tuple[float, float], SparseMatrix] = field(default_factory=dict)
+    _inputs: dict[float, np.ndarray] = field(default_factory=dict)
 
     def resolved(self, given: TransitionParameters) -> TransitionParameters:
         """Search for the settings that order new items, and then for the weight of repeats."""
@@ -87,12 +90,13 @@ class SequenceDefaults:
         return Split.of_last_clicks(self.data, self.seed) if small else None
 
     def _trial(self, split: Split, parameters: TransitionParameters) -> Transitions:
-        """Fit the split. The last trial's weights serve again if only `memory` differs."""
-        train, last, parameters = split.train, self._last_trial, replace(parameters, ips_power=0)
-        if last and replace(last.parameters, memory=parameters.memory) == parameters:
-            users = user_fields(train.log, parameters.inputs(train.log, train.grades, self.workers))
-            return replace(last, parameters=parameters, ranker=replace(last.ranker, **users))
-        self._sequences = self._sequences or sequences_of(train, parameters, self.workers)
-        given = parameters, self.weigher, self.workers, self._sequences
-        self._last_trial = Transitions.fit(train, *given)
-        return self._last_trial
+        """Fit the split. The last trial's counts and inputs serve again where they can."""
+        train, workers, parameters = split.train, self.workers, replace(parameters, ips_power=0)
+        if (key := (parameters.reach, parameters.backward)) not in self._counts:
+            self._sequences = self._sequences or sequences_of(train, parameters, workers)
+            scaling = Scaling.of(train.item_clicks(), 1, parameters)
+            self._counts = {key: all_counts(self._sequences, parameters, scaling, workers)}
+        if (memory := parameters.memory) not in self._inputs:
+            self._inputs = {memory: parameters.inputs(train.log, train.grades, workers)}
+        counts, inputs = self._counts[key], self._inputs[memory]
+        return Transitions.of_counts(train, counts, inputs, parameters, self.weigher)

@@ -12,7 +12,7 @@ from .._data.pairs import sums_by
 from .._data.splitting import deal_folds, held_out_pairs
 from .._models.protocol import Model
 from .._models.snapshot import Audience, Snapshot
-from .._rankers.protocol import UNKNOWN
+from .._rankers.protocol import UNKNOWN, Rules
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.weighers import InversePropensity
@@ -27,6 +27,7 @@ from ..metrics._formulas import (
 MOST_SEARCHED_ROWS = 2_000_000  # a larger log takes the priors, as trials would cost too much
 # For judging by clicks. The depths exceed a served list's, so that more held-out clicks have a say.
 _HELD_SHARE, _LATER_SHARE, _MOST_USERS, _FEWEST_CLICKS, _DEPTH = 0.1, 0.1, 4000, 50, 20
+_AMPLE_HELD = 5  # with this many held-out clicks each, half as many users tell as much
 # For judging by relevance, whose estimate is noisier.
 _DEBIASED_SHARE, _MOST_DEBIASED_USERS, _FEWEST_DEBIASED_CLICKS, _DEBIASED_DEPTH = (
     0.2,
@@ -54,13 +55,7 @@ class Split:
     @classmethod
     def at_random(cls, data: GradedLog, seed: int) -> Self | None:
         """Hold out a share of some users' pairs; None if the log is too small to judge by."""
-        users = data.log.users
-        held = held_out_pairs(users, _HELD_SHARE, seed)
-        tested = np.unique(users[held])
-        held &= np.isin(users, tested[:: len(tested) // _MOST_USERS + 1])
-        if _fewest_clicks(data.grades, held) < _FEWEST_CLICKS:
-            return None
-        return cls._of_clicks(data.take(~held), data.take(held))
+        return data.once(("random split", seed), lambda: cls._at_random(data, seed))
 
     @classmethod
     def for_search(cls, data: GradedLog, seed: int) -> Self | None:
@@ -144,12 +139,24 @@ class Split:
 
     def lists(self, audience: Audience, depth: int, workers: Workers) -> np.ndarray:
         """Return each judged user's best items, with ties in a random order."""
-        return audience.top_k(depth, workers, tie_seeds=np.arange(1, len(self.users) + 1)).found
+        rules = Rules(None, audience.seen, np.arange(1, len(self.users) + 1), rough=True)
+        return audience.ranker.top_k(audience.users, depth, rules, workers).found
 
     @cached_property
     def history(self) -> History:
         """The training rows, as a fitted model keeps them."""
-        return History.of(self.train.log, self.train.grades)
+        return self.train.history()
+
+    @classmethod
+    def _at_random(cls, data: GradedLog, seed: int) -> Self | None:
+        users = data.log.users
+        held = held_out_pairs(users, _HELD_SHARE, seed)
+        tested = np.unique(users[held])
+        most_users = _MOST_USERS // 2 if held.sum() > _AMPLE_HELD * len(tested) else _MOST_USERS
+        held &= np.isin(users, tested[:: len(tested) // most_users + 1])
+        if _fewest_clicks(data.grades, held) < _FEWEST_CLICKS:
+            return None
+        return cls._of_clicks(data.take(~held), data.take(held))
 
     @classmethod
     def _of_events(cls, data: GradedLog, held: np.ndarray) -> Self | None:

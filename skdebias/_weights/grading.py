@@ -1,7 +1,8 @@
 """The steps from events to merged, graded rows, shared by estimators and scorers."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from sklearn.base import clone
 
 from .._data.checks import check_choice, refuse_rows, warn
 from .._data.events import EXAMINATIONS, TIME, Events, Log
+from .._data.features import NO_FEATURES, Sides, join_features
 from .._data.history import History, latest_of
 from .._data.outliers import warn_of_few_above, warn_of_largest_share
 from .._data.pairs import RULES, sums_by
@@ -30,6 +32,7 @@ from ..preprocessing._impressions import ImpressionGrader, examinations, grade_t
 from .trend import Clock
 
 _SAMPLE, _TOP_SHARE = 10_000, 0.05
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -115,13 +118,34 @@ class Grading:
 class GradedLog(NamedTuple):
     """A merged log, its float32 grades, and the fitted choices that produced them.
 
-    A log with times keeps its `events` during the fit, so that it can be split by time.
+    A log with times keeps its `events` during the fit, so that it can be split by time. A blend
+    gives it a dictionary in which its members keep the results that they have in `common`.
     """
 
     log: Log
     grades: np.ndarray
     grading: Grading
     events: Events | None = None
+    features: Sides = NO_FEATURES
+    common: dict[Hashable, Any] | None = None
+
+    def with_features(self, user_features: Any, item_features: Any) -> "GradedLog":
+        """Read a fit's side features, and add the ids that only they list."""
+        log, features = join_features(self.log, self.grading.layout, user_features, item_features)
+        events = self.events and replace(self.events, user_map=log.user_map, item_map=log.item_map)
+        return self._replace(log=log, events=events, features=features)
+
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Compute something from this log, unless a member of the same blend has, by this key."""
+        if self.common is None:
+            return compute()
+        if key not in self.common:
+            self.common[key] = compute()
+        return self.common[key]
+
+    def history(self) -> History:
+        """Return the rows, as a fitted model keeps them."""
+        return self.once("history", lambda: History.of(self.log, self.grades))
 
     def of_events(self, kept: np.ndarray) -> "GradedLog":
         """Merge and grade only some of the events."""
@@ -131,11 +155,11 @@ class GradedLog(NamedTuple):
         grader = self.grading.grader
         grader = fit_grader("auto" if grader is None else grader, log)
         grades = grade(grader, log).astype(np.float32)
-        return GradedLog(log, grades, replace(self.grading, grader=grader), events)
+        return GradedLog(log, grades, replace(self.grading, grader=grader), events, self.features)
 
     def take(self, rows: np.ndarray) -> "GradedLog":
         """Keep some rows, and every id."""
-        return GradedLog(self.log.take(rows), self.grades[rows], self.grading)
+        return GradedLog(self.log.take(rows), self.grades[rows], self.grading, None, self.features)
 
     def item_clicks(self) -> np.ndarray:
         """Return each item's number of clicks."""

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 
 from .._data.checks import check_choice, check_count
 from .._data.events import TIME
-from .._data.features import NO_FEATURES, Sides, join_features
 from .._data.history import inverse_grades
 from .._data.ids import IdMap
 from .._data.outliers import warn_of_largest_share
@@ -121,10 +120,8 @@ class PropensityEstimator(BaseEstimator):
         """
         with turn(self), serial_blas():
             data = read_graded(self, X, y)
-            log, features = join_features(
-                data.log, data.grading.layout, user_features, item_features
-            )
-            publish(self, _estimate(self, data._replace(log=log), features, self.random_state))
+            data = data.with_features(user_features, item_features)
+            publish(self, _estimate(self, data, self.random_state))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -195,15 +192,13 @@ def unfitted_copy(propensity: Any) -> PropensityEstimator:
     return estimator
 
 
-def fit_nested(
-    propensity: Any, data: GradedLog, seed: int, features: Sides = NO_FEATURES
-) -> PropensityEstimator | None:
+def fit_nested(propensity: Any, data: GradedLog, seed: int) -> PropensityEstimator | None:
     """Fit a copy of a `propensity` parameter on graded rows, unless they hold known ones."""
     if "propensity" in data.log.extras:
         return None
     estimator = unfitted_copy(propensity)
     random_state = seed if estimator.random_state is None else estimator.random_state
-    publish(estimator, _estimate(estimator, data, features, random_state))
+    publish(estimator, _estimate(estimator, data, random_state))
     return estimator
 
 
@@ -224,12 +219,12 @@ def restricted_copy(estimator: PropensityEstimator, kept: KeptLog) -> Propensity
 
 
 def _estimate(
-    estimator: PropensityEstimator, data: GradedLog, features: Sides, random_state: Any
+    estimator: PropensityEstimator, data: GradedLog, random_state: Any
 ) -> PropensitySnapshot:
     _check_parameters(estimator)
     log, model = data.log, estimator.model
     seed = draw_seed(random_state) if model == "mf" else 0
-    exposure = Exposure.fit(model, log, data.grades, features, estimator.n_components, seed)
+    exposure = Exposure.fit(model, log, data.grades, data.features, estimator.n_components, seed)
     if model != "popularity":
         sums, unit = exposure.user_sums, "exposure, which counts each click as 1 / its grade"
         warn_of_largest_share("user", log.user_map.ids, sums, unit, sums.sum(), len(sums))

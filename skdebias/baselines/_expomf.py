@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.checks import check_count, check_number
 from .._data.events import Log
+from .._data.history import History
 from .._data.limits import check_memory
 from .._data.patched import whole
 from .._data.table import Column
@@ -79,6 +80,10 @@ class ExposureFactorization(Model):
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Fit the whole log again."""
         return self.fit(update.data(), self.parameters, workers)
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        mu = np.pad(self.mu, (0, len(history.item_map) - len(self.mu)), mode="minimum")
+        return replace(self, ranker=self.ranker.padded_to(history), mu=mu)
 
     def restricted(self, kept: KeptLog) -> Self:
         return replace(self, ranker=self.ranker.restricted(kept), mu=kept.items.rows(self.mu))

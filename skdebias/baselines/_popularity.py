@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.events import Log
+from .._data.history import History
 from .._data.table import Column
 from .._estimators.base import Recommender
 from .._models.protocol import Model
@@ -42,6 +43,10 @@ class Popularity(Model):
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Count again."""
         return self.of(update.data())
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        """Append ids; an item has no clicks."""
+        return replace(self, ranker=self.ranker.padded_to(history))
 
     def restricted(self, kept: KeptLog) -> Self:
         """Drop the forgotten ids."""

@@ -7,7 +7,6 @@ import numpy as np
 from distributed import Future
 
 from .._data.events import Events, Log
-from .._data.features import NO_FEATURES
 from .._data.history import History, ItemTotals
 from .._data.ids import IdMap, concatenate_ids, factorize
 from .._data.limits import check_memory
@@ -178,7 +177,7 @@ def _sample_relevance(
     data = GradedLog(log, grade(grading.grader, log).astype(np.float32), grading)
     with serial_blas():
         held = held_clicks(data.grades, seed)
-        fit = fit_relevance(data, held, NO_FEATURES, zero_weight, seed, SERIAL)
+        fit = fit_relevance(data, held, zero_weight, seed, SERIAL)
     return fit and fit._replace(head=replace(fit.head, user_means=fit.head.user_means[:0]))
 
 
@@ -189,10 +188,10 @@ def _searched(
     data = GradedLog(log, grade(grading.grader, log).astype(np.float32), grading)
     with serial_blas():
         propensity = fit_nested(given[0], data, seed)
-        defaults = MFDefaults(data, propensity, NO_FEATURES, seed, SERIAL)
+        defaults = MFDefaults(data, propensity, seed, SERIAL)
         weighted = WeightedLog.of(data, propensity, given[1], SERIAL)
         parameters = defaults.resolved(given[1], LogSize.of(weighted.objective))
-        trainer = MFTrainer(data, NO_FEATURES, parameters, seed, SERIAL)
+        trainer = MFTrainer(data, parameters, seed, SERIAL)
         if trainer.relevance is None:
             return parameters, None
         heads = trainer.fit(weighted, parameters.for_trial(1, HOLD_OUT_EPOCHS))[0]

@@ -4,7 +4,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._data.features import NO_FEATURES
 from .._models.link import Link
 from .._rankers.factors import Factors
 from .._solvers.relevance.fit import fit_relevance
@@ -33,7 +32,7 @@ class ReferenceModel(NamedTuple):
         if len(held) < _FEWEST_CALIBRATED or np.ptp(data.grades[held]) == 0:
             return None
         with serial_blas():
-            if (fit := fit_relevance(data, held, NO_FEATURES, 0.0, _SEED, SERIAL)) is None:
+            if (fit := fit_relevance(data, held, 0.0, _SEED, SERIAL)) is None:
                 return None
             grades = data.grades[held].astype(np.float64)
             link = Link.fit(fit.held_terms.predicted(), grades, 1 / np.maximum(grades, _LOW_GRADE))

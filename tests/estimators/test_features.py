@@ -10,7 +10,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import skdebias
-from skdebias import GradedIPSMF, GradedIPSMFCV
+from skdebias import (
+    BlendedRecommender,
+    GradedIPSEASE,
+    GradedIPSMF,
+    GradedIPSMFCV,
+    SequentialRecommender,
+)
+from skdebias._data import encoding
+from skdebias.baselines import ExpoMF, ItemPop, NaiveMF
 from skdebias.model_selection import PairKFold
 
 GENRES = np.array(["jazz", "punk", "soul"])
@@ -172,3 +180,75 @@ def test_a_feature_that_yields_nothing_is_named(column, reason):
         model = small(max_iter=2).fit(X, item_features=ITEMS.assign(idle=column))
     with pytest.warns(UserWarning, match="'genre': none of its values, such as 'JAZZ'"):
         model.add_items(ITEMS.assign(idle=column, genre="JAZZ")[:1].set_axis([500]))
+
+
+def descriptions(n_items, seed=0):
+    """Text that names each item's genre among words that say nothing."""
+    filler = np.random.default_rng(seed).integers(40, size=(n_items, 2))
+    texts = [
+        f"Best of {GENRES[n % 3].upper()}: w{a}, w{b} ({n})" for n, (a, b) in enumerate(filler)
+    ]
+    return pd.Series(texts, name="title")
+
+
+@pytest.mark.parametrize("model", [small(), BlendedRecommender(random_state=0)], ids=repr)
+def test_plain_text_serves_new_items_and_survives_saving(model, tmp_path):
+    texts = descriptions(150)
+    texts[[3, 149]] = None
+    model.fit(X, item_features=texts[:120])
+    assert on_genre(model.recommend(range(210), 5, items=range(90, 120))) > 0.9
+    skdebias.save(model, tmp_path / "model")
+    lists = [
+        own.add_items(texts[120:]).recommend(range(210), 5, items=range(120, 150))
+        for own in (model, skdebias.load(tmp_path / "model"))
+    ]
+    assert on_genre(lists[0]) > 0.9 and lists[0].equals(lists[1])
+
+
+def test_text_that_says_nothing_does_no_harm():
+    noise = descriptions(90).sample(frac=1, random_state=0).reset_index(drop=True)
+    plain, noisy = (
+        on_genre(
+            BlendedRecommender(random_state=0).fit(X, item_features=given).recommend(range(210))
+        )
+        for given in (None, noise)
+    )
+    assert noisy > 0.98 * plain
+
+
+def test_a_vocabulary_keeps_the_commonest_words_and_categories_stay_whole(monkeypatch):
+    monkeypatch.setattr(encoding, "MOST_WORDS", 3)
+    table = pd.DataFrame({"title": descriptions(120), "city": ["New York", "York"] * 60})
+    found = encoding.Encoding.of(table)
+    assert {name: list(words) for name, words in found.words.items()} == {
+        "title": ["jazz", "punk", "soul"]
+    }
+    assert list(found.categories["city"]) == ["New York", "York"]
+
+
+@pytest.mark.parametrize("graded", [False, True])
+def test_a_blends_other_members_abstain_on_ids_that_only_features_tell_of(graded):
+    timed = np.c_[X, np.random.default_rng(0).permutation(len(X))]
+    y = np.random.default_rng(1).uniform(0.1, 1, len(X)) if graded else None
+    members = [small(), GradedIPSEASE(), SequentialRecommender(), ItemPop(), NaiveMF(4), ExpoMF(4)]
+    blend = BlendedRecommender(members, weights=[1, 6, 1, 1, 0, 1], time_col=2, random_state=0)
+    blend.fit(timed, y, user_features=USERS[:225], item_features=ITEMS[:105])
+    before = blend.predict(X[:50])
+    blend.add_items(ITEMS[105:]).add_users(USERS[225:])
+    np.testing.assert_allclose(blend.predict(X[:50]), before, atol=1e-6)
+
+    assert on_genre(blend.recommend(range(240), 5, items=range(90, 120))) > 0.9
+    assert on_genre(blend.recommend(range(210, 240), 5)) > 0.9
+    assert (blend.recommend(range(210), 20)["item"] >= 90).mean() > 0.1  # they hold their own
+    assert (blend.similar_items(110, 3)["neighbor"] % 3 == 110 % 3).all()
+    lists = blend.recommend([0, 230], 30)
+    np.testing.assert_allclose(blend.predict(lists[["user", "item"]]), lists["score"])
+    blend.partial_fit([[230, 110, len(X)]], [0.5] if graded else None).forget(231, 111)
+    assert on_genre(blend.recommend([230, 232], 5)) > 0.7
+
+
+def test_a_blend_refuses_features_that_no_member_takes():
+    with pytest.raises(ValueError, match="item_features needs a member"):
+        BlendedRecommender([GradedIPSEASE()]).fit(X, item_features=ITEMS)
+    with pytest.raises(ValueError, match="fitted with user_features"):
+        BlendedRecommender().fit(X, item_features=ITEMS).add_users(USERS[230:])

@@ -12,7 +12,7 @@ from skdebias._algebra import balancing
 from skdebias._data.pairs import sums_by
 from skdebias._kernels import sgd
 from skdebias._kernels.als import add_item_descent
-from skdebias._kernels.grouping import mark_rows
+from skdebias._kernels.grouping import copy_ranges, mark_rows
 from skdebias._kernels.simd import padded, padded_zeros, width_hint
 from skdebias._solvers.mf.grid import BlockGrid
 from skdebias._solvers.mf.objective import Objective
@@ -166,3 +166,13 @@ def test_add_item_descent(with_targets):
     pulls = sparse.coo_array((weights * (t - s) + unclicked[items] * s, (items, users)), (7, 9))
     np.testing.assert_allclose(out, pulls @ P, rtol=1e-4, atol=1e-3)
     assert loss == pytest.approx(np.sum(weights * (t - s) ** 2 - unclicked[items] * s**2), rel=1e-4)
+
+
+def test_copy_ranges():
+    rng = np.random.default_rng(0)
+    values, starts, lengths = rng.integers(99, size=50, dtype="i4"), *rng.integers(20, size=(2, 9))
+    out = np.empty(lengths.sum(), "i4")
+    copy_ranges(starts, np.r_[0, lengths.cumsum()], values, out)
+    assert out.tolist() == [
+        v for a, n in zip(starts, lengths, strict=True) for v in values[a : a + n]
+    ]

@@ -1,9 +1,13 @@
 """How a blend reads the log, and weighs and aims its members."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from shop import overlap, shop_log
 
+import skdebias
 from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF
+from skdebias._state import snapshot_of
 from skdebias.baselines import ItemPop
 from skdebias.model_selection import pair_train_test_split
 from skdebias.preprocessing import SaturatingGrader
@@ -37,3 +41,38 @@ def test_a_blend_leaves_its_members_their_aims_unless_it_has_one(plays):
     assert [member.aim_ for member in blend.set_params(aim=0).fit(*plays).estimators_] == [0, 0]
     with pytest.raises(ValueError, match="relevance head"):
         BlendedRecommender([ItemPop()], aim=1).fit(*plays)
+
+
+def test_members_share_the_log_and_the_relevance_head_in_memory_and_in_a_file(tmp_path):
+    log = shop_log()
+    blend = BlendedRecommender(time_col="when", random_state=0).fit(log, log["y"])
+    skdebias.save(blend, tmp_path / "model")
+    for model in blend, skdebias.load(tmp_path / "model"):
+        members = [snapshot_of(member) for member in model.estimators_]
+        assert len({id(member.history.grades) for member in members}) == 1
+        assert len({id(member.model.core.relevance.item_moments) for member in members}) == 1
+
+
+@pytest.mark.parametrize("kind", [GradedIPSEASE, BlendedRecommender])
+def test_small_updates_of_a_large_log_follow_a_refit(kind, tmp_path):
+    log = shop_log(40_000, 400)
+    hit = log["item"][-2000:].mode()[0]
+    copies = log[log["item"] == hit].drop_duplicates("user")[-60:]
+    new = pd.concat([log[-40:], copies.assign(item=999, when=log["when"].max())])
+    options = {"time_col": "when", "half_life": "20D", "aim": "clicks", "random_state": 0}
+    model = kind(**options).fit(log[:-40])
+    n_pairs = snapshot_of(model).history.n_rows
+    for start in range(0, len(new), 25):
+        model.partial_fit(new[start : start + 25])
+    assert snapshot_of(model).history.n_added == len(new) < 0.01 * n_pairs
+    refit = kind(**options).fit(pd.concat([log[:-40], new]))
+    assert overlap(model, refit) > 0.8
+
+    pairs = pd.DataFrame({"user": np.setdiff1d(range(300), copies["user"]), "item": 999})
+    assert np.corrcoef(model.predict(pairs), refit.predict(pairs))[0, 1] > 0.8
+    skdebias.save(model, tmp_path / "model")
+    lists = [
+        own.recommend(range(300), exclude_seen=False)
+        for own in (model, skdebias.load(tmp_path / "model"))
+    ]
+    pd.testing.assert_frame_equal(*lists)

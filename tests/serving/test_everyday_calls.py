@@ -83,3 +83,13 @@ def test_one_large_capped_group_gives_the_right_lists_without_deep_ones(model, l
     lists = model.recommend(range(30), 5, **rules)
     np.testing.assert_allclose(lists["score"], expected["score"], atol=1e-6)
     assert max(depths) < 200
+
+
+def test_a_list_in_stock_that_has_changed_is_never_served_stale():
+    model = fitted("factors")
+    for make in list, np.array, pd.Series:
+        stock = make(model.item_ids_[:5].tolist())
+        for changed in model.item_ids_[9], "item-?", model.item_ids_[20]:
+            stock[2] = changed
+            served = model.recommend("nobody", items=stock, exclude=[stock[0], "other"])["item"]
+            assert sorted(served) == sorted(list(stock)[1:])

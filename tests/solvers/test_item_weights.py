@@ -79,13 +79,17 @@ def test_gram_rows_keep_the_largest_entries(density):
     assert not scratch[0].any()
 
 
-def test_the_scoring_kernels_are_a_sparse_product():
+@pytest.mark.parametrize("patched", [False, True])
+def test_the_scoring_kernels_are_a_sparse_product(patched):
     x, B = (
         sparse.random_array((n, 50), density=0.2, random_state=n, dtype="f4").tocsr()
         for n in (8, 50)
     )
     B.sort_indices()
-    expected, weights = (x @ B).toarray(), (B.indptr.astype("i8"), B.indices.astype("i4"), B.data)
+    places = np.random.default_rng(0).permutation(50).astype("i4") if patched else np.empty(0, "i4")
+    parts = (B[:30], B[30:]) if patched else (B, B)
+    weights = places, *((M.indptr.astype("i8"), M.indices.astype("i4"), M.data) for M in parts)
+    expected = (x @ (B[places] if patched else B)).toarray()
     inputs = x.indices.astype("i4"), x.data
     skip = Skip.of_rows(x.indptr, inputs[0], np.arange(8))
     kernels.add_rows(

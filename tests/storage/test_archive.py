@@ -71,6 +71,7 @@ def test_the_present_versions_fixtures_hold_every_class_of_the_format():
 @pytest.mark.parametrize("kind", schema.VALUES)
 def test_the_schema_lists_every_field(kind):
     derived = {
+        "Blend": ["repeat_chances"],
         "History": ["totals", "last_times", "latest", "clickless"],
         "Trended": ["recency"],
     }.get(kind, [])

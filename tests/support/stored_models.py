@@ -100,7 +100,11 @@ def _models_since_version_3(X, y):
     in_order = skdebias.SequentialRecommender(aim=0.4, random_state=0)
     return {
         "sequential": in_order.fit(X[["user", "item"]], y),
-        "blend_with_order": skdebias.BlendedRecommender(time_col="when", random_state=0).fit(X, y),
+        "blend_with_order": skdebias.BlendedRecommender(time_col="when", random_state=0).fit(
+            X,
+            y,
+            item_features=ITEMS.assign(title=[f"thé {n % 2} no{n % 4} n{n}" for n in range(12)]),
+        ),
     }
 
 

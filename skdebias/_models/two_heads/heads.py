@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from ..._data.encoding import Encoding
 from ..._data.events import Log
 from ..._data.history import History, ItemRows
 from ..._rankers.protocol import Ranker
@@ -49,9 +50,15 @@ class TwoHeads(ClickHead, Generic[Clicks, Mix]):
         measured = self.evidence.measured_aim
         return self.evidence.prior_aim if measured is None else measured
 
-    @property
-    def has_user_features(self) -> bool:
-        return self.clicks.has_user_features
+    def feature_encoding(self, side: int) -> Encoding | None:
+        return self.clicks.feature_encoding(side)
+
+    def uses_features(self, side: int) -> bool:
+        return self.clicks.uses_features(side)
+
+    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
+        clicks = self.clicks.with_new_ids(side, history, design)
+        return self.with_heads(clicks, self.relevance.with_new_ids(side, design))
 
     @property
     def takes_trend(self) -> bool:

@@ -5,7 +5,7 @@ They are projected onto the directions that keep most of the mixed scores' varia
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -126,10 +126,6 @@ class ProjectedHeads(TwoHeads[Factorization, Projection], FactorModel):
 
     def with_weigher(self, weigher: Weigher) -> Self:
         return replace(self, clicks=self.clicks.with_weigher(weigher))
-
-    def with_new_ids(self, side: int, design: Any) -> Self:
-        clicks = self.clicks.with_new_ids(side, design)
-        return self.with_heads(clicks, self.relevance.with_new_ids(side, design))
 
     def with_users(self, new: UserRows, n_users: int, workers: Workers) -> Self:
         clicks = self.clicks.with_users(new, n_users, workers)

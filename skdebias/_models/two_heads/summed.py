@@ -11,6 +11,7 @@ from typing import Self, cast
 import numpy as np
 from scipy.linalg import block_diag
 
+from ..._data.derived import derived
 from ..._data.events import Log
 from ..._data.history import History, ItemRows
 from ..._data.patched import Vectors, whole, with_values
@@ -155,13 +156,17 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
     ) -> WeightedSum:
         return self._sum(mix, clicks, means)
 
+    @derived
+    def _damped_item_means(self) -> np.ndarray:
+        return self.relevance.item_means * self.damping()[:, None]
+
     def _sum(self, sketch: Sketch, clicks: ItemWeights, means: Vectors) -> WeightedSum:
         """Mix some users, given the click head's ranker of them and their relevance means."""
         standardizer, share, relevance = sketch.standardizer, self.share, self.relevance
         click_vectors = sketch.click_vectors(clicks)
         terms = standardizer.user_terms(click_vectors, with_unknown_user(means), self.evidence)
         mixed, scales = terms.mixed(share), terms.click_multiplier(share, self.evidence)
-        users, items = mixed[:, -WIDTH:].copy(), relevance.item_means * self.damping()[:, None]
+        users, items = mixed[:, -WIDTH:].copy(), self._damped_item_means()
         offsets = terms.level - mixed @ standardizer.item_mean
         parts = (
             _scaled(clicks, scales),

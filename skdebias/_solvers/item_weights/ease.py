@@ -21,7 +21,7 @@ from ..._threads import Workers
 
 MOST_EXACT_ITEMS, USUAL_NEIGHBORS = 5000, 100
 MOST_CLICKS_PER_USER = 10_000  # a user costs the square of theirs, so any more are sampled
-_MOST_EXACT_WEIGHTS = 4_000_000  # beyond these, the smallest are dropped
+_MOST_EXACT_WEIGHTS, _MOST_TRIAL_WEIGHTS = 4_000_000, 500_000  # beyond these, the smallest go
 # The sparse route keeps the leading block whole, and this many entries per neighbour of other rows.
 _HEAD_ITEMS, _KEPT_PER_NEIGHBOR = 6000, 3
 # At a fit's peak. An id's bytes are mostly for mixing with a relevance head.
@@ -76,13 +76,16 @@ class _Design(NamedTuple):
 
 
 def solve_ease(
-    log: Log, inputs: np.ndarray, parameters: EASEParameters, workers: Workers
+    log: Log, inputs: np.ndarray, parameters: EASEParameters, workers: Workers, is_trial: bool
 ) -> tuple[Any, np.ndarray]:
     """Return B, a sparse items × items matrix, and the norm of each item's column."""
     design = _design(log, inputs, parameters, workers)
     k = parameters.neighbors(len(design.items))
-    coefficients = _exact(design, workers) if k is None else _by_neighbors(design, k, workers)
-    sources, targets, values = coefficients
+    if k is None:
+        most = _MOST_TRIAL_WEIGHTS if is_trial else _MOST_EXACT_WEIGHTS
+        sources, targets, values = _exact(design, most, workers)
+    else:
+        sources, targets, values = _by_neighbors(design, k, workers)
     values *= design.norms[targets] / design.norms[sources]
     n_items, norms = log.shape[1], np.ones(log.shape[1], dtype=np.float32)
     norms[design.items] = design.norms
@@ -138,24 +141,34 @@ def _gram(design: _Design, n_head: int, n_kept: int, workers: Workers) -> tuple[
     return head, (offsets(lengths), columns, values)
 
 
-def _exact(design: _Design, workers: Workers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With P the inverse of the Gram matrix, the coefficients are −P / diag(P)."""
+def _exact(
+    design: _Design, most: int, workers: Workers
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With P the inverse of the Gram matrix, the coefficients are −P / diag(P).
+
+    About the `most` largest are returned, as sources, targets and values.
+    """
     gram = _gram(design, len(design.items), 0, workers)[0].T
     np.fill_diagonal(gram, 1)
     factor, failed = lapack.spotrf(gram, overwrite_a=True)
     if failed:
         raise ValueError("Some items have the same users, and alpha is too small to part them.")
-    inverse = lapack.spotri(factor, overwrite_c=True)[0]
+    inverse = lapack.spotri(factor, overwrite_c=True)[0].T  # its lower triangle, and else zeros
     diagonal = inverse.diagonal().copy()
     np.fill_diagonal(inverse, 0)
-    inverse += inverse.T.copy()
-    inverse /= -diagonal
-    least = 0.0
-    if inverse.size > _MOST_EXACT_WEIGHTS:
-        sample = np.abs(inverse[:: 1 + inverse.size // _MOST_EXACT_WEIGHTS // 2])
-        least = float(np.quantile(sample, 1 - _MOST_EXACT_WEIGHTS / inverse.size))
-    sources, targets = np.nonzero((inverse > least) | (inverse < -least))
-    return sources, targets, inverse[sources, targets]
+    least = np.float32(0)
+    if inverse.size > most:
+        some = slice(None, None, 1 + inverse.size // most // 2)
+        sample = np.abs(inverse[some] + inverse[:, some].T) / diagonal
+        least = np.quantile(sample, 1 - most / inverse.size)
+    # Each entry of the triangle gives two coefficients, one either way.
+    limit = least * diagonal.min()
+    rows, columns = np.divmod(np.flatnonzero((inverse > limit) | (inverse < -limit)), len(inverse))
+    rows, columns = rows.astype(np.int32), columns.astype(np.int32)
+    sources, targets = np.r_[rows, columns], np.r_[columns, rows]
+    values = -np.tile(inverse[rows, columns], 2) / diagonal[targets]
+    kept = abs(values) > least
+    return sources[kept], targets[kept], values[kept]
 
 
 def _by_neighbors(

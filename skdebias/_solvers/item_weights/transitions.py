@@ -12,7 +12,7 @@ count both ways alike. A user's scores are x·B, where xⱼ = γ^grade_power·de
 item that they last had s steps ago.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -132,6 +132,16 @@ class Scaling:
 
     def _factors(self, rows: SparseMatrix, sources: np.ndarray) -> np.ndarray:
         return self.of_sources[sources].repeat(np.diff(rows.indptr)) * self.of_targets[rows.columns]
+
+
+def all_counts(
+    sequences: Sequences, parameters: TransitionParameters, scaling: Scaling, workers: Workers
+) -> SparseMatrix:
+    """Return C, with a row for every item."""
+    sources, items = sequences.sources, np.arange(len(scaling.of_targets) + 1)
+    nothing = SparseMatrix.empty(len(sources))
+    rows = count_transitions(sequences, nothing, parameters, scaling, workers)
+    return replace(rows, indptr=rows.indptr[sources.searchsorted(items)])
 
 
 def count_transitions(

@@ -1,6 +1,7 @@
 """Solve one side's rows against the other side: ALS, fold-in and `partial_fit` all come here."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class FixedSide:
         workers: Workers = SERIAL,
     ) -> np.ndarray:
         """Return each row's best vector, padded; `n_steps` settles for that many CG steps."""
-        spectrum, rotation = np.linalg.eigh(self.gram)
+        spectrum, rotation = _eigenbasis(self.gram.astype(np.float64).tobytes(), len(self.gram))
         other, other_mass = self.vectors, self.mass
         if len(rows.columns) < len(other):  # rotate only the vectors that are needed
             other, other_mass = other[rows.columns], other_mass[rows.columns]
@@ -105,3 +106,9 @@ class FixedSide:
             )
 
         workers.map(solve_part, map(slice, edges[:-1], edges[1:]))
+
+
+@lru_cache(maxsize=4)
+def _eigenbasis(gram: bytes, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Diagonalise a Gramian. It takes longer than solving one user does, so it is remembered."""
+    return np.linalg.eigh(np.frombuffer(gram).reshape(size, size))

@@ -78,19 +78,21 @@ class RelevanceFit(NamedTuple):
 
 
 def fit_relevance(
-    data: GradedLog,
-    held: np.ndarray,
-    features: Sides,
-    zero_weight: float,
-    seed: int,
-    workers: Workers,
+    data: GradedLog, held: np.ndarray, zero_weight: float, seed: int, workers: Workers
 ) -> RelevanceFit | None:
     """Fit the head; equal grades give None.
 
     The rows whose numbers are in `held` are left out until they have been predicted. The caller
     judges and calibrates the head by those predictions.
     """
-    log, scale = data.log, GradeScale.of(data.grades, zero_weight)
+    key = "relevance head", held.tobytes(), zero_weight, seed
+    return data.once(key, lambda: _fit(data, held, zero_weight, seed, workers))
+
+
+def _fit(
+    data: GradedLog, held: np.ndarray, zero_weight: float, seed: int, workers: Workers
+) -> RelevanceFit | None:
+    log, features, scale = data.log, data.features, GradeScale.of(data.grades, zero_weight)
     if scale.deviation < _LEAST_DEVIATION:
         return None
     entries = scale.entries(log, data.grades)

@@ -167,11 +167,10 @@ class RelevanceHead:
         return replace(self, user_means=with_vectors(self.user_means, rows, means, n_users))
 
     def with_new_ids(self, side: int, design: Any) -> Self:
-        """Append users or items that have only features; that side must have a feature prior."""
+        """Append users or items that have only features."""
         priors, n_known = list(self.feature_priors), len((self.user_means, self.item_moments)[side])
-        prior = priors[side]
-        assert prior is not None
-        priors[side], _ = prior.extended(n_known, design)
+        if (prior := priors[side]) is not None:
+            priors[side], _ = prior.extended(n_known, design)
         head = replace(self, feature_priors=(priors[USERS], priors[ITEMS]))
         if side == ITEMS:
             return head.with_new_items(n_known + design.shape[0])
