@@ -44,6 +44,6 @@ def warm_up() -> None:
     for model in *blend.estimators_, blend:
         model.recommend(0, history=(log[:3], plays[:3]))
         model.recommend(users)
-        model.recommend_for([0, 1])
+        model.recommend_for([0, 1], explore=0.5)
         model.similar_items(0)
         model.explain(0, 0)

@@ -13,7 +13,7 @@ from .events import TIME, Events
 from .ids import IdMap
 from .limits import check_matrix_shape
 from .mistakes import refuse_dense_matrix, warn_of_wrong_columns
-from .table import NUMBER_KINDS, Column, Layout, Table, read_signal
+from .table import NUMBER_KINDS, Column, Layout, Table, read_numbers, read_signal
 from .times import read_times
 
 PAIR = ["user", "item"]
@@ -93,11 +93,20 @@ def read_extras(table: Table, positions: dict[str, int]) -> dict[str, np.ndarray
     for role, position in positions.items():
         values = np.asarray(table.column(position))
         if role == "propensity":
-            values = check_probabilities(table.numbers(position), table.label(position))
+            values = _read_propensities(table, position)
         elif pd.api.types.infer_dtype(values) in NUMBER_KINDS:
             values = table.numbers(position)
         extras[role] = values
     return extras
+
+
+def _read_propensities(table: Table, position: int) -> np.ndarray:
+    """Read probabilities, with NaN for any that are missing."""
+    column, name = table.series(position), table.label(position)
+    if not (missing := column.isna().to_numpy()).any():
+        return check_probabilities(table.numbers(position), name)
+    filled = np.where(missing, 1.0, column.to_numpy())
+    return np.where(missing, np.nan, check_probabilities(read_numbers(filled, name), name))
 
 
 def _from_matrix(matrix: Any, y: Any, roles: list[str]) -> Events:

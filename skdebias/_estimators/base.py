@@ -18,6 +18,7 @@ from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
 from .._weights.kept_log import KeptIds, KeptLog
 from .._weights.log_update import LogUpdate
+from .._weights.missing import with_estimated_propensities
 from ..metrics import ranking_scorer
 
 _OUTGROWN, _FEWEST_TO_OUTGROW = 4, 1000
@@ -48,7 +49,8 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
         warn_of_idle_propensities(getattr(self, "propensity_col", None), [self])
-        return read_graded(self, X, y, workers, self.__skdebias_needs_order__())
+        data = read_graded(self, X, y, workers, self.__skdebias_needs_order__())
+        return with_estimated_propensities(data)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a log. If this fails, the previous model stays as it was.

@@ -16,6 +16,7 @@ from .._serving.mixins import ExplainMixin, TimeMixin
 from .._threads import Workers
 from .._tuning.blend_weights import measure_blend
 from .._weights.grading import GradedLog, read_graded
+from .._weights.missing import with_estimated_propensities
 from .base import Recommender, warn_of_idle_propensities
 from .ease import GradedIPSEASE
 from .features import FeatureRecommender
@@ -122,7 +123,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
         reading = SimpleNamespace(**self._reading())
         warn_of_idle_propensities(reading.propensity_col, self._given_members())
-        return read_graded(reading, X, y, workers, self.__skdebias_needs_order__())
+        data = read_graded(reading, X, y, workers, self.__skdebias_needs_order__())
+        return with_estimated_propensities(data)
 
     def __skdebias_needs_order__(self) -> bool:
         return any(member.__skdebias_needs_order__() for member in self._given_members())

@@ -75,7 +75,9 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
     Notes
     -----
     `similar_items` scores by standardised regression coefficients. `partial_fit` solves all the
-    weights again, with the same ``alpha_``; ``recommend(history=...)`` needs no solve.
+    weights again, with the same ``alpha_``, once the log has grown by 1%. Until then, on a log of
+    over 10,000 rows and with no `ips_power`, it solves only the items that are new or have grown by
+    a fifth. `recommend_for` and ``recommend(history=...)`` need no solve.
 
     Examples
     --------

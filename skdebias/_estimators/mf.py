@@ -81,7 +81,8 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     propensity : PropensityEstimator, default=None
         Estimates θ from the log. None is ``PropensityEstimator()``.
     propensity_col : str or int, default=None
-        The column of X that holds known propensities, in place of an estimate.
+        The column of X that holds known propensities. Only the rows in which it is missing get
+        an estimate.
     user_col, item_col : str or int, default=0 and 1
         The id columns of X, by name or position.
     time_col : str or int, default=None

@@ -47,6 +47,29 @@ def read_examination(examination: Any, positions: np.ndarray) -> np.ndarray:
     return np.array([known[position] for position in positions.tolist()], dtype=np.float64)
 
 
+def examination_by_rank(examination: Any, depth: int) -> np.ndarray:
+    """Return the probability that each of a list's first ranks is examined.
+
+    The user gives None for certainty, a sequence, or a mapping whose keys count from 1 or from 0.
+    """
+    if examination is None:
+        return np.ones(depth)
+    if not is_given_curve(examination):
+        if np.ndim(examination) != 1:
+            raise TypeError(
+                "examination must be None, a list of probabilities or a mapping from rank to "
+                f"probability, not {examination!r}."
+            )
+        examination = dict(enumerate(examination, start=1))
+    first = 0 if 0 in examination else 1
+    if depth and first + depth - 1 not in examination:
+        raise ValueError(
+            f"examination must give each of the lists' {depth} ranks, but it lacks the last; its "
+            f"keys are {list(dict(examination.items()))[:12]}."
+        )
+    return read_examination(examination, np.arange(first, first + depth))
+
+
 def examination_at(examination: dict[Any, float], positions: np.ndarray) -> np.ndarray:
     """Look positions up; an unseen one gets the nearest number's value, or for text the mean."""
     labels = sorted(examination)

@@ -46,7 +46,7 @@ class Skip(NamedTuple):
     @classmethod
     def for_all(cls, candidates: np.ndarray, n_queries: int) -> "Skip":
         """Skip the same sorted candidates for every query."""
-        return cls(np.tile([0, len(candidates)], (n_queries, 1)), candidates)
+        return cls(np.array([[0, len(candidates)]]).repeat(n_queries, axis=0), candidates)
 
     def is_shared(self) -> bool:
         """Tell whether every query skips all the candidates."""

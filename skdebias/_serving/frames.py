@@ -28,7 +28,8 @@ def lay_out(
     """
     ids = [] if query_ids is None else [query_ids[lists.queries]]
     ids.append(candidate_ids[lists.items])
-    columns, labels = (*ids, lists.places + 1, link(lists.scores)), _labels(roles)
+    columns = (*ids, lists.places + 1, link(lists.scores), *lists.further)
+    labels = _labels(roles, explores=bool(lists.further))
     if create_dataframe_from_blocks is None or len(lists.items) == 0:
         return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)
     blocks = [(_block(column), np.array([place])) for place, column in enumerate(columns)]
@@ -48,5 +49,5 @@ def _text_type() -> Any:
 
 
 @cache
-def _labels(roles: tuple[str, ...]) -> pd.Index:
-    return pd.Index([*roles, "rank", "score"])
+def _labels(roles: tuple[str, ...], explores: bool) -> pd.Index:
+    return pd.Index([*roles, "rank", "score", *(["propensity", "explored"] if explores else [])])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data.checks import check_count, warn
+from .._data.checks import check_choice, check_count, warn
 from .._data.events import Log
 from .._data.ids import IdMap, known_rows, read_ids
 from .._models.snapshot import Audience, Snapshot
@@ -18,6 +18,7 @@ from .eligibility import (
     read_eligibility,
     read_shared_eligibility,
 )
+from .exploration import Exploration
 from .frames import lay_out
 from .selection import Lists, select
 from .visits import read_visit
@@ -29,38 +30,47 @@ def recommendations(
     k: int,
     workers: Workers,
     *,
-    exclude_seen: bool = True,
+    exclude_seen: bool | str = True,
     items: Any = None,
     exclude: Any = None,
     item_groups: Any = None,
     max_per_group: int | None = None,
     recent: Log | None = None,
+    exploration: Exploration | None = None,
 ) -> pd.DataFrame:
     """Answer `recommend`; `recent` is its history, from `read_history`."""
     check_count(k, "k")
     users, history, layout = read_ids(users, "users"), snapshot.history, snapshot.grading.layout
     rules = read_eligibility(users, history.item_map, layout, items, exclude, workers)
     rules = rules._replace(caps=Caps.of(item_groups, max_per_group, rules.item_map))
+    only_clicks = _excludes_only_clicks(exclude_seen)
 
     def serve(audience: Audience, own: Eligibility) -> Lists:
         audience = audience if exclude_seen else audience.having_seen(None)
-        return select(audience, own, len(history.item_map), k, workers)
+        return _lists(audience, own, len(history.item_map), k, exploration, workers)
+
+    def fitted(rows: np.ndarray) -> Audience:
+        audience = snapshot.audience(rows)
+        return audience.having_seen(_clicks(history.of_rows(rows).log)) if only_clicks else audience
 
     rows = history.user_map.find(users, "users")
-    if recent is None:
-        lists = serve(snapshot.audience(rows), rules)
+    if recent is None or len(users) == 0:
+        lists = serve(fitted(rows), rules)
     else:
         places = recent.user_map.find(users, "users")
         given, others = np.flatnonzero(places != UNKNOWN), np.flatnonzero(places == UNKNOWN)
         if len(given) == 0 and (rows == UNKNOWN).any():
             warn("history has no row of these users, so it changes nothing.")
         fitted_rows = history.user_map.find(recent.user_map.ids, "history")
-        folded = snapshot.folded_in(recent, fitted_rows, workers).take(places[given])
-        clickless, informed = (np.flatnonzero(of) for of in (folded.users < 0, folded.users >= 0))
+        folded = snapshot.folded_in(recent, fitted_rows, workers)
+        folded = (folded.having_seen(_clicks(recent)) if only_clicks else folded).take(
+            places[given]
+        )
+        clickless = folded.users == UNKNOWN
         groups = [
-            (given[informed], folded.take(informed)),
+            (given[~clickless], folded.take(~clickless)),
             (given[clickless], folded.take(clickless)._replace(ranker=snapshot.model.ranker)),
-            (others, snapshot.audience(rows[others])),
+            (others, fitted(rows[others])),
         ]
         lists = Lists.joined(
             [(own, serve(group, rules.take(own))) for own, group in groups if len(own)]
@@ -69,22 +79,32 @@ def recommendations(
 
 
 def visit_recommendations(
-    snapshot: Snapshot, items: Any, k: int, workers: Workers, exclude_seen: bool, **given: Any
+    snapshot: Snapshot,
+    items: Any,
+    k: int,
+    workers: Workers,
+    *,
+    exclude_seen: bool | str,
+    among: Any,
+    exclude: Any,
+    item_groups: Any,
+    max_per_group: int | None,
+    exploration: Exploration | None,
 ) -> pd.DataFrame:
-    """Answer `recommend_for`; `given` has its other rules."""
+    """Answer `recommend_for`."""
     check_count(k, "k")
+    _excludes_only_clicks(exclude_seen)  # which all of a visit's items are
+    items = items if isinstance(items, set | frozenset) else read_ids(items, "items")
     item_map, (log, grades) = snapshot.history.item_map, read_visit(snapshot, items, "items")
-    rules = read_shared_eligibility(item_map, given["among"], given["exclude"])
-    rules = rules._replace(
-        caps=Caps.of(given["item_groups"], given["max_per_group"], rules.item_map)
-    )
+    rules = read_shared_eligibility(item_map, among, exclude)
+    rules = rules._replace(caps=Caps.of(item_groups, max_per_group, rules.item_map))
     audience = snapshot.folded_in(log, np.array([UNKNOWN]), workers, grades)
     if not exclude_seen:
         audience = audience.having_seen(None)
     elif len(rules.item_map) > len(item_map):  # an offered item may be new, and yet in the visit
         own = np.unique(rules.item_map.find(read_ids(items, "items"), "items"))
         audience = audience.having_seen(Skip.for_all(own[own != UNKNOWN], 1))
-    lists = select(audience, rules, len(item_map), k, workers)
+    lists = _lists(audience, rules, len(item_map), k, exploration, workers)
     return lay_out(lists, ("item",), None, rules.item_map.ids, snapshot.model.link)
 
 
@@ -104,3 +124,26 @@ def neighbors(
     rules = Rules(neighbor_candidates(known, among, exclude), Skip.themselves(rows))
     lists = Lists.of(search(rows, k, rules, workers))
     return lay_out(lists, (role, "neighbor"), known.ids[rows], known.ids)
+
+
+def _lists(
+    audience: Audience,
+    rules: Eligibility,
+    n_known: int,
+    k: int,
+    exploration: Exploration | None,
+    workers: Workers,
+) -> Lists:
+    best = select(audience, rules, n_known, k, workers)
+    return exploration.applied(best, audience, rules, n_known, workers) if exploration else best
+
+
+def _excludes_only_clicks(exclude_seen: bool | str) -> bool:
+    if isinstance(exclude_seen, str):
+        check_choice(exclude_seen, "exclude_seen, if not True or False,", ["clicked"])
+    return isinstance(exclude_seen, str)
+
+
+def _clicks(log: Log) -> Skip:
+    clicks = log.signal > 0
+    return Skip.of_pairs(log.users[clicks], log.items[clicks], log.shape[0])

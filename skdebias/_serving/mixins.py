@@ -15,6 +15,7 @@ from .._state import is_fitted, publish, snapshot_of, turn
 from .._threads import Workers, serial_blas
 from .aiming import at_aim
 from .explanations import explanation, read_explained
+from .exploration import Exploration
 from .lists import neighbors, recommendations, visit_recommendations
 from .visits import read_history
 
@@ -64,13 +65,16 @@ class ServingMixin:
         users: Any,
         k: int = 10,
         *,
-        exclude_seen: bool = True,
+        exclude_seen: bool | str = True,
         items: Any = None,
         exclude: Any = None,
         item_groups: Any = None,
         max_per_group: int | None = None,
         history: Any = None,
         aim: float | str | None = None,
+        explore: float = 0.0,
+        examination: Any = None,
+        random_state: Any = None,
     ) -> pd.DataFrame:
         """List each user's best items. Every rule applies before the cut to `k`.
 
@@ -82,8 +86,9 @@ class ServingMixin:
             Whom to serve.
         k : int, default=10
             The length of each list; it is shorter if fewer items are eligible.
-        exclude_seen : bool, default=True
+        exclude_seen : bool or "clicked", default=True
             Leave out the items in the user's own rows, those with a signal of 0 included.
+            "clicked" lets those come back, for a log of what was shown.
         items : collection of ids, or table of (user, item), default=None
             Choose among these only. A table gives each user their own, and one whom it does not
             list gets no rows. An unknown item counts as the average item, as in `predict`.
@@ -103,15 +108,27 @@ class ServingMixin:
             Serve as a fit with this ``aim`` would; None keeps ``aim_``, and "auto" goes by the
             grades even where ``unobserved_weight`` is set. The first call with a new value mixes
             all the vectors afresh, and the last two values are remembered.
+        explore : float in [0, 1], default=0.0
+            The probability that a slot shows, in place of its own item, one drawn evenly from the
+            eligible items that the list lacks. 1 draws whole lists from all eligible items. It
+            cannot be combined with `item_groups`.
+        examination : mapping or list of float, default=None
+            The probability that each rank is looked at, such as a ``ClickModel``'s
+            ``examination_``. None is 1 for every rank. It changes only the ``propensity``.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds the draws. None draws afresh, which a server must do: a fixed seed repeats them.
 
         Returns
         -------
         DataFrame
-            Columns ``user``, ``item``, ``rank`` (from 1) and ``score``.
+            Columns ``user``, ``item``, ``rank`` (from 1) and ``score``. With `explore` above 0,
+            also ``propensity``, the probability over all draws that this user examines this item,
+            and ``explored``, which marks the rows that were drawn.
         """
         snapshot = snapshot_of(self)
         rules = {"exclude_seen": exclude_seen, "items": items, "exclude": exclude}
         rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
+        rules["exploration"] = Exploration.of(explore, examination, random_state, item_groups)
         with Workers(self.n_jobs) as workers:
             snapshot = at_aim(snapshot, aim, workers)
             recent = read_history(snapshot, history, type(self).__name__, workers)
@@ -122,12 +139,15 @@ class ServingMixin:
         items: Any,
         k: int = 10,
         *,
-        exclude_seen: bool = True,
+        exclude_seen: bool | str = True,
         among: Any = None,
         exclude: Any = None,
         item_groups: Any = None,
         max_per_group: int | None = None,
         aim: float | str | None = None,
+        explore: float = 0.0,
+        examination: Any = None,
+        random_state: Any = None,
     ) -> pd.DataFrame:
         """List the best items for a cart or a visit, with no user id. The model does not change.
 
@@ -143,20 +163,21 @@ class ServingMixin:
             Leave out the visit's own items.
         among, exclude : collection of ids, default=None
             Choose among these only, as `recommend` does by its ``items``; and never these.
-        item_groups, max_per_group, aim
+        item_groups, max_per_group, aim, explore, examination, random_state
             As for `recommend`.
 
         Returns
         -------
         DataFrame
-            Columns ``item``, ``rank`` (from 1) and ``score``.
+            Columns ``item``, ``rank`` (from 1) and ``score``, and any that `explore` adds.
         """
         snapshot = snapshot_of(self)
-        rules = {"among": among, "exclude": exclude}
+        rules = {"exclude_seen": exclude_seen, "among": among, "exclude": exclude}
         rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
+        rules["exploration"] = Exploration.of(explore, examination, random_state, item_groups)
         with Workers(self.n_jobs) as workers, serial_blas():
             snapshot = at_aim(snapshot, aim, workers)
-            return visit_recommendations(snapshot, items, k, workers, exclude_seen, **rules)
+            return visit_recommendations(snapshot, items, k, workers, **rules)
 
     def similar_items(
         self, items: Any, k: int = 10, *, among: Any = None, exclude: Any = None

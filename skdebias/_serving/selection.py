@@ -16,12 +16,16 @@ _MOST_RANKED = 1 << 21  # entries that a deep search holds at once
 
 
 class Lists(NamedTuple):
-    """The entries of several queries' lists; each list's are together, best first."""
+    """The entries of several queries' lists; each list's are together, best first.
+
+    Lists that explore have two further columns: each entry's propensity, and whether it was drawn.
+    """
 
     queries: np.ndarray
     items: np.ndarray
     scores: np.ndarray
     places: np.ndarray
+    further: tuple[np.ndarray, ...] = ()
 
     @classmethod
     def of(cls, ranked: Ranked) -> "Lists":
@@ -33,13 +37,18 @@ class Lists(NamedTuple):
     def joined(cls, parts: list[tuple[np.ndarray, "Lists"]]) -> "Lists":
         """Put together parts, each with the numbers that its queries have in the whole."""
         renumbered = [lists._replace(queries=numbers[lists.queries]) for numbers, lists in parts]
-        nothing = cls(np.arange(0), np.arange(0), np.empty(0), np.arange(0))
-        whole = cls(*map(np.concatenate, zip(nothing, *renumbered, strict=True)))
+        nothing = np.arange(0), np.arange(0), np.empty(0), np.arange(0)
+        queries, items, scores, places = map(
+            np.concatenate, zip(nothing, *(lists[:-1] for lists in renumbered), strict=True)
+        )
+        further = map(np.concatenate, zip(*(lists.further for lists in renumbered), strict=True))
+        whole = cls(queries, items, scores, places, tuple(further))
         return whole.take(np.argsort(whole.queries, kind="stable"))
 
     def take(self, entries: np.ndarray) -> "Lists":
         """Keep some entries."""
-        return Lists(*(values[entries] for values in self))
+        own = self.queries[entries], self.items[entries], self.scores[entries], self.places[entries]
+        return Lists(*own, tuple(values[entries] for values in self.further))
 
     def cut(self, k: int, caps: Caps | None) -> "Lists":
         """Keep each list's first k entries among those that obey the caps."""
@@ -52,15 +61,21 @@ def select(audience: Audience, rules: Eligibility, n_known: int, k: int, workers
     """Make the lists. The ranker knows the first `n_known` items, and takes others as unknown."""
     if rules.offers is not None:
         return _reranked(audience, rules, n_known, k, workers)
+    audience, allowed = without_barred(audience, rules)
+    if rules.caps is None:
+        return Lists.of(_top(audience, allowed, n_known, k, workers))
+    return _capped(audience, allowed, rules, n_known, k, workers)
+
+
+def without_barred(audience: Audience, rules: Eligibility) -> tuple[Audience, np.ndarray | None]:
+    """Return the audience and the allowed items, of which one takes over the `barred` ones."""
     allowed, n_items = rules.allowed, len(rules.item_map)
     if rules.barred is not None and rules.barred.is_shared():
         allowed = np.arange(n_items, dtype=np.int32) if allowed is None else allowed
         allowed = allowed[~np.isin(allowed, rules.barred.candidates)]
     elif rules.barred is not None:
         audience = audience.having_seen(audience.seen.union(rules.barred, n_items))
-    if rules.caps is None:
-        return Lists.of(_top(audience, allowed, n_known, k, workers))
-    return _capped(audience, allowed, rules, n_known, k, workers)
+    return audience, allowed
 
 
 def _capped(

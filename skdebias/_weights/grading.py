@@ -64,8 +64,8 @@ class Grading:
     ) -> Events:
         """Read events that follow those in `history`.
 
-        If `lenient`, rows without times are the latest, in their order, and any without
-        propensities are typical.
+        A missing propensity is a typical one. If `lenient`, that column may be absent, and so may
+        the times: the rows are then the latest, in their order.
         """
         roles, clock = list(self.layout.positions), self.clock
         optional = [role for role in (TIME, "propensity") if lenient and role in roles]
@@ -75,7 +75,10 @@ class Grading:
         roles = [role for role in roles if role not in optional]
         events = read_like(X, y, self.layout, roles, owner, workers)
         if "propensity" in optional:
-            events.extras["propensity"] = np.full(len(events), history.typical_propensity())
+            events.extras["propensity"] = np.full(len(events), np.nan)
+        if (known := events.extras.get("propensity")) is not None and np.isnan(known).any():
+            typical = history.typical_propensity()
+            events.extras["propensity"] = np.where(np.isnan(known), typical, known)
         if clock and TIME not in roles:
             events = _in_row_order(events, X, history.last_times.max(initial=-np.inf), clock)
         elif clock and events.time_kind != clock.kind:

@@ -20,6 +20,7 @@ from .._estimators.mf import GradedIPSMF, checked_parameters
 from .._fitting import draw_seed, reporting
 from .._models.factorization import factor_model
 from .._models.snapshot import Snapshot
+from .._serving.exploration import Exploration
 from .._serving.lists import recommendations
 from .._state import publish, snapshot_of, writing
 from .._threads import SERIAL
@@ -183,11 +184,14 @@ class DaskGradedIPSMF(BaseEstimator):
         users: Any = None,
         k: int = 10,
         *,
-        exclude_seen: bool = True,
+        exclude_seen: bool | str = True,
         items: Any = None,
         exclude: Any = None,
         item_groups: Any = None,
         max_per_group: int | None = None,
+        explore: float = 0.0,
+        examination: Any = None,
+        random_state: Any = None,
     ) -> dd.DataFrame:
         """List users' best items, lazily.
 
@@ -197,23 +201,28 @@ class DaskGradedIPSMF(BaseEstimator):
             Whom to serve, each once and in no particular order. None is every user.
         k, exclude_seen, items, exclude, item_groups, max_per_group
             As for :meth:`skdebias.GradedIPSMF.recommend`.
+        explore, examination, random_state
+            As for :meth:`skdebias.GradedIPSMF.recommend`.
 
         Returns
         -------
         Dask DataFrame
-            Columns ``user``, ``item``, ``rank`` and ``score``.
+            Columns ``user``, ``item``, ``rank`` and ``score``, and any that `explore` adds.
         """
         (items_only, shards), cluster = snapshot_of(self), Cluster()
         cluster.check_held(shards)
         serve = partial(_serve, k=k, exclude_seen=exclude_seen, items=items, exclude=exclude)
         serve = partial(serve, item_groups=item_groups, max_per_group=max_per_group)
+        seed = draw_seed(random_state) if explore else None
+        exploration = Exploration.of(explore, examination, seed, item_groups)
+        serve = partial(serve, exploration=exploration)
         if users is not None:
             users = np.unique(read_ids(users, "users"))
         # One stand-in user checks the options now, and gives the columns' types.
         id_type = items_only.history.user_map.ids.dtype
         anyone = np.array(["" if id_type.hasobject else 0], id_type)
         meta = serve(items_only, anyone, known=False).iloc[:0]
-        parts = [delayed(serve)(shard, users) for shard in shards]
+        parts = [delayed(serve)(shard, users, part=n) for n, shard in enumerate(shards, start=1)]
         if users is not None:
             known = np.any(cluster.gather(_knows, shards, users), axis=0)
             if not known.all():
@@ -256,11 +265,20 @@ class DaskGradedIPSMF(BaseEstimator):
 
 
 def _serve(
-    snapshot: Snapshot, users: Any, k: int, known: bool = True, **filters: Any
+    snapshot: Snapshot,
+    users: Any,
+    k: int,
+    exploration: Exploration | None,
+    part: int = 0,
+    known: bool = True,
+    **filters: Any,
 ) -> pd.DataFrame:
+    """Serve a shard's users, or else unknown ones. Each `part` of the result has its own draws."""
+    if exploration:
+        exploration = exploration._replace(rng=copy.deepcopy(exploration.rng).spawn(part + 1)[-1])
     if known:
         users = snapshot.history.user_map.ids if users is None else users[_knows(snapshot, users)]
-    return recommendations(snapshot, users, k, SERIAL, **filters)
+    return recommendations(snapshot, users, k, SERIAL, exploration=exploration, **filters)
 
 
 def _knows(snapshot: Snapshot, users: np.ndarray) -> np.ndarray:

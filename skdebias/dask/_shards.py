@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from dask.sizeof import sizeof
 
+from .._data.checks import check_probabilities
 from .._data.events import TIME, Log
 from .._data.history import History, ItemTotals, inverse_grades
 from .._data.ids import IdMap
@@ -66,7 +67,10 @@ def merge(frame: pd.DataFrame, rule: str) -> Log | None:
     if frame.empty:
         return None
     roles: dict[str, Any] = {role: role for role in frame if role != "y"}
-    return read_events(frame, frame.get("y"), roles)[0].merged(rule)
+    events = read_events(frame, frame.get("y"), roles)[0]
+    if "propensity" in roles:
+        check_probabilities(events.extras["propensity"], "Column 'propensity'")
+    return events.merged(rule)
 
 
 def survey(log: Log | None) -> tuple[np.ndarray, int, float, float] | None:

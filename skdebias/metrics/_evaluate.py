@@ -13,7 +13,7 @@ from .._serving.mixins import ServingMixin
 from .._serving.wrappers import unwrap
 from .._state import snapshot_of
 from ._exposure import describe_exposure
-from ._frames import frame_lists, shared_rule
+from ._frames import by_name, frame_lists, is_frame, shared_rule
 from ._heldout import Options, Reader, read_held_out
 from ._lists import JudgedLists, make_lists
 from ._values import Truth, Values, user_values
@@ -85,7 +85,7 @@ def evaluate(
     settings = Options(k, **options)
     settings.check(names)
     check_count(n_resamples, "n_resamples")
-    models = _by_name(models)
+    models = by_name(models, "evaluate")
     if baseline is not None and baseline not in models:
         raise ValueError(f"baseline must be one of {list(models)}, not {baseline!r}.")
     rows, values = {}, {}
@@ -112,28 +112,11 @@ def evaluate(
     return pd.DataFrame(table)
 
 
-def _is_frame(model: Any) -> bool:
-    return hasattr(model, "shape") and not hasattr(model, "predict")
-
-
-def _by_name(models: Any) -> Mapping[Any, Any]:
-    if isinstance(models, Mapping):
-        return models
-    if hasattr(models, "shape") and "rank" not in getattr(models, "columns", []):
-        raise TypeError("evaluate takes the models first, then X and y.")
-    models = list(models) if isinstance(models, list | tuple) else [models]
-    names = ["lists" if _is_frame(m) else type(unwrap(m)[0]).__name__ for m in models]
-    return {
-        name if names.count(name) == 1 else f"{name}-{names[: n + 1].count(name)}": model
-        for n, (name, model) in enumerate(zip(names, models, strict=True))
-    }
-
-
 def _all_lists(
     options: Options, models: Mapping[Any, Any], X: Any, y: Any
 ) -> Iterator[tuple[Any, JudgedLists]]:
     """Rank with each model. Frames are read as the first recommender reads the held-out rows."""
-    unwrapped = (unwrap(model) for model in models.values() if not _is_frame(model))
+    unwrapped = (unwrap(model) for model in models.values() if not is_frame(model))
     reader = history = None
     if first := next((pair for pair in unwrapped if isinstance(pair[0], ServingMixin)), None):
         snapshot = snapshot_of(first[0])
@@ -142,7 +125,7 @@ def _all_lists(
     frames = {
         name: frame_lists(options, model, name, read_held_out(options, reader, X, y, {}), history)
         for name, model in models.items()
-        if _is_frame(model)
+        if is_frame(model)
     }
     if frames and len(frames) < len(models):
         options = replace(options, exclude_seen=shared_rule(options.exclude_seen, frames))

@@ -1,5 +1,6 @@
 """Judge ready-made lists, from any library, as if a model had ranked them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,42 +11,73 @@ from .._data.ids import Coded, IdMap
 from .._data.pairs import sums_by
 from .._data.table import Table
 from .._rankers.protocol import UNKNOWN
+from .._serving.wrappers import unwrap
 from ._heldout import HeldOut, Options
 from ._lists import JudgedLists, find_pairs, judged_users
 
 _STRAY_SHARE = 0.001  # lists with fewer training items than this were meant to have none
 
 
-def frame_lists(
-    options: Options, frame: Any, name: Any, held: HeldOut, beside: History | None
-) -> JudgedLists:
-    """Read lists. Their history is `interactions` less the held-out rows, or a model's `beside`."""
-    table, log = Table(frame, f"the lists of {name!r}"), held.log
-    if options.candidates == "observed":
-        raise ValueError(
-            f"candidates='observed' needs scores for given pairs, but {name!r} is lists."
-        )
+def is_frame(model: Any) -> bool:
+    """Tell ready-made lists from a model."""
+    return hasattr(model, "shape") and not hasattr(model, "predict")
+
+
+def by_name(models: Any, caller: str) -> Mapping[Any, Any]:
+    """Name a model or frame, or each of a list of them."""
+    if isinstance(models, Mapping):
+        return models
+    if hasattr(models, "shape") and "rank" not in getattr(models, "columns", []):
+        raise TypeError(f"{caller} takes the models first, then X and y.")
+    models = list(models) if isinstance(models, list | tuple) else [models]
+    names = ["lists" if is_frame(m) else type(unwrap(m)[0]).__name__ for m in models]
+    return {
+        name if names.count(name) == 1 else f"{name}-{names[: n + 1].count(name)}": model
+        for n, (name, model) in enumerate(zip(names, models, strict=True))
+    }
+
+
+def read_lists(frame: Any, name: Any) -> tuple[Coded, Coded, np.ndarray]:
+    """Read the users, items and ranks of a frame that has one list for each user."""
+    table = Table(frame, f"the lists of {name!r}")
     if not {"user", "item", "rank"} <= set(table.names or []):
         raise ValueError(f"The lists of {name!r} need the columns user, item and rank.")
     at = {role: table.position(role, "column") for role in ("user", "item", "rank")}
-    user, item, ranks = table.ids(at["user"]), table.ids(at["item"]), table.numbers(at["rank"])
-    bad = (ranks < 1) | (ranks != np.floor(ranks))
-    refuse_rows(bad, table.label(at["rank"]), "no whole rank that counts from 1", ranks)
+    user, item, ranks = table.ids(at["user"]), table.ids(at["item"]), read_ranks(table, at["rank"])
     for role, codes in ("item", item.codes), ("rank", np.unique(ranks, return_inverse=True)[1]):
         repeated = np.ones(len(table), dtype=bool)
         repeated[np.unique(user.codes.astype(np.int64) << 32 | codes, return_index=True)[1]] = False
         refuse_rows(repeated, table.label(at[role]), f"a repeated {role} in one user's list")
+    return user, item, ranks
 
+
+def read_ranks(table: Table, position: int) -> np.ndarray:
+    """Read a column of ranks."""
+    ranks = table.numbers(position)
+    bad = (ranks < 1) | (ranks != np.floor(ranks))
+    refuse_rows(bad, table.label(position), "no whole rank that counts from 1", ranks)
+    return ranks.astype(np.int64)
+
+
+def frame_lists(
+    options: Options, frame: Any, name: Any, held: HeldOut, beside: History | None
+) -> JudgedLists:
+    """Read lists. Their history is `interactions` less the held-out rows, or a model's `beside`."""
+    if options.candidates == "observed":
+        raise ValueError(
+            f"candidates='observed' needs scores for given pairs, but {name!r} is lists."
+        )
+    log, (user, item, ranks) = held.log, read_lists(frame, name)
     history = _history(options, held, beside, item)
-    users = log.user_map.locate(user, table.label(at["user"]))
+    users = log.user_map.locate(user, f"the user column of {name!r}")
     kept = (users != UNKNOWN) & (ranks <= options.k)
     places, shape = (
-        (users[kept], ranks[kept].astype(int) - 1),
+        (users[kept], ranks[kept] - 1),
         (log.shape[0], int(ranks[kept].max(initial=1))),
     )
     hits, found = np.full(shape, -1), np.full(shape, -1)
     among_held, in_catalogue = (
-        known.locate(item, table.label(at["item"]))[kept]
+        known.locate(item, f"the item column of {name!r}")[kept]
         for known in (log.item_map, history.item_map)
     )
     hits[places] = find_pairs(log.users, log.items, users[kept], among_held, log.shape[1])

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.checks import check_choice, check_count, check_number, check_one_propensity
+from .._data.checks import (
+    check_choice,
+    check_count,
+    check_number,
+    check_one_propensity,
+    check_probabilities,
+)
 from .._data.events import Events, Log
 from .._data.ids import IdMap
 from .._data.reading import PAIR, read_events, read_extras, read_like, split_argument
@@ -130,6 +136,8 @@ def read_held_out(
     if options.debias and options.propensity_col is not None:
         roles = roles | {"propensity": options.propensity_col}
     events = _read(options, reader, X, y, roles)
+    if "propensity" in roles:
+        check_probabilities(events.extras["propensity"], f"Column {options.propensity_col!r}")
     if strangers:
         events = replace(events, user_map=IdMap.of_strangers(events.shape[0]))
     grader = fit_event_grader(options.grader, events if everything is None else everything)

@@ -98,11 +98,14 @@ def test_lazy_lists_equal_the_local_models(fitted, log, tmp_path):
     some = fitted.recommend(["u1", "stranger"], 2, exclude=["i3"]).compute()
     expected = local.recommend(["u1", "stranger"], 2, exclude=["i3"])
     assert some.to_numpy().tolist() == expected.to_numpy().tolist()
+    explored = fitted.recommend(k=3, explore=0.5, random_state=0).compute()
+    assert 0.4 < explored["explored"].mean() < 0.6 and explored["propensity"].max() == 0.5
     skdebias.save(local, tmp_path / "model")
     grown = skdebias.load(tmp_path / "model").partial_fit(log[:5].assign(user="new"), [1] * 5)
     assert grown.user_ids_[-1] == "new"
     light = fitted.to_local(keep_history=False)
     np.testing.assert_array_equal(light.predict(log), local.predict(log))
+    assert len(light.recommend_for(["i3"])) == len(local.recommend_for(["i3"])) == 10
 
 
 def test_a_killed_worker_does_not_change_the_result(client, fitted, log):

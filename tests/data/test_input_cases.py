@@ -173,7 +173,7 @@ def test_zero_grades_and_tiny_propensities_fit_and_impossible_ones_are_refused(s
     X.loc[5, "propensity"] = 1e-6
     model = small(propensity_col="propensity", ips_power=1, max_weight=None).fit(X, y)
     assert is_finite(model) and X["item"][0] not in model.recommend(0, 999)["item"].tolist()
-    for bad in 0, np.nan, 1.01:
+    for bad in 0, np.inf, 1.01:
         X.loc[5, "propensity"] = bad
         with pytest.raises(ValueError, match=r"'propensity'.*row 5"):
             model.fit(X, y)

@@ -93,3 +93,8 @@ def test_the_comparison_with_implicit_finds_a_gain(real_data, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example", str(real_data / "lastfm")])
     table = runpy.run_path(str(ROOT / "examples" / "lastfm_against_implicit.py"))["table"]
     assert table.set_index("model").loc["ours", "difference_low"] > 0
+
+
+def test_the_loops_example_estimates_the_true_clicks():
+    table = runpy.run_path(str(ROOT / "examples" / "closed_loop.py"))["table"]
+    assert (abs(table["clicks"] - table["truth"]) < table["high"] - table["low"]).all()

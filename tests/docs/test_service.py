@@ -51,6 +51,9 @@ def test_it_serves_while_updates_arrive(post, model):
     assert post("/forget", users="guest-7")[0] == 200
     guests = set(skdebias.load("model.skd").user_ids_) - set(model.user_ids_)
     assert guests == {f"guest-{n}" for n in range(20) if n != 7}
+    for path, query in ("/recommend", {"users": "u1"}), ("/cart", {"items": ["i3"]}):
+        rows = post(path, k=2, explore=0.5, examination=[1, 0.5], **query)[1]
+        assert all(row["explored"] or row["propensity"] == 0.5 / row["rank"] for row in rows)
     status, answer = post("/recommend", users=[7])
     assert status == 400 and "Type mismatch" in answer["error"]
 
