@@ -14,8 +14,8 @@ from skdebias import ClickModel, CoClickEmbedding, PositionBiasEstimator
 from skdebias.datasets import make_impression_log
 from skdebias.preprocessing import coclick_pairs
 
-sys.path.append(str(Path(__file__).parent.parent / "tests" / "coclick"))
-from textbook import textbook_log_loss
+sys.path.append(str(Path(__file__).parent.parent / "tests" / "support"))
+from textbook import ndcg_at_5, ranked_pages, textbook_log_loss
 
 warnings.filterwarnings("ignore", "The log cannot identify")
 LOGS = {
@@ -62,6 +62,25 @@ def coverage():
     show("95% intervals", pd.DataFrame(rows).T)
 
 
+def reranking():
+    rankers = {"poor": (2, 0), "fair": (0.8, 0), "good": (0.2, 0), "right, loose clicks": (0, 1)}
+    rows = []
+    for (name, (sigma, looseness)), n_pages, seed in product(
+        rankers.items(), (3, 30, 200), range(3)
+    ):
+        log = ranked_pages(sigma, n_pages, looseness, seed)
+        model, last = ClickModel(context_col="query").fit(log, log["click"]), log[-3000:]
+        row = {"ranker": name, "pages": n_pages, "as shown": ndcg_at_5(last)}
+        row["appeal alone"] = ndcg_at_5(model.rerank(last))
+        row["current"] = ndcg_at_5(model.rerank(last, current="position"))
+        cells = model.judgments().merge(last[["item", "truth"]])
+        row["covered"] = (
+            np.nan if looseness else cells["truth"].between(cells["low"], cells["high"]).mean()
+        )
+        rows.append(row)
+    show("NDCG@5, by pages per query", pd.DataFrame(rows).groupby(["ranker", "pages"]).mean(), 4)
+
+
 def speed():
     rows = {}
     for n_slots in 10, 100, 1000:
@@ -78,6 +97,10 @@ def speed():
                 ClickModel(model, context_col="query").fit, log, log["click"], repeats=2
             )[0]
         if n_slots == 10:
+            model = ClickModel(context_col="query").fit(log, log["click"])
+            row["rerank a million"] = timed(
+                model.rerank, log[:1_000_000], current="position", repeats=2
+            )[0]
             row["pairs and embedding"] = timed(
                 lambda log=log: CoClickEmbedding().fit(*coclick_pairs(log)[:2]), repeats=2
             )[0]
@@ -85,5 +108,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["quality", "coverage", "speed"]:
-        {"quality": quality, "coverage": coverage, "speed": speed}[section]()
+    for section in sys.argv[1:] or ["quality", "coverage", "reranking", "speed"]:
+        {f.__name__: f for f in (quality, coverage, reranking, speed)}[section]()

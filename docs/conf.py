@@ -29,7 +29,7 @@ autodoc_default_options = {"exclude-members": ",".join(inherited)}
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
-    "filename_pattern": r"plot_|quickstart|closed_loop",
+    "filename_pattern": r"plot_|quickstart|closed_loop|learning_to_rank",
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
     "write_computation_times": False,

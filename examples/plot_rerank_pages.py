@@ -27,9 +27,9 @@ ax.legend()
 plt.show()
 
 # %%
-# Pages that the model has not seen, in its own order:
+# Pages that the model has not seen, with an item moved up only where the clicks speak for it:
 
-pages = model.rerank(coming)
+pages = model.rerank(coming, current="position")
 print(pages.head(3))
 print(f"True appeal of the top 3, as logged: {coming.query('position <= 3')['appeal'].mean():.2f}")
 print(f"True appeal of the top 3, re-ranked: {pages.query('rank <= 3')['appeal'].mean():.2f}")

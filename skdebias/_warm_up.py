@@ -32,7 +32,7 @@ def warm_up() -> None:
     for width in range(LANES, WIDEST_UNROLLED + 2 * LANES, LANES):
         GradedIPSMF(width, max_iter=1, random_state=0).fit(log, plays)
         CoClickEmbedding(width, max_iter=1, random_state=0).fit(pairs, clicks).similar_items(0)
-    ClickModel().fit(pages, pages["click"])
+    ClickModel().fit(pages, pages["click"]).rerank(pages, current="position")
 
     members = [
         GradedIPSMF(LANES, max_iter=1, propensity=PropensityEstimator(model="mf")),

@@ -17,7 +17,7 @@ _FIRST_STRENGTH, _COARSE, _ROUNDS = 5.0, 4, 4
 _LEAST_VARIANCE = 0.1  # of a click, over that of a Poisson count
 _AMPLE_EXAMINATIONS = 20
 _MOST_JUDGED = 60_000
-_MARGIN_STRENGTH, _STATE_STRENGTH = 4.0, 60.0
+_MARGIN_STRENGTH, _STATE_STRENGTH, _RESIDUAL_STRENGTH = 4.0, 60.0, 20.0
 _RANK_PRIOR, _RANK_PRECISION = 1.0, 4.0
 
 
@@ -45,6 +45,7 @@ class Fitted(NamedTuple):
     rank_slope: float
     ranks: np.ndarray
     shown: np.ndarray
+    strength: float  # of each cell's prior, in clicks
 
 
 def fit_appeal(
@@ -92,7 +93,28 @@ def fit_appeal(
         prior *= from_groups
         appeal = prior * (clicks + strength) / (examined * prior + strength)
         reliable = np.where(examined > _AMPLE_EXAMINATIONS, appeal, without_own)
-    return Fitted(appeal, base, tuple(factors), examination, slope, ranks, shown)
+    return Fitted(appeal, base, tuple(factors), examination, slope, ranks, shown, strength)
+
+
+def rank_hints(above_usual: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """Return the factor on a cell's appeal, for a rank effect that lies this far above its mean."""
+    return np.exp(above_usual / (shown + 1))
+
+
+def state_factors(counts: Counts, fit: Fitted, rank_effects: np.ndarray) -> np.ndarray:
+    """Return each state's clicks over the predicted ones, shrunk, and shaped as the examination.
+
+    They take up whatever the smooth curves miss, on pages that are laid out as the logged ones.
+    """
+    cells, states, shape = counts.cells, counts.states, fit.examination.shape
+    above_usual = fit.rank_slope * (rank_effects[states // shape[1]] - fit.ranks[cells])
+    appeal = fit.appeal[cells].clip(max=MOST_CHANCE) * rank_hints(above_usual, fit.shown[cells])
+    chances = np.minimum(appeal * fit.examination.take(states), MOST_CHANCE)
+    found, due = (
+        sums_by(states, values, fit.examination.size) + _RESIDUAL_STRENGTH
+        for values in (counts.clicks, counts.shown * chances)
+    )
+    return (found / due).reshape(shape)
 
 
 def _sample(size: int) -> np.ndarray:

@@ -7,14 +7,16 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._data.checks import check_choice
+from .._data.checks import check_choice, check_count, check_number
 from .._data.impressions import check_any_click
 from .._data.table import Column, Table, read_signal
 from .._fitting import impression_tags
+from .._position.lookup import is_given_curve
 from .._state import publish, snapshot_of, writing
 from .._threads import Workers
 from .likelihood import log_likelihood
-from .pages import page_layout
+from .pages import LoggedPages, page_layout
+from .rerank import improved_order, ranked_frame, todays_order
 from .snapshot import ClickSnapshot
 
 _APPEAL = ["item", "context"]
@@ -34,6 +36,12 @@ class ClickModel(BaseEstimator):
     model : {"position", "browsing"}, default="position"
         Whether examination depends on the position alone, or also on how far above the last click
         was, as in Dupret and Piwowarski's user browsing model (SIGIR 2008).
+    examination : "auto" or mapping from position to probability, default="auto"
+        A known curve, if you have one; under "browsing", for a page with no click above.
+    swap_col : str, int or None, default=None
+        Learn the curve from an intervention, as :class:`PositionBiasEstimator` does. For swaps it
+        is the column of the position that the ranker intended. Or it is a boolean column that marks
+        the rows whose position was drawn at random, such as ``recommend``'s ``explored``.
     session_col : str or int, default="session"
         The column that identifies the page; in an array, the first.
     item_col : str or int, default="item"
@@ -49,8 +57,8 @@ class ClickModel(BaseEstimator):
     Attributes
     ----------
     examination_ : dict
-        Examination by position, relative to the most examined one; under "browsing", on a page
-        with no click above.
+        Examination by position, as given or else relative to the most examined one; under
+        "browsing", on a page with no click above.
     examination_interval_ : dict
         The 95% interval of each, as (low, high).
     item_ids_ : ndarray
@@ -70,6 +78,8 @@ class ClickModel(BaseEstimator):
         self,
         model: str = "position",
         *,
+        examination: Any = "auto",
+        swap_col: Column | None = None,
         session_col: Column = "session",
         item_col: Column = "item",
         position_col: Column | None = "position",
@@ -77,13 +87,15 @@ class ClickModel(BaseEstimator):
         n_jobs: int | None = None,
     ) -> None:
         self.model = model
+        self.examination = examination
+        self.swap_col = swap_col
         self.session_col = session_col
         self.item_col = item_col
         self.position_col = position_col
         self.context_col = context_col
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a log.
 
         Parameters
@@ -93,18 +105,35 @@ class ClickModel(BaseEstimator):
             Rows that repeat a session, position and item count once.
         y : array-like of shape (n_impressions,)
             Any positive number is a click.
+        sample_weight : array-like of shape (n_impressions,), default=None
+            How many impressions each row stands for, as when pages without a click were sampled,
+            or old ones should count less. The scale matters: it is how much evidence there is.
 
         Returns
         -------
         self
         """
         check_choice(self.model, "model", ["position", "browsing"])
+        curve = self.examination if is_given_curve(self.examination) else None
+        if curve is None and not (isinstance(self.examination, str) and self.examination == "auto"):
+            raise ValueError(
+                "examination must be 'auto' or a mapping from position to probability, not "
+                f"{self.examination!r}."
+            )
+        if curve is not None and self.swap_col is not None:
+            raise ValueError("Give a known examination or a swap_col to learn it from, not both.")
         with writing(self) as workers:
-            table = Table(X)
+            table, weights = Table(X), None
             layout, clicked = page_layout(table, self), self._clicks(table, y)
-            check_any_click(clicked, type(self).__name__)
-            browsing = self.model == "browsing"
-            publish(self, ClickSnapshot.fit(table, layout, clicked, browsing, workers))
+            if sample_weight is not None:
+                weights = read_signal(sample_weight, len(table), "sample_weight")
+                if not weights.any():
+                    raise ValueError("sample_weight must have some weights that are not zero.")
+            check_any_click(clicked if weights is None else clicked * weights, type(self).__name__)
+            log = LoggedPages.read(
+                table, layout, clicked, weights, self.model == "browsing", workers
+            )
+            publish(self, ClickSnapshot.fit(log, layout, curve, workers))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -153,28 +182,65 @@ class ClickModel(BaseEstimator):
         with Workers(self.n_jobs) as workers:
             return fitted.chances(table, at, clicked, layout, workers)
 
-    def rerank(self, candidates: Any) -> pd.DataFrame:
-        """Order each session's rows by appeal.
+    def rerank(
+        self,
+        candidates: Any,
+        *,
+        current: Column | None = None,
+        confidence: float = 0.85,
+        max_move: int | None = None,
+    ) -> pd.DataFrame:
+        """Improve each session's order, or without `current`, order its rows by appeal alone.
+
+        Your ranker knows more than a few clicks do. So each slot, from the top, keeps the first
+        item that is left in today's order, unless the clicks show another to be better. With no
+        such evidence, today's order comes back.
 
         Parameters
         ----------
         candidates : dataframe or array
             Rows with a session, an item and any context.
+        current : str or int, default=None
+            The column of today's order, with the lowest value first, such as ``"position"``. Its
+            values must be distinct within a session. None throws that order away, which loses to
+            a good ranker unless every item has many impressions.
+        confidence : float in [0.5, 1), default=0.85
+            How sure it must be that an item is better, before it passes another.
+        max_move : int, default=None
+            The most places that a row may rise or fall from today's order.
 
         Returns
         -------
         DataFrame
             The same rows and columns, by session and then best first, with ``rank`` (from 1) and
-            ``score``, which is the appeal. Equal scores keep their order. A column of yours with
-            either name is kept as ``original_rank`` or ``original_score``.
+            ``score``, which is the appeal. Without `current` the scores fall, and equal ones keep
+            their order. A column of yours with either name is kept as ``original_rank`` or
+            ``original_score``.
         """
         fitted, table = snapshot_of(self), Table(candidates, "candidates")
+        _check_caution(current, confidence, max_move)
         at = fitted.columns(table, ["session", *_APPEAL], type(self).__name__)
-        scores, sessions = fitted.appeal_of(table, at)[0], table.ids(at["session"]).codes
-        order = np.lexsort((-scores, sessions))
-        ranks = np.arange(1, len(order) + 1) - sessions[order].searchsorted(sessions[order])
-        frame = table.to_pandas().iloc[order].reset_index(drop=True)
-        return _with_columns(frame, rank=ranks, score=scores[order])
+        (scores, cells), session = fitted.appeal_of(table, at), table.ids(at["session"])
+        if current is None:
+            return ranked_frame(table, np.lexsort((-scores, session.codes)), session, scores)
+        with Workers(self.n_jobs) as workers:
+            today = todays_order(table, table.position(current, "current"), session, workers)
+        evidence = fitted.evidence_for("rerank(current=...)")
+        moves = improved_order(evidence, cells[today], session.codes[today], confidence, max_move)
+        return ranked_frame(table, today[moves], session, scores)
+
+    def judgments(self) -> pd.DataFrame:
+        """Return each item's appeal in each context, as labels for a ranker that has features.
+
+        Returns
+        -------
+        DataFrame
+            A row for each ``context`` and ``item`` of the log, sorted by both; without a
+            `context_col`, the context is None. ``impressions`` and ``clicks`` are its counts, by
+            any weights. ``appeal`` is what `predict` gives it, and ``low`` and ``high`` bound the
+            95% interval.
+        """
+        return snapshot_of(self).judgments()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood of the clicks, each given those above it.
@@ -209,11 +275,11 @@ class ClickModel(BaseEstimator):
         return np.sign(read_signal(y, len(table)))
 
 
-def _with_columns(frame: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
-    """Add columns. One of the user's that has the same name moves to ``original_<name>``."""
-    for name in columns:
-        free = name
-        while free in frame.columns:
-            free = f"original_{free}"
-        frame = frame.rename(columns={name: free})
-    return frame.assign(**columns)
+def _check_caution(current: Column | None, confidence: float, max_move: int | None) -> None:
+    check_number(confidence, "confidence", 0.5, 1)
+    if confidence == 1:
+        raise ValueError("confidence must be below 1, which no number of clicks can reach.")
+    if max_move is not None:
+        check_count(max_move, "max_move", 0)
+        if current is None:
+            raise ValueError("max_move needs current, the column of today's order.")

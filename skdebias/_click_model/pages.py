@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.ids import Coded
 from .._data.pairs import group_pairs
-from .._data.slots import in_page_order
+from .._data.slots import distinct_impressions, in_page_order
 from .._data.table import Column, Layout, Table
 from .._position.lookup import number_rows, read_positions
 from .._threads import Workers
@@ -42,6 +42,49 @@ class Pages(NamedTuple):
         return _last_clicked(slots.rows, slots.columns, has_click)[slots.inverse()]
 
 
+class LoggedPages(NamedTuple):
+    """The distinct impressions to learn from. Each array has an entry per row."""
+
+    pages: Pages
+    item: Coded
+    context: Coded | None
+    intended: Coded | None  # the column of swaps
+    clicked: np.ndarray
+    weights: np.ndarray | None
+    above: np.ndarray | None  # `Pages.last_click_above`, if the model asks for it
+
+    @classmethod
+    def read(
+        cls,
+        table: Table,
+        layout: Layout,
+        clicked: np.ndarray,
+        weights: np.ndarray | None,
+        browsing: bool,
+        workers: Workers,
+    ) -> "LoggedPages":
+        """Read a table. A row of weight 0 is left out, but its click is still above the next."""
+        at, pages = layout.positions, Pages.read(table, layout.positions, workers)
+        item = table.ids(at["item"], workers)
+        context, intended = (
+            table.ids(at[role], workers) if role in at else None for role in ("context", "swap")
+        )
+        above = pages.last_click_above(clicked, workers) if browsing else None
+        shown = [item] if context is None else [item, context]
+        rows = distinct_impressions(*pages, shown, clicked, workers)
+        if weights is not None and not weights.all():
+            rows = np.arange(len(table))[rows][weights[rows] > 0]
+        return cls(
+            pages.take(rows),
+            item.take(rows),
+            context and context.take(rows),
+            intended and intended.take(rows),
+            clicked[rows],
+            None if weights is None else weights[rows],
+            None if above is None else above[rows],
+        )
+
+
 def _last_clicked(pages: np.ndarray, positions: np.ndarray, has_click: np.ndarray) -> np.ndarray:
     """Do as `Pages.last_click_above`, for distinct slots in order."""
     starts = pages.astype(np.int64) << 32
@@ -54,7 +97,7 @@ def _last_clicked(pages: np.ndarray, positions: np.ndarray, has_click: np.ndarra
 
 def page_layout(table: Table, estimator: Any) -> Layout:
     """Resolve the columns; in a table without names, the default ones are the first three."""
-    roles = [*_ARRAY_SLOTS, "context"]
+    roles = [*_ARRAY_SLOTS, "context", "swap"]
     columns: dict[str, Column | None] = {role: getattr(estimator, f"{role}_col") for role in roles}
     if not any(isinstance(name, str) for name in table.names or []):
         for role, slot in _ARRAY_SLOTS.items():

@@ -4,21 +4,23 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from .._data.checks import warn
 from .._data.ids import Coded, IdMap
 from .._data.pairs import group_pairs, look_up, sums_by
-from .._data.slots import distinct_impressions
 from .._data.table import Layout, Table
-from .._position.estimate import Impressions, bands, estimate_curves
+from .._position.estimate import bands
 from .._threads import Workers
-from .appeal import Counts, fit_appeal
+from .appeal import Counts, fit_appeal, rank_hints, state_factors
+from .curve import examination_curves
+from .evidence import ClickEvidence
 from .likelihood import MOST_CHANCE
-from .pages import Pages
+from .pages import LoggedPages, Pages
 
 _MOST_GAP = 25  # positions since the last click; any more count as this many
 _SILENT_GAIN = 0.03
-_MOST_COMPARED = 1_000_000
+_DOUBTFUL_IMPRESSIONS = 10  # no cell is surer of a click than if one of these had gone without
 _STATES_PER_PASS = 1 << 22
 
 
@@ -43,48 +45,43 @@ class ClickSnapshot:
     examination: np.ndarray
     intervals: np.ndarray
     rank_effects: np.ndarray
+    # Format version 2 has neither of these.
+    evidence: ClickEvidence | None
+    state_factors: np.ndarray | None  # under "browsing", by position and gap
 
     @classmethod
-    def fit(
-        cls, table: Table, layout: Layout, clicked: np.ndarray, browsing: bool, workers: Workers
-    ) -> Self:
-        """Estimate the examination within cells, and then the appeal."""
-        at, pages = layout.positions, Pages.read(table, layout.positions, workers)
-        shown = [table.ids(at[role], workers) for role in ("item", "context") if role in at]
-        rows = distinct_impressions(*pages, shown, clicked, workers)
-        pages, clicked, item = pages.take(rows), clicked[rows], shown[0].take(rows)
-        position, context = pages.position, shown[1].take(rows) if "context" in at else None
-        band, n_gaps = bands(len(position.ids)), _MOST_GAP + 1 if browsing else 1
-        cell, keys = item.codes, np.arange(len(item.ids))
-        if context is not None:
-            shape = len(context.ids), len(item.ids)
-            pairs = group_pairs(context.codes, item.codes, shape, workers)
-            cell, keys = pairs.inverse(), pairs.rows.astype(np.int64) * shape[1] + pairs.columns
-
-        states, unclicked_above = (
-            look_up(band, position.codes, workers),
-            np.ones(len(cell), dtype=bool),
-        )
-        if browsing:
-            above = pages.last_click_above(clicked, workers)
-            states = states * n_gaps + _gaps(position.codes, above)
-            unclicked_above = above < 0
-        curves = _curves(pages, cell, clicked, unclicked_above, workers)
+    def fit(cls, log: LoggedPages, layout: Layout, curve: Any, workers: Workers) -> Self:
+        """Estimate the examination, unless its `curve` is given, and then the appeal."""
+        (session, position), item, context = log.pages, log.item, log.context
+        band, n_gaps = bands(len(position.ids)), 1 if log.above is None else _MOST_GAP + 1
+        cell, keys = _cells(item, context, workers)
+        curves = examination_curves(log, cell, curve, workers)
         rank_effects = np.log(curves.click_rate / curves.examination)
-        rank_effects -= np.average(rank_effects, weights=sums_by(position.codes, None, len(band)))
+        by_position = sums_by(position.codes, log.weights, len(band))
+        rank_effects -= np.average(rank_effects, weights=by_position)
 
-        states = 2 * states + (pages.session.codes & 1)
+        states = look_up(band, position.codes, workers)
+        if log.above is not None:
+            states = states * n_gaps + _gaps(position.codes, log.above)
+        states = 2 * states + (session.codes & 1)
         pooled = group_pairs(cell, states, (len(keys), 2 * (int(band[-1]) + 1) * n_gaps), workers)
-        sums = pooled.counts().astype(np.float64), pooled.reduce(clicked, "sum", workers)
-        groups = [] if context is None else [g.astype(np.int32) for g in np.divmod(keys, shape[1])]
+        if log.weights is None:
+            sums = pooled.counts().astype(np.float64), pooled.reduce(log.clicked, "sum", workers)
+        else:
+            sums = (
+                pooled.reduce(log.weights, "sum"),
+                pooled.reduce(log.weights * log.clicked, "sum"),
+            )
+        counts = Counts(pooled.rows, pooled.columns >> 1, pooled.columns & 1, *sums)
+        groups = (
+            [] if context is None else [g.astype(np.int32) for g in np.divmod(keys, len(item.ids))]
+        )
         firsts = np.unique(band, return_index=True)[1]
         start = np.tile(curves.examination[firsts, None], n_gaps)
-        fit = fit_appeal(
-            Counts(pooled.rows, pooled.columns >> 1, pooled.columns & 1, *sums),
-            groups,
-            start,
-            rank_effects[firsts],
-        )
+        fit = fit_appeal(counts, groups, start, rank_effects[firsts])
+        examination = fit.examination[band]
+        examination[:, 0] = curves.examination  # a given curve has no bands
+
         by_context, by_item = fit.factors or (np.ones(1), np.ones(len(item.ids)))
         return cls(
             layout,
@@ -95,11 +92,13 @@ class ClickSnapshot:
             np.append(fit.appeal, 0),
             np.append(fit.rank_slope * fit.ranks, 0),
             np.append(fit.shown, 0),
-            fit.base * np.append(by_item, 1),
-            np.append(by_context, 1),
-            fit.examination[band],
+            fit.base * _with_unknown(by_item, item),
+            np.append(by_context, 1) if context is None else _with_unknown(by_context, context),
+            examination,
             curves.intervals,
             fit.rank_slope * rank_effects,
+            ClickEvidence.of(counts, fit, band, curves.intervals),
+            None if log.above is None else state_factors(counts, fit, rank_effects[firsts])[band],
         )
 
     def attributes(self) -> dict[str, Any]:
@@ -112,6 +111,31 @@ class ClickSnapshot:
                 zip(labels, map(tuple, self.intervals.tolist()), strict=True)
             ),
         }
+
+    def evidence_for(self, call: str) -> ClickEvidence:
+        """Return the evidence, which this call needs."""
+        if self.evidence is None:
+            raise ValueError(f"{call} needs counts that this model was saved without. Refit it.")
+        return self.evidence
+
+    def judgments(self) -> pd.DataFrame:
+        """Describe every cell."""
+        evidence, appeal = self.evidence_for("judgments"), np.minimum(self.appeal[:-1], MOST_CHANCE)
+        (contexts, items), (low, high) = (
+            np.divmod(self.cells, len(self.item_map)),
+            evidence.bounds(appeal),
+        )
+        return pd.DataFrame(
+            {
+                "context": None if self.context_map is None else self.context_map.ids[contexts],
+                "item": self.item_map.ids[items],
+                "impressions": self.shown[:-1],
+                "clicks": evidence.clicks[:-1],
+                "appeal": appeal,
+                "low": low,
+                "high": high,
+            }
+        )
 
     def columns(self, table: Table, roles: list[str], owner: str) -> dict[str, int]:
         """Find those of these roles that the fit had a column for."""
@@ -149,17 +173,21 @@ class ClickSnapshot:
         own = slots[pages.position.codes]
         if layout != "new":
             # Where the ranker puts a row now is one more hint, which matters for cells with few.
-            hints = np.exp((self.rank_effects[own] - self.ranks[cells]) / (self.shown[cells] + 1))
+            hints = rank_hints(self.rank_effects[own] - self.ranks[cells], self.shown[cells])
             if layout == "auto" and clicked is None:
                 _warn_if_flattered(hints, appeal * self.examination[own, 0])
             appeal *= hints
         if self.examination.shape[1] == 1:
             return np.minimum(appeal * self.examination[own, 0], MOST_CHANCE)
+        examination, most = self.examination, np.full(len(cells), MOST_CHANCE)
+        if self.state_factors is not None:
+            most = np.minimum(1 - 1 / (self.shown[cells] + _DOUBTFUL_IMPRESSIONS), most)
+            examination = examination if layout == "new" else examination * self.state_factors
         if clicked is None:
-            return self._marginal(pages, slots, appeal)
+            return _marginal(pages, slots, appeal, examination, most)
         above = pages.last_click_above(clicked, workers)
         gaps = _gaps(own, np.where(above < 0, -1, slots[above]))
-        return np.minimum(appeal * self.examination[own, gaps], MOST_CHANCE)
+        return np.minimum(appeal * examination[own, gaps], most)
 
     def _slots(self, position: Coded) -> np.ndarray:
         """Return the fitted position that each of these is, or else the next below, or the last."""
@@ -167,24 +195,25 @@ class ClickSnapshot:
         nearest = self.positions.searchsorted(position.ids).clip(max=len(self.positions) - 1)
         return np.where(found >= 0, found, nearest)
 
-    def _marginal(self, pages: Pages, slots: np.ndarray, appeal: np.ndarray) -> np.ndarray:
-        """Walk down the pages, with the chances of where each one's last click has been."""
-        out, step = np.empty(len(appeal)), _STATES_PER_PASS // (len(slots) + 1) + 1
-        batch, page = np.divmod(pages.session.codes, step)
-        runs = group_pairs(batch, pages.position.codes, (int(batch.max()) + 1, len(slots)))
-        for run, code in enumerate(runs.columns):
-            if run == 0 or runs.rows[run] != runs.rows[run - 1]:
-                last = np.zeros((min(step, len(pages.session.ids)), len(slots) + 1))
-                last[:, 0] = 1  # no click yet
-            rows = runs.order[runs.starts[run] : runs.starts[run + 1]]
-            examination = self.examination[
-                slots[code], _gaps(slots[code], np.append(-1, slots[:code]))
-            ]
-            before = last[page[rows], : code + 1]
-            clicking = before * np.minimum(np.outer(appeal[rows], examination), MOST_CHANCE)
-            out[rows] = clicking.sum(axis=1)
-            last[page[rows], : code + 2] = np.column_stack([before - clicking, out[rows]])
-        return out
+
+def _marginal(
+    pages: Pages, slots: np.ndarray, appeal: np.ndarray, examination: np.ndarray, most: np.ndarray
+) -> np.ndarray:
+    """Walk down the pages, with the chances of where each one's last click has been."""
+    out, step = np.empty(len(appeal)), _STATES_PER_PASS // (len(slots) + 1) + 1
+    batch, page = np.divmod(pages.session.codes, step)
+    runs = group_pairs(batch, pages.position.codes, (int(batch.max()) + 1, len(slots)))
+    for run, code in enumerate(runs.columns):
+        if run == 0 or runs.rows[run] != runs.rows[run - 1]:
+            last = np.zeros((min(step, len(pages.session.ids)), len(slots) + 1))
+            last[:, 0] = 1  # no click yet
+        rows = runs.order[runs.starts[run] : runs.starts[run + 1]]
+        own = examination[slots[code], _gaps(slots[code], np.append(-1, slots[:code]))]
+        before = last[page[rows], : code + 1]
+        clicking = before * np.minimum(np.outer(appeal[rows], own), most[rows, None])
+        out[rows] = clicking.sum(axis=1)
+        last[page[rows], : code + 2] = np.column_stack([before - clicking, out[rows]])
+    return out
 
 
 def _warn_if_flattered(hints: np.ndarray, chances: np.ndarray) -> None:
@@ -201,23 +230,17 @@ def _gaps(slots: np.ndarray, above: np.ndarray) -> np.ndarray:
     return np.clip(slots - above, 1, _MOST_GAP) * (above >= 0)
 
 
-def _curves(
-    pages: Pages, cell: np.ndarray, clicked: np.ndarray, usable: np.ndarray, workers: Workers
-) -> Any:
-    """Compare positions within cells, on the `usable` rows; of a large log, on some cells'."""
-    position, clicks = pages.position, clicked
-    if not usable.all():
-        position, clicks = position.take(usable), clicked[usable]
-    if len(clicks) > _MOST_COMPARED:
-        drawn = np.random.default_rng(0).random(int(cell.max()) + 1) < _MOST_COMPARED / len(clicks)
-        if np.count_nonzero(sample := usable & look_up(drawn, cell, workers)) > _MOST_COMPARED / 2:
-            usable = sample
-    rows = np.flatnonzero(usable)
-    keys = cell[rows], np.zeros(len(rows), dtype=np.int32)
-    values = (
-        pages.position.codes[rows],
-        np.ones(len(rows)),
-        clicked[rows],
-        pages.session.codes[rows],
-    )
-    return estimate_curves(position, None, clicks, Impressions(keys, *values), workers)
+def _cells(item: Coded, context: Coded | None, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's cell, and each cell's key."""
+    if context is None:
+        has_rows = sums_by(item.codes, None, len(item.ids)) > 0
+        return look_up(
+            np.cumsum(has_rows, dtype=np.int32) - 1, item.codes, workers
+        ), np.flatnonzero(has_rows)
+    pairs = group_pairs(context.codes, item.codes, (len(context.ids), len(item.ids)), workers)
+    return pairs.inverse(), pairs.rows.astype(np.int64) * len(item.ids) + pairs.columns
+
+
+def _with_unknown(factors: np.ndarray, column: Coded) -> np.ndarray:
+    """Append a factor of 1 for the last ids if they have no rows, and for an unknown one."""
+    return np.pad(factors, (0, len(column.ids) + 1 - len(factors)), constant_values=1)

@@ -293,6 +293,10 @@ class CoClickEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     ) -> pd.DataFrame:
         """Find each item's nearest neighbours, leaving the item itself out.
 
+        Below ten clicks per parameter, distances alone are unsure. Pairs that were shown and
+        clicked together are then chosen more readily, the more so the thinner the log. The list is
+        still sorted by its ``score``.
+
         Parameters
         ----------
         items : id or array-like of ids

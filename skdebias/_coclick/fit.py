@@ -7,13 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from .._data.checks import warn
 from .._data.ids import Coded
+from .._data.ragged import SparseMatrix
 from .._threads import Workers
 from .bias import Bias
+from .formulas import pair_relevance
 from .item_bias import ItemBiases, fit_item_biases, recalibrated
-from .pooling import MAX_PROBED_ROWS, PairBlocks, hold_out, pool
+from .neighbors import bonuses_of
+from .pooling import MAX_PROBED_ROWS, PairBlocks, Pairs, hold_out, pool
 from .rows import CoClicks
 from .training import Descent, EmbeddingParameters, Trained
+
+_COLLAPSED, _SAMPLED_PAIRS = 0.95, 10_000  # a mean relevance
 
 
 class CoClickLog(NamedTuple):
@@ -26,11 +32,12 @@ class CoClickLog(NamedTuple):
 
 
 class EmbeddingFit(NamedTuple):
-    """The vectors, the examination as the fit has fixed it, and any factors by item."""
+    """The vectors, the examination as the fit has fixed it, and any item factors and bonuses."""
 
     trained: Trained
     bias: Bias
     item_biases: ItemBiases | None
+    bonuses: SparseMatrix | None
 
 
 def fit_embedding(
@@ -45,7 +52,7 @@ def fit_embedding(
     rows, bias = log.rows, log.bias
     held = hold_out(rows, log.sessions, seed + 1, workers) if stops_early else None
 
-    def train(under: Bias, loss: str) -> Trained:
+    def train(under: Bias, loss: str) -> tuple[Trained, Pairs]:
         n_items = len(rows.item_map)
         ips_scale = parameters.ips_scale if loss == "ips" else None
         pooled = pool(rows, under.per_row, log.weights, held, ips_scale, workers)
@@ -58,8 +65,9 @@ def fit_embedding(
         with progress() as bar:
             descent = Descent(blocks, n_items, under, parameters, seed, workers, bar)
             if held is None:
-                return descent.converge(probe)
-            return descent.stop_early(probe, under.click_rate(rows) / under.click_rate(rows, which))
+                return descent.converge(probe), blocks.pairs
+            rate_correction = under.click_rate(rows) / under.click_rate(rows, which)
+            return descent.stop_early(probe, rate_correction), blocks.pairs
 
     # The vectors are trained under each row's examination times its item biases.
     item_biases, training = None, bias
@@ -69,11 +77,23 @@ def fit_embedding(
         bias = replace(bias, log_rank_effect=training.log_rank_effect)
     if parameters.loss == "ips" and bias.free_level:  # only a likelihood can tell the level
         factors = training.per_row / bias.per_row
-        bias = bias.settled(train(training, "likelihood").level, 0.0, workers)
+        bias = bias.settled(train(training, "likelihood")[0].level, 0.0, workers)
         training = replace(bias, per_row=bias.per_row * factors)
 
-    trained = train(training, parameters.loss)
+    trained, pairs = train(training, parameters.loss)
+    _warn_if_collapsed(trained, pairs)
     bias = bias.settled(trained.level, trained.blend, workers)
     if item_biases is not None and item_biases.training.free_level:
         item_biases, bias = recalibrated(item_biases, bias, rows, trained.vectors, workers)
-    return EmbeddingFit(trained, bias, item_biases)
+    return EmbeddingFit(trained, bias, item_biases, bonuses_of(pairs, trained))
+
+
+def _warn_if_collapsed(trained: Trained, pairs: Pairs) -> None:
+    some = pairs.ends[:: len(pairs.ends) // _SAMPLED_PAIRS + 1]
+    if (mean := pair_relevance(trained.vectors, *some.T).mean()) > _COLLAPSED:
+        warn(
+            f"The vectors have collapsed: pairs that were shown together have a mean relevance of "
+            f"{mean:.3f}, as the log cannot tell them apart. similar_items goes by the pairs' own "
+            "clicks, but its scores, predict and the vectors say little. Give more pages, with "
+            "more varied rankings."
+        )

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.ids import IdMap
+from .._data.ragged import SparseMatrix
 from .._data.table import Layout, Table
-from .._rankers.neighbors import by_distance
 from .._rankers.protocol import Ranked, Rules
 from .._threads import Workers
 from .fit import EmbeddingFit
 from .formulas import pair_relevance, saturated
+from .neighbors import nearest
 from .rows import CoClicks
 
 
@@ -32,11 +33,12 @@ class EmbeddingSnapshot:
     losses: list[float]
     item_bias: np.ndarray | None = None
     anchor_bias: np.ndarray | None = None
+    bonuses: SparseMatrix | None = None  # see `neighbors`
 
     @classmethod
     def of(cls, layout: Layout, rows: CoClicks, fit: EmbeddingFit, examination: Any) -> Self:
         """Freeze a fit that was made under this `examination` parameter."""
-        trained, bias, factors = fit
+        trained, bias, factors, bonuses = fit
         mean_factor = 1.0 if factors is None else factors.items.mean() * factors.anchors.mean()
         return cls(
             layout,
@@ -48,6 +50,7 @@ class EmbeddingSnapshot:
             losses=trained.losses,
             item_bias=None if factors is None else factors.items,
             anchor_bias=None if factors is None else factors.anchors,
+            bonuses=bonuses,
         )
 
     def attributes(self) -> dict[str, Any]:
@@ -78,8 +81,5 @@ class EmbeddingSnapshot:
         return saturated(relevance)
 
     def similar_items(self, items: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
-        """Return each item's nearest neighbours, scored by their relevance beside it."""
-        found = by_distance(self.vectors[items], self.vectors, k, rules, workers).found
-        # Norms and dot products cancel badly for close vectors, so the winners are scored again.
-        scores = pair_relevance(self.vectors, items.repeat(found.shape[1]), found.ravel())
-        return Ranked(found, np.where(found >= 0, scores.reshape(found.shape), -np.inf)).best(k)
+        """Return each item's neighbours, scored by their relevance beside it."""
+        return nearest(self.vectors, self.bonuses, items, k, rules, workers)

@@ -68,13 +68,18 @@ VALUES = {
     "ClickSnapshot": (
         "._click_model.snapshot:ClickSnapshot",
         "layout item_map context_map positions cells appeal ranks shown item_appeal "
-        "context_factors examination intervals rank_effects",
+        "context_factors examination intervals rank_effects evidence state_factors",
     ),
     "ClickWeights": ("._models.item_model:ItemModel", "weigher ranker recipe=parameters"),
+    "ClickEvidence": (
+        "._click_model.evidence:ClickEvidence",
+        "clicks examined variances position_appeal strength",
+    ),
     "Clock": ("._weights.trend:Clock", "kind half_life chosen_on"),
     "EmbeddingSnapshot": (
         "._coclick.snapshot:EmbeddingSnapshot",
-        "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias",
+        "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias "
+        "bonuses",
     ),
     "Encoding": ("._data.encoding:Encoding", "numeric means scales categories words"),
     "EqualWeights": ("._weights.weighers:EqualWeights", ""),

@@ -16,7 +16,9 @@ State = dict[str, Any]
 _EXPO_MF_PARAMETERS = "n_components", "alpha", "precision", "initial_exposure", "max_iter"
 _DEVIATION_MULTIPLE = 1.8  # by which the item model's mix multiplied each user's deviation
 _ADDED_FIELDS: dict[str, State] = {
+    "ClickSnapshot": {"evidence": None, "state_factors": None},
     "Clock": {"chosen_on": None},  # whether its half-life was "auto" was not stored, so it stays
+    "EmbeddingSnapshot": {"bonuses": None},
     "Encoding": {"words": {}},
     "Evidence": {"measured_aim": None},
     "WeightedSum": {"untrended": ()},

@@ -43,8 +43,12 @@ def read_down_pages(n_pages, seed):
     return pd.DataFrame(columns | {"position": np.tile(position, n_pages), "click": click.ravel()})
 
 
+FRACTIONAL_IDS = {"check_sample_weight_equivalence_on_dense_data": "its ids are fractions"}
+
+
 @parametrize_with_checks(
-    [ClickModel(), ClickModel("browsing"), CoClickEmbedding(2, item_bias=True, max_iter=5)]
+    [ClickModel(), ClickModel("browsing"), CoClickEmbedding(2, item_bias=True, max_iter=5)],
+    expected_failed_checks=lambda estimator: FRACTIONAL_IDS,
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks(estimator, check):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 from scipy.special import expit, rel_entr
+from shop import with_warnings
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
 from sklearn.neighbors import NearestNeighbors
@@ -162,3 +163,40 @@ def test_memory_is_linear_in_the_number_of_items():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(model.item_ids_) ** 2 / 20
+
+
+def listings(n_pages, tastes, seed=0):
+    """Hotels of 35 towns, each shown mostly beside the same few; `tastes` scales people's own."""
+    rng = np.random.default_rng(seed)
+    appeal, kinds = 0.6 * rng.normal(size=(35, 28)), rng.normal(size=(35, 28, 4))
+    towns = rng.integers(35, size=(n_pages, 1))
+    shown = np.argsort(0.7 * rng.normal(size=(n_pages, 28)) - appeal[towns[:, 0]])[:, :20]
+    odds = (
+        appeal[towns, shown]
+        + tastes * (kinds[towns, shown] @ rng.normal(size=(n_pages, 4, 1)))[..., 0]
+    )
+    positions = np.tile(np.arange(1, 21), n_pages)
+    clicks = rng.random(len(positions)) < 1 / (1 + np.exp(3.2 - odds.ravel())) / np.sqrt(positions)
+    log = {"session": np.arange(n_pages).repeat(20), "item": (28 * towns + shown).ravel()}
+    return pd.DataFrame(log | {"position": positions, "click": clicks})
+
+
+@pytest.mark.parametrize(("n_pages", "tastes"), [(12_000, 0), (12_000, 0.5), (50_000, 0.5)])
+def test_neighbours_recall_more_held_out_co_clicks_than_counting(n_pages, tastes):
+    X, y, groups = coclick_pairs(listings(n_pages, tastes))
+    held = groups % 5 == 0
+    model, text = with_warnings(lambda: CoClickEmbedding(random_state=0).fit(X[~held], y[~held]))
+    assert ("collapsed" in text) == (tastes == 0)
+    counts = X[~held & (y > 0)].groupby(["anchor", "item"]).size().sort_values(ascending=False)
+    counted = counts.groupby("anchor").head(10).index
+    found = model.similar_items(model.item_ids_)
+    wanted = pd.MultiIndex.from_frame(X.loc[held & (y > 0), ["anchor", "item"]])
+    recall = wanted.isin(pd.MultiIndex.from_frame(found[["item", "neighbor"]])).mean()
+    assert recall > wanted.isin(counted).mean()
+
+    pairs = found[["item", "neighbor"]].set_axis(["anchor", "item"], axis=1)
+    np.testing.assert_allclose(found["score"], model.predict(pairs))
+    among = model.item_ids_[::3]
+    narrowed = model.similar_items(among[:50], among=among)
+    assert narrowed["neighbor"].isin(among).all() and len(narrowed) == 500
+    assert (narrowed["item"] != narrowed["neighbor"]).all()

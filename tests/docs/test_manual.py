@@ -98,3 +98,8 @@ def test_the_comparison_with_implicit_finds_a_gain(real_data, monkeypatch):
 def test_the_loops_example_estimates_the_true_clicks():
     table = runpy.run_path(str(ROOT / "examples" / "closed_loop.py"))["table"]
     assert (abs(table["clicks"] - table["truth"]) < table["high"] - table["low"]).all()
+
+
+def test_judgments_teach_a_better_ranker_than_raw_clicks():
+    ndcg = runpy.run_path(str(ROOT / "examples" / "learning_to_rank.py"))["ndcg"]
+    assert ndcg["judgments"] > ndcg["raw clicks"] + 0.02

@@ -55,6 +55,7 @@ def test_ample_data_overrules_the_smoothing_and_pairs_may_be_asymmetric():
 
 
 @pytest.mark.parametrize("estimator", [PositionBiasEstimator(), CoClickEmbedding(2)])
+@pytest.mark.filterwarnings("ignore:The vectors have collapsed")
 def test_a_fixed_ranking_is_reported_as_unidentified(estimator):
     X, y = simulate("toy")
     with pytest.warns(UserWarning, match="cannot identify the position bias of 2 of 3"):

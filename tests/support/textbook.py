@@ -1,7 +1,8 @@
-"""Textbook EM for the position-based and the user browsing model, on pages in order."""
+"""Yardsticks for click models: textbook EM on pages in order, and rankers of known quality."""
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 
 def textbook_log_loss(train, test, browsing, prior, context="query", n_iter=40):
@@ -23,3 +24,34 @@ def textbook_log_loss(train, test, browsing, prior, context="query", n_iter=40):
         examination = sums / (np.bincount(s, minlength=len(examination)) + 2)
     chances = examination[states[n:]] * appeal[cells[n:]]
     return -np.mean(np.where(y[n:], np.log(chances), np.log1p(-chances)))
+
+
+def ranked_pages(sigma, n_pages, looseness, seed, n_queries=300):
+    """Queries of ten items, under a ranker whose error has this deviation, and varies by page.
+
+    Clicks follow the true appeal, but for an error of their own: the `looseness`.
+    """
+    rng, shape = np.random.default_rng(seed), (n_queries, 10)
+    merit = rng.normal(size=shape)
+    belief, lure = (merit + error * rng.normal(size=shape) for error in (sigma, looseness))
+    queries = np.tile(np.arange(n_queries), n_pages)[:, None]
+    jitter = 0.3 * belief.std() * rng.normal(size=(len(queries), 10))
+    items = np.argsort(jitter - belief[queries[:, 0]], axis=1)
+    positions = np.tile(np.arange(1, 11), len(queries))
+    chances = expit(lure[queries, items].ravel() / np.hypot(1, looseness) - 1.5) / positions
+    return pd.DataFrame(
+        {
+            "session": np.arange(len(queries)).repeat(10),
+            "query": queries.repeat(10),
+            "item": (10 * queries + items).ravel(),
+            "position": positions,
+            "click": rng.random(len(chances)) < chances,
+            "truth": expit(merit[queries, items].ravel() - 1.5),
+        }
+    )
+
+
+def ndcg_at_5(pages):
+    """Judge pages of ten rows, in their order, by the true appeal."""
+    gains, discounts = pages["truth"].to_numpy().reshape(-1, 10), 1 / np.log2(np.arange(2, 7))
+    return np.mean(gains[:, :5] @ discounts / (-np.sort(-gains)[:, :5] @ discounts))
