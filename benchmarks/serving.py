@@ -5,13 +5,14 @@ import copy
 import numpy as np
 import pandas as pd
 from peers import ImplicitALS
-from protocols import lastfm, show
+from protocols import data_folder, lastfm, show
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 from workload import make_workload, timed
 
 from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF
 from skdebias.compat import ImplicitAdapter
+from skdebias.datasets import load_online_retail
 
 BATCH, N_UPDATES = 100, 1000
 
@@ -60,6 +61,29 @@ def lone_neighbours(model, task):
     return (listeners[lists["neighbor"]] == 1).mean()
 
 
+def one_list():
+    """Serve one user or cart of Online Retail, whose item ids are strings."""
+    blend = BlendedRecommender(time_col="time", random_state=0)
+    blend.fit(load_online_retail(data_folder("retail")).X)
+    user, stock = (
+        blend.user_ids_[5],
+        np.random.default_rng(0).permutation(blend.item_ids_)[:3000].tolist(),
+    )
+    calls = {
+        "plain": lambda model: model.recommend(user),
+        "3,000 in stock": lambda model: model.recommend(user, items=stock),
+        "explore=0.2": lambda model: model.recommend(user, explore=0.2),
+        "a cart of three": lambda model: model.recommend_for(stock[:3]),
+    }
+    return {
+        name: {
+            type(model).__name__: 1000 * np.median([timed(call, model)[0] for _ in range(1000)])
+            for model in (*blend.estimators_, blend)
+        }
+        for name, call in calls.items()
+    }
+
+
 def single_queries(task):
     matrix = sparse.csr_matrix((np.ones(len(task.X), "f4"), (task.X["user"], task.X["item"])))
     adapter = ImplicitAdapter(GradedIPSMF(max_iter=2)).fit(matrix, show_progress=False)
@@ -86,10 +110,18 @@ if __name__ == "__main__":
     sizes = 10_000, 100_000, 1_000_000
     show("Re-ranking, by items", {"seconds": {size: reranking(size) for size in sizes}})
     show("Updates, ms, by rows", {size: update_times(size) for size in (500_000, 5_000_000)}, 1)
+    timed_blend = {"kind": BlendedRecommender, "time_col": "time"}
+    sizes = 250_000, 2_500_000
+    show("The blend's updates, ms", {size: update_times(size, **timed_blend) for size in sizes}, 1)
     plays = lastfm(raw=True)
     tasks = {f"{n:,} rows": (make_workload(n), BATCH) for n in (600_000, 5_100_000)}
     tasks["Last.fm"] = plays, 5
     show("NDCG@10 / a refit's", {name: update_quality(*task) for name, task in tasks.items()})
+    show(
+        "The same for the blend",
+        {"350,000 rows": update_quality(make_workload(350_000), BATCH, BlendedRecommender)},
+    )
+    show("One list, ms", one_list())
     kinds = GradedIPSMF, GradedIPSEASE, BlendedRecommender
     shares = {kind.__name__: lone_neighbours(kind(random_state=0), plays) for kind in kinds}
     show("Neighbours with one listener", {"share": shares}, 4)

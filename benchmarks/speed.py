@@ -16,7 +16,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 from workload import make_workload, timed
 
-from skdebias import GradedIPSMF
+from skdebias import BlendedRecommender, GradedIPSMF
 from skdebias.compat import ImplicitAdapter
 
 CONVERGED = 8
@@ -39,7 +39,7 @@ def time_to_quality(task):
         ],
     }
     converged = {
-        peer: task.ndcg(peer.set_params(iterations=CONVERGED).fit(task.X))
+        peer: task.ndcg(peer.set_params(iterations=CONVERGED).fit(task.X, task.y))
         for peers in searches.values()
         for peer in peers
     }
@@ -48,14 +48,16 @@ def time_to_quality(task):
 
     def race(model):
         for n in range(1, CONVERGED + 1):
-            seconds, _ = timed(model.set_params(iterations=n).fit, task.X)
+            seconds, _ = timed(model.set_params(iterations=n).fit, task.X, task.y)
             if (quality := task.ndcg(model)) >= target:
-                seconds = min(seconds, timed(model.fit, task.X, repeats=2)[0])
+                seconds = min(seconds, timed(model.fit, task.X, task.y, repeats=2)[0])
                 return {"epochs": n, "seconds": seconds, "NDCG@10": quality}
         return {"epochs": np.inf, "seconds": np.inf, "NDCG@10": quality}
 
-    seconds, model = timed(ours().fit, task.X, repeats=3)
+    seconds, model = timed(ours().fit, task.X, task.y, repeats=3)
     rows = {"skdebias": {"epochs": model.n_iter_, "seconds": seconds, "NDCG@10": task.ndcg(model)}}
+    seconds, blend = timed(BlendedRecommender(random_state=0, n_jobs=2).fit, task.X, task.y)
+    rows["the blend"] = {"seconds": seconds, "NDCG@10": task.ndcg(blend)}
     for name, peers in searches.items():
         best = max(peers, key=converged.get)
         rows[name] = race(best) | {"converged": converged[best]}
@@ -123,6 +125,7 @@ def serving(task, peer):
 if __name__ == "__main__":
     task = make_workload()
     ours(max_iter=2).fit(task.X[:100_000]).recommend([0])
+    time_to_quality(make_workload(graded=True))
     serving(task, time_to_quality(task))
     defaults(task)
     runpy.run_path(str(Path(__file__).with_name("coclick_speed.py")), run_name="__main__")

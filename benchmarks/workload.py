@@ -16,8 +16,8 @@ def make_workload(n_rows=10_000_000, n_items=30_000, seed=0, graded=False):
     """Return a task: `n_rows` distinct, shuffled clicks, and more held out for 5,000 users.
 
     There are 50 rows per user on average, with log-normal activity. Popularity follows Zipf's law.
-    Each user has two topics, which supply four fifths of the draws. A `graded` row's grade is uniform
-    in [0.1, 0.6], plus 0.4 if its item is of the user's topics.
+    Each user has two topics, which supply four fifths of the draws. A `graded` row's grade is
+    uniform in [0.1, 0.6], plus 0.4 if its item is of the user's topics.
     """
     rng = np.random.default_rng(seed)
     n_users = n_rows // 50

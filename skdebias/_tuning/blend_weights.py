@@ -19,7 +19,7 @@ from .._rankers.protocol import UNKNOWN
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .choice import chances_of_being_best, standard_error
-from .split import Split
+from .split import MOST_SEARCHED_ROWS, Split
 
 _CANDIDATES = 40  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
@@ -49,7 +49,9 @@ def measure_blend(
 
     The last stretch of time is held out if it can be. If a member `reads_order`, so are the users'
     last clicks before that. Failing both the split is random, and failing that all count alike.
+    Of a large log, only some users take part.
     """
+    data = data.of_some_users(MOST_SEARCHED_ROWS)
     has_repeats = N_EVENTS in data.log.extras and data.log.extras[N_EVENTS].max() > 1
     later = Split.by_time(data) if given is None or has_repeats else None
     last = None

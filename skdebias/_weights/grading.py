@@ -164,6 +164,13 @@ class GradedLog(NamedTuple):
         """Keep some rows, and every id."""
         return GradedLog(self.log.take(rows), self.grades[rows], self.grading, None, self.features)
 
+    def of_some_users(self, most_rows: int) -> "GradedLog":
+        """Keep all the rows and events of evenly spaced users, and every id."""
+        if (step := -(-len(self.log) // most_rows)) == 1:
+            return self
+        events = self.events and self.events.take(self.events.users % step == 0)
+        return self.take(self.log.users % step == 0)._replace(events=events)
+
     def item_clicks(self) -> np.ndarray:
         """Return each item's number of clicks."""
         return sums_by(self.log.items, self.grades > 0, self.log.shape[1])
