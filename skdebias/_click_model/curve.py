@@ -7,7 +7,7 @@ import numpy as np
 from .._data.pairs import look_up, sums_by
 from .._position.curve import click_rate_curve
 from .._position.estimate import Curves, Impressions, bands, estimate_curves
-from .._position.lookup import read_examination
+from .._position.lookup import examination_by_rank, is_given_curve, read_examination
 from .._position.swaps import comparable_by_swaps
 from .._threads import Workers
 from .pages import LoggedPages
@@ -22,7 +22,11 @@ def examination_curves(log: LoggedPages, cell: np.ndarray, given: Any, workers: 
     clicks, own = log.clicked if weights is None else log.clicked * weights, _rows(usable)
     totals = position.take(own), None if weights is None else weights[own], clicks[own]
     if given is not None:
-        curve, band = read_examination(given, position.ids), bands(len(position.ids))
+        if is_given_curve(given):
+            curve = read_examination(given, position.ids)
+        else:
+            curve = examination_by_rank(given, len(position.ids))
+        band = bands(len(position.ids))
         by_band = (sums_by(band[totals[0].codes], values, band[-1] + 1) for values in totals[1:])
         return Curves(curve, np.exp(click_rate_curve(*by_band))[band], np.c_[curve, curve])
 

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._data.checks import check_choice, check_count, check_number
+from .._data.checks import check_choice, check_count, check_number, warn
 from .._data.impressions import check_any_click
 from .._data.table import Column, Table, read_signal
 from .._fitting import impression_tags
@@ -36,8 +36,9 @@ class ClickModel(BaseEstimator):
     model : {"position", "browsing"}, default="position"
         Whether examination depends on the position alone, or also on how far above the last click
         was, as in Dupret and Piwowarski's user browsing model (SIGIR 2008).
-    examination : "auto" or mapping from position to probability, default="auto"
-        A known curve, if you have one; under "browsing", for a page with no click above.
+    examination : "auto", mapping or list, default="auto"
+        A known curve: probabilities by position, or in a list from the top position down. Under
+        "browsing" it is that of a page with no click above.
     swap_col : str, int or None, default=None
         Learn the curve from an intervention, as :class:`PositionBiasEstimator` does. For swaps it
         is the column of the position that the ranker intended. Or it is a boolean column that marks
@@ -114,21 +115,15 @@ class ClickModel(BaseEstimator):
         self
         """
         check_choice(self.model, "model", ["position", "browsing"])
-        curve = self.examination if is_given_curve(self.examination) else None
-        if curve is None and not (isinstance(self.examination, str) and self.examination == "auto"):
-            raise ValueError(
-                "examination must be 'auto' or a mapping from position to probability, not "
-                f"{self.examination!r}."
-            )
+        curve = None if isinstance(self.examination, str) else self.examination
+        if not (is_given_curve(curve) or np.ndim(curve) == 1):
+            check_choice(self.examination, "examination, if not a mapping or a list,", ["auto"])
         if curve is not None and self.swap_col is not None:
             raise ValueError("Give a known examination or a swap_col to learn it from, not both.")
         with writing(self) as workers:
-            table, weights = Table(X), None
+            table = Table(X)
             layout, clicked = page_layout(table, self), self._clicks(table, y)
-            if sample_weight is not None:
-                weights = read_signal(sample_weight, len(table), "sample_weight")
-                if not weights.any():
-                    raise ValueError("sample_weight must have some weights that are not zero.")
+            weights = _read_weights(sample_weight, y, clicked)
             check_any_click(clicked if weights is None else clicked * weights, type(self).__name__)
             log = LoggedPages.read(
                 table, layout, clicked, weights, self.model == "browsing", workers
@@ -273,6 +268,20 @@ class ClickModel(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         return np.sign(read_signal(y, len(table)))
+
+
+def _read_weights(sample_weight: Any, y: Any, clicked: np.ndarray) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = read_signal(sample_weight, len(clicked), "sample_weight")
+    if not weights.any():
+        raise ValueError("sample_weight must have some weights that are not zero.")
+    if (read_signal(y, len(clicked)) != clicked).any():
+        warn(
+            "y is not all 0 and 1, but any positive y counts as a click on every impression that "
+            "its row stands for. For pooled rows, give the clicked and the unclicked ones apart."
+        )
+    return weights
 
 
 def _check_caution(current: Column | None, confidence: float, max_move: int | None) -> None:

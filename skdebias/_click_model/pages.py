@@ -99,6 +99,9 @@ def page_layout(table: Table, estimator: Any) -> Layout:
     """Resolve the columns; in a table without names, the default ones are the first three."""
     roles = [*_ARRAY_SLOTS, "context", "swap"]
     columns: dict[str, Column | None] = {role: getattr(estimator, f"{role}_col") for role in roles}
+    for role in "session", "item":
+        if columns[role] is None:
+            raise ValueError(f"{role}_col must name a column; it cannot be None.")
     if not any(isinstance(name, str) for name in table.names or []):
         for role, slot in _ARRAY_SLOTS.items():
             if columns[role] == role:

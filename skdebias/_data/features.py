@@ -43,8 +43,9 @@ def read_features(
 
     `id_names` are what an id column would be called if the frame had been left unindexed.
     """
-    if isinstance(features, pd.Series):
-        features = features.to_frame()
+    if isinstance(features, pd.Series):  # whatever its name, it is the only column of the fit
+        fitted = [] if encoding is None else [*encoding.numeric, *encoding.categories]
+        features = features.to_frame(fitted[0]) if len(fitted) == 1 else features.to_frame()
     if isinstance(features, pd.DataFrame):
         ids, table = features.index, features
         for column in id_names:

@@ -2,7 +2,7 @@
 
 A fitted recommender is a `snapshot.Snapshot`, whose model is built from the inside out:
 
-1. A model of clicks, such as a `factorization` or an `item_model`.
+1. A model of clicks, such as a `factorization`, an `item_model` or `transitions`.
 2. `two_heads`, unless all grades are equal: it adds a relevance head, and mixes the two by `aim`.
    A `blend` stands at this level too, around whole snapshots.
 3. `calibrated`, which holds the `link` from scores to relevance.

@@ -14,6 +14,11 @@ def comparable_by_swaps(
     rows: Impressions, position: Coded, intended: Coded, name: str
 ) -> Impressions:
     """Compare the rows meant for one position, or, if `intended` is a flag, all shuffled rows."""
+    words = (
+        [label.strip().lower() for label in intended.ids] if intended.ids.dtype == object else []
+    )
+    if words and set(words) <= {"true", "false"}:  # a flag that was loaded as text
+        intended = Coded(np.isin(words, "true").astype(np.int32)[intended.codes], np.arange(2))
     by_swaps = rows._replace(keys=(intended.codes, np.zeros_like(intended.codes)))
     if not set(intended.ids.tolist()) <= {0, 1} or set(position.ids.tolist()) == {0, 1}:
         return by_swaps

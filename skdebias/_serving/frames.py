@@ -38,14 +38,14 @@ def lay_out(
 
 def _block(column: np.ndarray) -> Any:
     """Return a column as pandas would hold it."""
-    if column.dtype == object and pd.get_option("future.infer_string"):
+    if column.dtype == object and not isinstance(_text_type(), np.dtype):
         return pd.array(column, dtype=_text_type())
     return column[None]
 
 
 @cache
 def _text_type() -> Any:
-    return pd.api.types.pandas_dtype("str")
+    return pd.Series(["text"]).dtype
 
 
 @cache

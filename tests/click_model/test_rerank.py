@@ -85,6 +85,8 @@ def test_bad_requests_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             model.rerank(pages, **options)
+    with pytest.raises(ValueError, match="session_col must name"):
+        fit(POOR, session_col=None)
     with pytest.raises(ValueError, match="Refit"):
         skdebias.load(Path(__file__).parents[1] / "fixtures/v2/click_model.skd").judgments()
 
@@ -108,12 +110,13 @@ def test_judgments_count_the_log_and_cover_the_truth(behavior, n_queries):
 def test_a_known_curve_parts_appeal_from_rankings_that_never_change():
     data = make_impression_log(20_000, n_queries=10, ranking_noise=0, random_state=0)
     known, guessed = fit(data.log, examination=data.examination), fit(data.log)
-    assert known.examination_ == data.examination
+    listed = fit(data.log, examination=list(data.examination.values()))
+    assert known.examination_ == listed.examination_ == data.examination
     errors = [abs(model.predict(data.log) - data.appeal).mean() for model in (known, guessed)]
     assert errors[0] < 0.03 < errors[1]
     for options, message in [
         ({"examination": {1: 1.0}}, "lacks 9 of the positions"),
-        ({"examination": None}, "'auto' or a mapping"),
+        ({"examination": None}, "if not a mapping or a list"),
         ({"examination": data.examination, "swap_col": "click"}, "not both"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -127,7 +130,8 @@ def test_explored_rows_give_the_curve():
     shown = served.recommend(-1 - np.arange(30_000), 3, explore=0.2, random_state=0)
     clicks = rng.random(len(shown)) < appeal[shown["item"]] * curve[shown["rank"] - 1]
     model = ClickModel(session_col="user", position_col="rank", swap_col="explored")
-    assert list(model.fit(shown, clicks).examination_.values()) == pytest.approx(curve, abs=0.04)
+    for log in shown, shown.astype({"explored": str}):
+        assert list(model.fit(log, clicks).examination_.values()) == pytest.approx(curve, abs=0.04)
 
 
 @pytest.mark.parametrize("model", ["position", "browsing"])
@@ -142,6 +146,8 @@ def test_a_weight_counts_a_page_that_many_times(model):
     np.testing.assert_allclose(
         weighted.judgments()[numbers], repeated.judgments()[numbers], rtol=1e-3
     )
+    with pytest.warns(UserWarning, match="pooled rows"):
+        fit(POOR.assign(click=POOR["click"] / 2), model, weights=weights)
     last = POOR["item"] == POOR["item"].max()
     for context in "query", None:
         without = ClickModel(model, context_col=context).fit(POOR, POOR["click"], ~last)

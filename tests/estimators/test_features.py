@@ -199,7 +199,7 @@ def test_plain_text_serves_new_items_and_survives_saving(model, tmp_path):
     assert on_genre(model.recommend(range(210), 5, items=range(90, 120))) > 0.9
     skdebias.save(model, tmp_path / "model")
     lists = [
-        own.add_items(texts[120:]).recommend(range(210), 5, items=range(120, 150))
+        own.add_items(texts[120:].rename(None)).recommend(range(210), 5, items=range(120, 150))
         for own in (model, skdebias.load(tmp_path / "model"))
     ]
     assert on_genre(lists[0]) > 0.9 and lists[0].equals(lists[1])

@@ -93,3 +93,9 @@ def test_a_list_in_stock_that_has_changed_is_never_served_stale():
             stock[2] = changed
             served = model.recommend("nobody", items=stock, exclude=[stock[0], "other"])["item"]
             assert sorted(served) == sorted(list(stock)[1:])
+
+
+@pytest.mark.filterwarnings("error")
+def test_lists_of_string_ids_are_ordinary_frames_and_raise_no_warning():
+    lists = fitted("exact").recommend(LOG["user"][:2])
+    pd.testing.assert_frame_equal(lists, pd.DataFrame(lists.to_dict("list")))
