@@ -5,6 +5,7 @@ Usage: python benchmarks/coclick_quality.py [section ...]
 
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -178,6 +179,42 @@ def catalog():
     show("5,000 long-tailed items, 200,000 pages", records, 3)
 
 
+def thin():
+    sys.path.append(str(Path(__file__).parent.parent / "tests" / "support"))
+    from textbook import listings
+
+    records = []
+    for seed in SEEDS[:3]:
+        logs = {
+            "980 hotels, 12,000 pages": (listings(12_000, 0.5, seed), "all"),
+            "the same, with no tastes": (listings(12_000, 0, seed), "all"),
+            "the catalogue": (
+                make_coclick_log("catalog", n_pages=200_000, random_state=seed).log,
+                "first",
+            ),
+        }
+        for name, (log, pairing) in logs.items():
+            X, y, groups = coclick_pairs(log, pairing=pairing)
+            held, pairs = groups % 5 == 0, X[["anchor", "item"]]
+            model = CoClickEmbedding(random_state=seed).fit(X[~held], y[~held])
+            ids, clicked = model.item_ids_, pairs[~held & (y > 0)]
+            swapped = clicked.set_axis(["item", "anchor"], axis=1)
+            found = {
+                "counting": pd.concat([clicked, swapped])
+                .value_counts()
+                .groupby("anchor")
+                .head(10)
+                .index,
+                "distance": zip(
+                    ids.repeat(10), ids[neighbors(model.embedding_)].ravel(), strict=True
+                ),
+                "similar_items": model.similar_items(ids).set_index(["item", "neighbor"]).index,
+            }
+            wanted = pd.MultiIndex.from_frame(pairs[held & (y > 0)])
+            records += [(name, way, wanted.isin(list(own)).mean()) for way, own in found.items()]
+    show("Share of held-out co-clicks among ten neighbours", records, 3)
+
+
 def search_log(seed, n_pages, n_items, n_slots, n_queries, *, appeal, mood, noise, sparse=False):
     """Simulate result pages whose clicks owe nothing to a Student-t embedding.
 
@@ -242,7 +279,7 @@ def off_model():
 
 
 if __name__ == "__main__":
-    sections = [toy, experiment1, experiment2, level, position, catalog, off_model]
+    sections = [toy, experiment1, experiment2, level, position, catalog, thin, off_model]
     by_name = {section.__name__: section for section in sections}
     if unknown := set(sys.argv[1:]) - set(by_name):
         sys.exit(f"Unknown sections {sorted(unknown)}; choose from {list(by_name)}.")

@@ -26,8 +26,8 @@ def reranking(n_items):
     return timed(model.recommend, users, items=offers, repeats=3)[0]
 
 
-def update_times(n_rows, kind=GradedIPSMF, **options):
-    X = make_workload(n_rows + BATCH * N_UPDATES).X
+def update_times(n_rows, kind=GradedIPSMF, n_updates=N_UPDATES, **options):
+    X = make_workload(n_rows + BATCH * n_updates).X
     X, y, row = (
         X.assign(time=np.arange(len(X))),
         np.random.default_rng(0).geometric(0.3, len(X)),
@@ -110,7 +110,7 @@ if __name__ == "__main__":
     sizes = 10_000, 100_000, 1_000_000
     show("Re-ranking, by items", {"seconds": {size: reranking(size) for size in sizes}})
     show("Updates, ms, by rows", {size: update_times(size) for size in (500_000, 5_000_000)}, 1)
-    timed_blend = {"kind": BlendedRecommender, "time_col": "time"}
+    timed_blend = {"kind": BlendedRecommender, "time_col": "time", "n_updates": 250}
     sizes = 250_000, 2_500_000
     show("The blend's updates, ms", {size: update_times(size, **timed_blend) for size in sizes}, 1)
     plays = lastfm(raw=True)

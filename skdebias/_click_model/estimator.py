@@ -115,7 +115,7 @@ class ClickModel(BaseEstimator):
         self
         """
         check_choice(self.model, "model", ["position", "browsing"])
-        curve = None if isinstance(self.examination, str) else self.examination
+        curve: Any = None if isinstance(self.examination, str) else self.examination
         if not (is_given_curve(curve) or np.ndim(curve) == 1):
             check_choice(self.examination, "examination, if not a mapping or a list,", ["auto"])
         if curve is not None and self.swap_col is not None:

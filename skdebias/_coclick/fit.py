@@ -7,19 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from .._data.checks import warn
 from .._data.ids import Coded
 from .._data.ragged import SparseMatrix
 from .._threads import Workers
 from .bias import Bias
-from .formulas import pair_relevance
 from .item_bias import ItemBiases, fit_item_biases, recalibrated
 from .neighbors import bonuses_of
 from .pooling import MAX_PROBED_ROWS, PairBlocks, Pairs, hold_out, pool
 from .rows import CoClicks
 from .training import Descent, EmbeddingParameters, Trained
-
-_COLLAPSED, _SAMPLED_PAIRS = 0.95, 10_000  # a mean relevance
 
 
 class CoClickLog(NamedTuple):
@@ -81,19 +77,7 @@ def fit_embedding(
         training = replace(bias, per_row=bias.per_row * factors)
 
     trained, pairs = train(training, parameters.loss)
-    _warn_if_collapsed(trained, pairs)
     bias = bias.settled(trained.level, trained.blend, workers)
     if item_biases is not None and item_biases.training.free_level:
         item_biases, bias = recalibrated(item_biases, bias, rows, trained.vectors, workers)
     return EmbeddingFit(trained, bias, item_biases, bonuses_of(pairs, trained))
-
-
-def _warn_if_collapsed(trained: Trained, pairs: Pairs) -> None:
-    some = pairs.ends[:: len(pairs.ends) // _SAMPLED_PAIRS + 1]
-    if (mean := pair_relevance(trained.vectors, *some.T).mean()) > _COLLAPSED:
-        warn(
-            f"The vectors have collapsed: pairs that were shown together have a mean relevance of "
-            f"{mean:.3f}, as the log cannot tell them apart. similar_items goes by the pairs' own "
-            "clicks, but its scores, predict and the vectors say little. Give more pages, with "
-            "more varied rankings."
-        )

@@ -11,6 +11,7 @@ where co-clicks is the mean of the pair's clicks and of those that p predicts fo
 import numpy as np
 from scipy import sparse
 
+from .._data.checks import warn
 from .._data.ragged import SparseMatrix
 from .._rankers.neighbors import by_distance
 from .._rankers.protocol import UNKNOWN, Ranked, Rules
@@ -20,13 +21,24 @@ from .pooling import Pairs
 from .training import AMPLE_CLICKS, Trained, count_parameters
 
 _BONUS, _PAIRS_PER_ITEM = 0.15, 25
+_COLLAPSED, _SAMPLED_PAIRS = 0.95, 10_000  # a mean relevance, and over how many pairs
 
 
 def bonuses_of(pairs: Pairs, trained: Trained) -> SparseMatrix | None:
-    """Return the largest bonuses, items × items; None if the clicks are ample for the vectors."""
+    """Return the largest bonuses, items × items; None if distances alone will do.
+
+    That takes ample clicks, and vectors that have not collapsed. If they have, this warns.
+    """
     (shown, clicks, examination), n_items = pairs.sums.T, len(trained.vectors)
     per_parameter = clicks.sum(dtype=np.float64) / count_parameters(*trained.vectors.shape)
-    if not 0 < per_parameter < AMPLE_CLICKS:
+    if (mean := _mean_relevance(pairs, trained)) > _COLLAPSED:
+        warn(
+            "The vectors have collapsed: pairs that were shown together have a mean relevance of "
+            f"{mean:.3f}, as the log cannot tell them apart. similar_items goes by the pairs' own "
+            "clicks, but its scores, predict and the vectors say little. Give more pages, with "
+            "more varied rankings."
+        )
+    elif per_parameter >= AMPLE_CLICKS:
         return None
     examined, kept = trained.level * shown * examination, np.arange(len(clicks))
     if len(kept) > (most := _PAIRS_PER_ITEM * n_items):
@@ -54,6 +66,11 @@ def nearest(
     # Norms and dot products cancel badly for close vectors, so the winners are scored again.
     scores = pair_relevance(vectors, items.repeat(found.shape[1]), found.ravel())
     return Ranked(found, np.where(found >= 0, scores.reshape(found.shape), -np.inf)).best(k)
+
+
+def _mean_relevance(pairs: Pairs, trained: Trained) -> float:
+    some = pairs.ends[:: len(pairs.ends) // _SAMPLED_PAIRS + 1]
+    return float(pair_relevance(trained.vectors, *some.T).mean())
 
 
 def _with_bonuses(

@@ -9,6 +9,7 @@ from shop import with_warnings
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
 from sklearn.neighbors import NearestNeighbors
+from textbook import listings
 
 from skdebias import CoClickEmbedding, PositionBiasEstimator
 from skdebias.datasets import make_coclick_log
@@ -163,22 +164,6 @@ def test_memory_is_linear_in_the_number_of_items():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(model.item_ids_) ** 2 / 20
-
-
-def listings(n_pages, tastes, seed=0):
-    """Hotels of 35 towns, each shown mostly beside the same few; `tastes` scales people's own."""
-    rng = np.random.default_rng(seed)
-    appeal, kinds = 0.6 * rng.normal(size=(35, 28)), rng.normal(size=(35, 28, 4))
-    towns = rng.integers(35, size=(n_pages, 1))
-    shown = np.argsort(0.7 * rng.normal(size=(n_pages, 28)) - appeal[towns[:, 0]])[:, :20]
-    odds = (
-        appeal[towns, shown]
-        + tastes * (kinds[towns, shown] @ rng.normal(size=(n_pages, 4, 1)))[..., 0]
-    )
-    positions = np.tile(np.arange(1, 21), n_pages)
-    clicks = rng.random(len(positions)) < 1 / (1 + np.exp(3.2 - odds.ravel())) / np.sqrt(positions)
-    log = {"session": np.arange(n_pages).repeat(20), "item": (28 * towns + shown).ravel()}
-    return pd.DataFrame(log | {"position": positions, "click": clicks})
 
 
 @pytest.mark.parametrize(("n_pages", "tastes"), [(12_000, 0), (12_000, 0.5), (50_000, 0.5)])

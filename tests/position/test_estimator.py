@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from shop import with_warnings
 
 from skdebias import CoClickEmbedding, PositionBiasEstimator
 from skdebias.datasets import make_coclick_log
@@ -55,11 +56,10 @@ def test_ample_data_overrules_the_smoothing_and_pairs_may_be_asymmetric():
 
 
 @pytest.mark.parametrize("estimator", [PositionBiasEstimator(), CoClickEmbedding(2)])
-@pytest.mark.filterwarnings("ignore:The vectors have collapsed")
 def test_a_fixed_ranking_is_reported_as_unidentified(estimator):
     X, y = simulate("toy")
-    with pytest.warns(UserWarning, match="cannot identify the position bias of 2 of 3"):
-        curve = pd.Series(estimator.fit(X, y).examination_)
+    curve, warnings = with_warnings(lambda: pd.Series(estimator.fit(X, y).examination_))
+    assert "cannot identify the position bias of 2 of 3" in warnings
     rates = pd.Series(y).groupby(X["position"]).mean()
     assert_allclose(curve / curve.max(), rates / rates.max(), rtol=0.1)
 

@@ -1,4 +1,4 @@
-"""Yardsticks for click models: textbook EM on pages in order, and rankers of known quality."""
+"""Yardsticks for impression logs: textbook EM on pages in order, and logs of known truth."""
 
 import numpy as np
 import pandas as pd
@@ -55,3 +55,19 @@ def ndcg_at_5(pages):
     """Judge pages of ten rows, in their order, by the true appeal."""
     gains, discounts = pages["truth"].to_numpy().reshape(-1, 10), 1 / np.log2(np.arange(2, 7))
     return np.mean(gains[:, :5] @ discounts / (-np.sort(-gains)[:, :5] @ discounts))
+
+
+def listings(n_pages, tastes, seed=0):
+    """Hotels of 35 towns, each shown mostly beside the same few; `tastes` scales people's own."""
+    rng = np.random.default_rng(seed)
+    appeal, kinds = 0.6 * rng.normal(size=(35, 28)), rng.normal(size=(35, 28, 4))
+    towns = rng.integers(35, size=(n_pages, 1))
+    shown = np.argsort(0.7 * rng.normal(size=(n_pages, 28)) - appeal[towns[:, 0]])[:, :20]
+    odds = (
+        appeal[towns, shown]
+        + tastes * (kinds[towns, shown] @ rng.normal(size=(n_pages, 4, 1)))[..., 0]
+    )
+    positions = np.tile(np.arange(1, 21), n_pages)
+    clicks = rng.random(len(positions)) < 1 / (1 + np.exp(3.2 - odds.ravel())) / np.sqrt(positions)
+    log = {"session": np.arange(n_pages).repeat(20), "item": (28 * towns + shown).ravel()}
+    return pd.DataFrame(log | {"position": positions, "click": clicks})
