@@ -121,10 +121,8 @@ class ClickSnapshot:
     def judgments(self) -> pd.DataFrame:
         """Describe every cell."""
         evidence, appeal = self.evidence_for("judgments"), np.minimum(self.appeal[:-1], MOST_CHANCE)
-        (contexts, items), (low, high) = (
-            np.divmod(self.cells, len(self.item_map)),
-            evidence.bounds(appeal),
-        )
+        contexts, items = np.divmod(self.cells, len(self.item_map))
+        low, high = evidence.bounds(appeal)
         return pd.DataFrame(
             {
                 "context": None if self.context_map is None else self.context_map.ids[contexts],

@@ -148,8 +148,13 @@ def _is_text(column: pd.Series, counts: pd.Series) -> bool:
     """Tell plain text from categories: its values are strings that few ids share."""
     if isinstance(column.dtype, pd.CategoricalDtype) or infer_dtype(column) != "string":
         return False
-    mostly_unique = counts[counts > 1].sum() < counts.sum() / 2
-    return mostly_unique or len(counts) > max(counts.sum() / _IDS_PER_CATEGORY, _FEW_CATEGORIES)
+    most_categories = max(counts.sum() / _IDS_PER_CATEGORY, _FEW_CATEGORIES)
+    return _mostly_unique(counts) or len(counts) > most_categories
+
+
+def _mostly_unique(counts: pd.Series) -> bool:
+    """Tell from the number of ids with each value whether most have one of their own."""
+    return bool(counts[counts > 1].sum() < counts.sum() / 2)
 
 
 def _vocabulary(column: pd.Series) -> np.ndarray:
@@ -172,7 +177,7 @@ def _why_idle(counts: pd.Series, n_ids: int) -> str | None:
         return "text joined by '|' is one category, so make lists of it with .str.split('|')"
     if counts.empty or (counts == n_ids).all():
         return "it is missing or the same for every id"
-    if counts[counts > 1].sum() < counts.sum() / 2:
+    if _mostly_unique(counts):
         return "most of its values belong to one id alone, and share no word"
     return None
 

@@ -13,6 +13,12 @@ _SCAN_COST = 4  # a scan of the whole row costs this many times less per item th
 _MOST_STEPS, _TOLERANCE = 40, 1e-7
 
 
+def row_scratch(n_items: int) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray], np.ndarray]:
+    """Return the `sums`, `found` and `buckets` that `gram_rows` and `transition_rows` work in."""
+    found = np.empty(n_items + 1, dtype=np.int32), np.empty(n_items + 1, dtype=np.float32)
+    return np.zeros(n_items, np.float32), found, np.empty(N_BUCKETS, np.int32)
+
+
 @helper
 def _bucket(cosine: np.float32) -> int:
     return min(int(np.float32(cosine).view(np.int32)) >> _BUCKET_SHIFT, N_BUCKETS - 1)

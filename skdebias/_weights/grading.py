@@ -135,7 +135,7 @@ class GradedLog(NamedTuple):
     def with_features(self, user_features: Any, item_features: Any) -> "GradedLog":
         """Read a fit's side features, and add the ids that only they list."""
         log, features = join_features(self.log, self.grading.layout, user_features, item_features)
-        events = self.events and replace(self.events, user_map=log.user_map, item_map=log.item_map)
+        events = self.events and self.events.extended(log.user_map, log.item_map)
         return self._replace(log=log, events=events, features=features)
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:

@@ -130,8 +130,7 @@ def _gram(design: _Design, n_head: int, n_kept: int, workers: Workers) -> tuple[
     def rows(run: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         shape = run[1] - run[0], n_kept
         kept = np.empty(shape, dtype=np.int32), np.zeros(shape, dtype=np.float32)
-        found = np.empty(n_items + 1, dtype=np.int32), np.empty(n_items + 1, dtype=np.float32)
-        scratch = np.zeros(n_items, np.float32), found, np.empty(kernels.N_BUCKETS, np.int32)
+        scratch = kernels.row_scratch(n_items)
         kernels.gram_rows(run[0], design.by_item, design.by_user, head, kept, *scratch)
         filled = kept[1] > 0
         return filled.sum(axis=1), kept[0][filled], kept[1][filled]

@@ -88,7 +88,8 @@ class Sequences(NamedTuple):
         places = order.half_steps + (2 * WINDOW + 1) * events.users[order.rows].astype(np.int64)
         arrays = events.items[order.rows], weights[order.rows], places, rows[order.rows] >= n_old
         if n_old:
-            arrays = tuple(array[_near(arrays[-1])] for array in arrays)
+            near = _near(arrays[-1])
+            arrays = tuple(array[near] for array in arrays)
         by_item = group_pairs(arrays[0], np.zeros_like(arrays[0]), (log.shape[1], 1), workers)
         return cls(arrays, by_item.rows, (by_item.starts, by_item.order))
 
@@ -160,8 +161,7 @@ def count_transitions(
     def rows(run: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own, shape = slice(run[0], run[1] + 1), (run[1] - run[0], N_KEPT)
         kept = np.full(shape, n_items, dtype=np.int32), np.zeros(shape, dtype=np.float32)
-        found = np.empty(n_items + 1, dtype=np.int32), np.empty(n_items + 1, dtype=np.float32)
-        scratch = np.zeros(n_items, np.float32), found, np.empty(kernels.N_BUCKETS, np.int32)
+        scratch = kernels.row_scratch(n_items)
         start = earlier.indptr[own], earlier.columns, earlier.values
         given = (starts[own], numbers), sequences.events, by_lag, start, priorities
         kernels.transition_rows(*given, kept, *scratch)
