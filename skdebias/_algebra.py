@@ -6,7 +6,8 @@ from ._kernels import topk
 from ._kernels.simd import padded, padded_zeros
 from ._threads import SERIAL, Workers
 
-CHUNK = 4096
+CHUNK = 2048
+_SUMMED_AT_ONCE = 1 << 16
 _FLOOR = 1e-6  # of the largest eigenvalue: below it, a float32 Gramian is rounding noise
 
 
@@ -22,6 +23,12 @@ def pair_scores(
     out = np.empty(len(rows))
     workers.slices(lambda s: topk.pair_dots(left, right, rows[s], columns[s], out[s]), len(out))
     return out
+
+
+def sum_of_squares(values: np.ndarray) -> float:
+    """Add up in chunks, which keeps single precision accurate."""
+    chunks = np.array_split(values, len(values) // _SUMMED_AT_ONCE + 1)
+    return sum(float(chunk @ chunk) for chunk in chunks)
 
 
 def gramian(vectors: np.ndarray, mass: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:

@@ -14,10 +14,12 @@ from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numba
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+_FILLED_AT_ONCE = 1 << 16
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -75,6 +77,15 @@ class Workers:
     ) -> list[Result]:
         """Run a function on consecutive slices of ``range(length)``."""
         return self.map(function, (slice(a, min(a + size, length)) for a in range(0, length, size)))
+
+    def fill(self, out: np.ndarray, values: Callable[[slice], Any]) -> np.ndarray:
+        """Fill and return an array, by slices whose temporary arrays stay in cache."""
+
+        def fill_part(part: slice) -> None:
+            out[part] = values(part)
+
+        self.slices(fill_part, len(out), _FILLED_AT_ONCE)
+        return out
 
 
 SERIAL = Workers(1)

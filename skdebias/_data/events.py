@@ -8,15 +8,16 @@ import numpy as np
 
 from .._threads import SERIAL, Workers
 from .checks import warn
+from .derived import derived
 from .ids import IdMap
-from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets
+from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets, sums_by
 
 # The extras of a log with times: when each pair last and first occurred, and how often.
 TIME, FIRST_TIME, N_EVENTS = "time", "first_time", "n_events"
 EXAMINATIONS = "examinations"  # in an impression log, how often each pair is expected to be seen
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Events:
     """Rows of (user, item, signal) in the order given; a pair may occur many times.
 
@@ -100,20 +101,30 @@ class Events:
 class Log(Events):
     """Merged events: pairs are distinct, and sorted by user and then item."""
 
+    @derived
     def indptr(self) -> np.ndarray:
         """Return where each user's rows start."""
         return row_offsets(self.users, len(self.user_map))
+
+    @derived
+    def item_counts(self) -> np.ndarray:
+        """Return each item's number of rows."""
+        return sums_by(self.items, None, len(self.item_map))
 
     def keys(self) -> np.ndarray:
         """Return one integer per row, which identifies and orders its pair."""
         return self.users.astype(np.int64) * len(self.item_map) + self.items
 
+    def entries_of(self, users: np.ndarray) -> np.ndarray:
+        """Return the numbers of all these users' rows."""
+        indptr = self.indptr()
+        return expand_ranges(indptr[users], indptr[users + 1] - indptr[users])
+
     def of_users(self, chosen: np.ndarray) -> tuple[np.ndarray, Self, np.ndarray]:
         """Return the marked users' rows, their log with them numbered from 0, and its entries."""
-        rows, indptr = np.flatnonzero(chosen), self.indptr()
-        lengths = np.diff(indptr)[rows]
-        entries = expand_ranges(indptr[rows], lengths)
-        users = np.arange(len(rows), dtype=np.int32).repeat(lengths)
+        rows = np.flatnonzero(chosen)
+        entries = self.entries_of(rows)
+        users = np.arange(len(rows), dtype=np.int32).repeat(np.diff(self.indptr())[rows])
         own = replace(self.take(entries), users=users, user_map=IdMap.of_strangers(len(rows)))
         return rows, own, entries
 
@@ -126,6 +137,8 @@ class Log(Events):
     def compact(self) -> Self:
         """Halve the signal's memory if that loses nothing, as with counts and stars."""
         with np.errstate(over="ignore"):
+            if len(self) and self.signal[0] != np.float32(self.signal[0]):
+                return self
             single = self.signal.astype(np.float32)
         return replace(self, signal=single) if (single == self.signal).all() else self
 

@@ -212,6 +212,8 @@ class History:
 
 def inverse_grades(grades: np.ndarray) -> np.ndarray:
     """Return Eq. 6's targets: 1/γ for a click, and 0 for a row that was shown and not wanted."""
+    if grades.all():
+        return 1 / grades
     return np.divide(1, grades, out=np.zeros_like(grades), where=grades > 0)
 
 

@@ -20,6 +20,9 @@ _FEW = 32
 _INT64 = 2**63
 
 
+_CHUNK = 1 << 16  # ids that stay in cache between two passes
+
+
 class Coded(NamedTuple):
     """A column as int32 codes into its sorted, distinct ids."""
 
@@ -141,7 +144,8 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
         return _sorted(used.codes, np.asarray(labels.categories)[used.ids], name)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column):
         values = np.asarray(column)
-        low, high = values.min(), values.max()
+        ends = workers.slices(lambda at: (values[at].min(), values[at].max()), len(values), _CHUNK)
+        low, high = np.min(ends), np.max(ends)
         if int(high) - int(low) < 2 * len(values) and values.itemsize >= 4:
             return _factorize_dense(values, low, int(high) - int(low) + 1, workers)
     try:
@@ -243,10 +247,10 @@ def _factorize_dense(values: np.ndarray, low: np.integer, span: int, workers: Wo
         codes[part] = places = values[part] - low
         present[places] = True
 
-    workers.slices(mark, len(values), 1 << 16)
+    workers.slices(mark, len(values), _CHUNK)
     if not present.all():
         table = np.cumsum(present, dtype=np.int32) - 1
-        workers.slices(lambda part: np.copyto(codes[part], table.take(codes[part])), len(codes))
+        workers.fill(codes, lambda part: table.take(codes[part]))
     return Coded(codes, np.flatnonzero(present).astype(values.dtype) + low)
 
 

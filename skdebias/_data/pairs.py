@@ -11,8 +11,7 @@ RULES = {"sum": grouping.SUM, "max": grouping.MAX, "mean": grouping.MEAN}
 _BUCKET_SIZE = 1 << 15
 _MAX_BUCKETS = 1 << 11
 _CHUNK = 1 << 20
-_LOOK_UP_CHUNK = 1 << 17
-_PACKED_BITS = 64
+_KEY_BITS = 63
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class PairGroups:
         def reduce_part(part: slice) -> None:
             starts = self.starts[part.start : part.stop + 1]
             if len(out) == len(values):  # no pair is repeated
-                out[part] = values.take(self.order[part])
+                values.take(self.order[part], out=out[part], mode="clip")  # "raise" would copy
             else:
                 grouping.reduce_groups(values, self.order, starts, RULES[rule], out[part])
 
@@ -60,13 +59,15 @@ def group_pairs(
 ) -> PairGroups:
     """Sort int32 pairs, all within `shape`, by row and then column, and find their repeats.
 
-    They are first scattered into buckets of consecutive rows, each of which is sorted in cache.
+    They are first scattered into buckets of consecutive rows, each of which is sorted in cache. A
+    key packs the row within its bucket, the column and the position, so a plain sort is stable.
     """
     n = len(rows)
     if n >= 2**31:
         raise ValueError(f"{n:,} rows are more than one process can index; see skdebias.dask.")
-    row_bits, column_bits = (max(int(size) - 1, 0).bit_length() for size in shape)
+    row_bits, column_bits, place_bits = (max(int(size) - 1, 0).bit_length() for size in (*shape, n))
     shift = max(row_bits - min(n // _BUCKET_SIZE, _MAX_BUCKETS).bit_length(), 0)
+    shift = min(shift, _KEY_BITS - column_bits - place_bits)
     n_buckets = 1 << (row_bits - shift)
 
     counts = np.reshape(
@@ -78,43 +79,39 @@ def group_pairs(
     keys, order = np.empty(n, dtype=np.int64), np.empty(n, dtype=np.int32)
 
     def scatter(part: slice) -> None:
-        cursor = cursors[part.start // _CHUNK]
-        grouping.scatter_buckets(
-            rows[part], columns[part], part.start, shift, column_bits, cursor, keys, order
-        )
+        bits, cursor = (shift, column_bits, place_bits), cursors[part.start // _CHUNK]
+        grouping.scatter_buckets(rows[part], columns[part], part.start, bits, cursor, keys)
+
+    def sort(bucket: slice) -> int:
+        """Move the positions from the keys to `order`, and count the distinct pairs."""
+        keys[bucket].sort()
+        order[bucket] = keys[bucket] & ((1 << place_bits) - 1)
+        keys[bucket] >>= place_bits
+        return int(np.count_nonzero(_is_first(keys[bucket])))
 
     workers.slices(scatter, n, _CHUNK)
     buckets = [slice(edges[b], edges[b + 1]) for b in range(n_buckets)]
-    slots = offsets(workers.map(lambda b: _sort(keys[b], order[b], shift + column_bits), buckets))
+    slots = offsets(workers.map(sort, buckets))
     rows, columns, starts = (np.empty(slots[-1] + extra, dtype=np.int32) for extra in (0, 0, 1))
     starts[-1] = n
 
     def unpack(b: int) -> None:
-        firsts, part = np.flatnonzero(_is_first(keys[buckets[b]])), slice(*slots[b : b + 2])
-        distinct = keys[buckets[b]].take(firsts)
+        distinct, part = keys[buckets[b]], slice(slots[b], slots[b + 1])
+        if len(distinct) == len(rows[part]):
+            starts[part] = np.arange(edges[b], edges[b + 1], dtype=np.int32)
+        else:
+            firsts = np.flatnonzero(_is_first(distinct))
+            distinct, starts[part] = distinct.take(firsts), edges[b] + firsts
         rows[part], columns[part] = distinct >> column_bits, distinct & ((1 << column_bits) - 1)
-        starts[part] = edges[b] + firsts
+        rows[part] += b << shift
 
     workers.map(unpack, range(n_buckets))
     return PairGroups(rows, columns, order, starts)
 
 
-def _sort(keys: np.ndarray, order: np.ndarray, key_bits: int) -> int:
-    """Sort a bucket stably, in place, and count its distinct keys; only their low bits differ."""
-    place_bits = len(keys).bit_length()
-    if key_bits + place_bits < _PACKED_BITS:  # a plain sort is several times faster than argsort
-        packed = (keys & ((1 << key_bits) - 1)) << place_bits | np.arange(len(keys))
-        packed.sort()
-        places = packed & ((1 << place_bits) - 1)
-    else:
-        places = keys.argsort(kind="stable")
-    keys[:], order[:] = keys.take(places), order.take(places)
-    return int(np.count_nonzero(_is_first(keys)))
-
-
 def _is_first(sorted_keys: np.ndarray) -> np.ndarray:
     result = np.ones(len(sorted_keys), dtype=bool)
-    result[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    np.not_equal(sorted_keys[1:], sorted_keys[:-1], out=result[1:])
     return result
 
 
@@ -127,7 +124,9 @@ def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
 
 def row_offsets(sorted_rows: np.ndarray, n_rows: int) -> np.ndarray:
     """Return the CSR ``indptr`` of sorted row numbers."""
-    return np.searchsorted(sorted_rows, np.arange(n_rows + 1, dtype=sorted_rows.dtype))
+    firsts = np.flatnonzero(_is_first(sorted_rows))
+    runs = sorted_rows[firsts].searchsorted(np.arange(n_rows + 1, dtype=sorted_rows.dtype))
+    return np.append(firsts, len(sorted_rows))[runs]
 
 
 def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -148,8 +147,4 @@ def sums_by(codes: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarr
 
 def look_up(values: np.ndarray, codes: np.ndarray, workers: Workers) -> np.ndarray:
     """Return ``values[codes]`` without the 64-bit copy of all codes that NumPy would make."""
-    out = np.empty(len(codes), dtype=values.dtype)
-    workers.slices(
-        lambda part: np.copyto(out[part], values.take(codes[part])), len(out), _LOOK_UP_CHUNK
-    )
-    return out
+    return workers.fill(np.empty(len(codes), values.dtype), lambda part: values.take(codes[part]))

@@ -13,19 +13,21 @@ def scatter_buckets(
     rows: np.ndarray,
     columns: np.ndarray,
     first: int,
-    shift: int,
-    column_bits: int,
+    bits: tuple[int, int, int],
     cursors: np.ndarray,
     keys: np.ndarray,
-    order: np.ndarray,
 ) -> None:
-    """Write each entry's packed key and position at its bucket's cursor."""
-    for n in range(rows.size):
-        bucket = np.uint32(rows[n] >> shift)
+    """Write each entry's key at its bucket's cursor. The entries are numbered from `first`.
+
+    The key holds so many `bits` of the row, the column and the number. The row's others are the
+    bucket.
+    """
+    row_bits, column_bits, place_bits = bits
+    for n in range(np.uint64(rows.size)):
+        bucket, row = np.uint32(rows[n] >> row_bits), rows[n] & ((1 << row_bits) - 1)
         slot = np.uint64(cursors[bucket])
         cursors[bucket] += 1
-        keys[slot] = (np.int64(rows[n]) << column_bits) | columns[n]
-        order[slot] = first + n
+        keys[slot] = ((row << column_bits | columns[n]) << place_bits) | (first + np.int64(n))
 
 
 @kernel

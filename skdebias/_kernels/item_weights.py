@@ -6,10 +6,14 @@ Sparse matrices come as CSR tuples of (indptr, columns, values).
 import numpy as np
 
 from .jit import helper, kernel
-from .simd import LANES, fma, load, splat, store
+from .scalars import larger, smaller
+from .simd import LANES, fma, load, padded_zeros, prefetch_entry, reaches, splat, store
 
 N_BUCKETS, _BUCKET_SHIFT = 2048, 19  # positive floats up to 1, by exponent and four further bits
-_SCAN_COST = 4  # a scan of the whole row costs this many times less per item than a second walk
+_AHEAD = 3  # users
+_GROUPS_PER_KEPT = 3
+_SCAN_COST = 16  # a scan of the whole row costs this many times less per item than a second walk
+_TINY = np.finfo(np.float32).tiny
 _MOST_STEPS, _TOLERANCE = 40, 1e-7
 
 
@@ -19,24 +23,65 @@ def row_scratch(n_items: int) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]
     return np.zeros(n_items, np.float32), found, np.empty(N_BUCKETS, np.int32)
 
 
+def gram_scratch(n_items: int, n_kept: int) -> tuple:
+    """Return `row_scratch`, and after it the `sums` again, folded into a padded matrix."""
+    width = -(-max(_GROUPS_PER_KEPT * n_kept, 1) // LANES) * LANES
+    folded = padded_zeros(-(-n_items // width), width)
+    return folded.ravel(), *row_scratch(folded.size)[1:], folded
+
+
 @helper
 def _bucket(cosine: np.float32) -> int:
     return min(int(np.float32(cosine).view(np.int32)) >> _BUCKET_SHIFT, N_BUCKETS - 1)
 
 
 @helper
+def _lowest_bucket(cosines: np.ndarray, size: int, buckets: np.ndarray, room: int) -> tuple:
+    """Return the bucket of the `room`-th largest of `size` values, and the room left for it."""
+    if size <= room:
+        return 0, room
+    for bucket in range(N_BUCKETS):
+        buckets[bucket] = 0
+    for n in range(size):
+        buckets[np.uint32(_bucket(cosines[n]))] += 1
+    lowest = N_BUCKETS - 1
+    while buckets[lowest] < room:
+        room -= buckets[lowest]
+        lowest -= 1
+    return lowest, room
+
+
+@helper
+def _collect_large(folded: np.ndarray, found: tuple, buckets: np.ndarray, room: int) -> int:
+    """Move a superset of the `room` largest positive sums to `found`, and zero all the sums.
+
+    The `room`-th largest of the columns' maxima is a floor, which few vectors of sums reach.
+    """
+    (columns, cosines), (height, width), size = found, folded.shape, 0
+    for column in range(width):
+        cosines[column] = 0
+    for row in range(height):
+        for column in range(width):
+            cosines[column] = larger(cosines[column], folded[row, column])
+    lowest = _lowest_bucket(cosines, width, buckets, room)[0]
+    floor = larger(np.int32(lowest << _BUCKET_SHIFT).view(np.float32), _TINY)
+    for row in range(height):
+        for d in range(0, width, LANES):
+            if reaches(load(folded, row, d), splat(floor)):
+                # Each place is overwritten until it holds a large sum, which takes no branch.
+                for column in range(np.uint64(d), np.uint64(d + LANES)):
+                    place, value = np.uint64(size), folded[row, column]
+                    columns[place], cosines[place] = row * width + np.int64(column), value
+                    size += value >= floor
+            store(folded, row, d, splat(0))
+    return size
+
+
+@helper
 def _keep_largest(found: tuple, size: int, buckets: np.ndarray, kept: tuple, row: int) -> None:
     """Copy as many of the first `size` entries as fit. Values within 6% may count as equal."""
-    (columns, cosines), room, lowest = found, kept[0].shape[1], 0
-    if size > room:
-        for bucket in range(N_BUCKETS):
-            buckets[bucket] = 0
-        for n in range(size):
-            buckets[_bucket(cosines[n])] += 1
-        lowest = N_BUCKETS - 1
-        while buckets[lowest] < room:
-            room -= buckets[lowest]
-            lowest -= 1
+    columns, cosines = found
+    lowest, room = _lowest_bucket(cosines, size, buckets, kept[0].shape[1])
     place = 0
     for n in range(size):
         bucket = _bucket(cosines[n])
@@ -56,16 +101,24 @@ def gram_rows(
     sums: np.ndarray,
     found: tuple[np.ndarray, np.ndarray],
     buckets: np.ndarray,
+    folded: np.ndarray,
 ) -> None:
     """Compute rows of XᵀX from item `first` on, without the diagonal; X's columns have norm ≤ 1.
 
     The leading items' block goes to `head`, and each row's largest entries to its row of `kept`,
-    as columns and values. The rest is scratch space, in which `sums` is zero before and after.
+    as columns and values. The rest is `gram_scratch`, in which `sums` is zero before and after.
     """
     (item_starts, users, own), (user_starts, items, values) = by_item, by_user
+    room, last = kept[0].shape[1], users.size - 1
     for row in range(kept[0].shape[0]):
         item, work, size = first + row, 0, 0
         for n in range(item_starts[item], item_starts[item + 1]):
+            # The users' rows lie all over the log, so waiting for them would take most of the time.
+            prefetch_entry(user_starts, users[smaller(n + 2 * _AHEAD, last)])
+            coming = users[smaller(n + _AHEAD, last)]
+            for m in range(user_starts[coming], user_starts[coming + 1] + LANES - 1, LANES):
+                prefetch_entry(items, m)
+                prefetch_entry(values, m)
             start, stop, value = user_starts[users[n]], user_starts[users[n] + 1], own[n]
             work += stop - start
             for m in range(np.uint64(start), np.uint64(stop)):
@@ -74,19 +127,15 @@ def gram_rows(
         if item < head.shape[0]:
             for other in range(head.shape[0]):
                 head[item, other] = sums[other]
-        # Collect without branching: each place is overwritten until it holds a positive sum.
         if _SCAN_COST * work > sums.size:
-            for other in range(sums.size):
-                found[0][size], found[1][size] = other, sums[other]
-                size += sums[other] > 0
-                sums[other] = 0
+            size = _collect_large(folded, found, buckets, larger(room, 1))
         else:
             for n in range(item_starts[item], item_starts[item + 1]):
                 for m in range(user_starts[users[n]], user_starts[users[n] + 1]):
                     found[0][size], found[1][size] = items[m], sums[items[m]]
                     size += sums[items[m]] > 0
                     sums[items[m]] = 0
-        if kept[0].shape[1]:
+        if room:
             _keep_largest(found, size, buckets, kept, row)
 
 
@@ -184,12 +233,14 @@ def regress_on_neighbors(
     places: np.ndarray,
     system: np.ndarray,
     work: np.ndarray,
+    matches: np.ndarray,
 ) -> None:
     """Replace each item's `cosines` with its `neighbors` by its coefficients on them.
 
     A row of `neighbors` is ascending, and then -1. The Gram matrix has a unit diagonal, `head` as
     its leading block, and the sparse rows of `tail` for the other items. `places` is -1 before and
-    after; `system` (square) and `work` (four rows) are padded scratch space.
+    after; `system` (square) and `work` (four rows) are padded scratch space, and `matches` has room
+    for one more than a row of `neighbors`.
     """
     starts, columns, values = tail
     for row in range(neighbors.shape[0]):
@@ -209,10 +260,16 @@ def regress_on_neighbors(
                     cosine = head[item, neighbors[row, b]]
                     system[a, b], system[b, a] = cosine, cosine
             else:
+                coming, n_matches = neighbors[row, smaller(a + 1, size - 1)], np.uint64(0)
+                for n in range(starts[coming], starts[coming + 1], LANES):
+                    prefetch_entry(columns, n)
                 for n in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-                    place = places[np.uint32(columns[n])]
-                    if place >= 0:
-                        system[a, place], system[place, a] = values[n], values[n]
+                    matches[n_matches] = n  # overwritten until it is a match, which takes no branch
+                    n_matches += np.uint64(places[np.uint32(columns[n])] >= 0)
+                for match in range(n_matches):
+                    entry = np.uint64(matches[match])
+                    place = np.uint32(places[np.uint32(columns[entry])])
+                    system[a, place], system[place, a] = values[entry], values[entry]
         _conjugate_gradients(system, size, work)
         for a in range(size):
             cosines[row, a], places[neighbors[row, a]] = work[0, a], -1

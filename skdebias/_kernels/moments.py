@@ -6,6 +6,7 @@ from .jit import kernel
 from .scalars import smaller
 from .simd import LANES, fma, load, mul, prefetch, splat, store, sub
 
+WIDTH = 9  # the number of an id's unknowns
 MOMENTS = 4 * LANES  # the padded width of an id's moments
 SUMS = MOMENTS + LANES
 _AHEAD = 8
@@ -21,18 +22,20 @@ def add_moments(
     sums: np.ndarray,
 ) -> None:
     """For each entry, add w·moments[other], and then w·t times its first lanes, to sums[owner]."""
-    last = owners.size - 1
-    for n in range(owners.size):
-        owner, other, coming = owners[n], others[n], smaller(n + _AHEAD, last)
-        weight = splat(weights[n])
-        for d in range(0, MOMENTS, LANES):
-            prefetch(moments, others[coming], d)
-            prefetch(sums, owners[coming], d)
-            store(sums, owner, d, fma(weight, load(moments, other, d), load(sums, owner, d)))
-        target = splat(weights[n] * targets[n])
+    last = np.uint64(owners.size - 1)
+    for n in range(np.uint64(owners.size)):
+        owner, other = np.uint32(owners[n]), np.uint32(others[n])
+        coming = smaller(n + np.uint64(_AHEAD), last)
+        next_owner, next_other = owners[coming], others[coming]
+        weight, target = splat(weights[n]), splat(weights[n] * targets[n])
+        prefetch(sums, next_owner, MOMENTS)
         store(
             sums, owner, MOMENTS, fma(target, load(moments, other, 0), load(sums, owner, MOMENTS))
         )
+        for d in range(0, MOMENTS, LANES):
+            prefetch(moments, next_other, d)
+            prefetch(sums, next_owner, d)
+            store(sums, owner, d, fma(weight, load(moments, other, d), load(sums, owner, d)))
 
 
 @kernel
@@ -53,24 +56,23 @@ def solve_moments(
     scaled by `noise`. Each row of `work` is one vector: a row of the system, with its right-hand
     side next to it. `identity` is padded alike.
     """
-    width = precision.shape[0]
     for n in range(sums.shape[0]):
-        for a in range(width):
-            for b in range(width):
+        for a in range(WIDTH):
+            for b in range(WIDTH):
                 work[a, b] = sums[n, places[a + 1, b + 1]] + precision[a, b]
-            linear = sums[n, MOMENTS + places[a + 1, 1]] - sums[n, places[a + 1, 0]]
-            work[a, width] = linear + prior_terms[n, a]
+            linear = sums[n, np.uint8(MOMENTS + places[a + 1, 1])] - sums[n, places[a + 1, 0]]
+            work[a, WIDTH] = linear + prior_terms[n, a]
         # Gauss–Jordan leaves the inverse in place of the system, and the solution beside it.
-        for a in range(width):
+        for a in range(WIDTH):
             unit = load(identity, a, 0)
             others = sub(splat(1), unit)
             pivot = mul(splat(1 / work[a, a]), fma(load(work, a, 0), others, unit))
-            for b in range(width):
+            for b in range(WIDTH):
                 store(work, b, 0, fma(splat(-work[b, a]), pivot, mul(load(work, b, 0), others)))
             store(work, a, 0, pivot)
-        moments[n, 0], place = 1, 1 + width
-        for a in range(width):
-            moments[n, 1 + a] = work[a, width]
-            for b in range(a, width):
-                moments[n, place] = work[a, width] * work[b, width] + noise * work[a, b]
+        moments[n, 0], place = 1, 1 + WIDTH
+        for a in range(WIDTH):
+            moments[n, 1 + a] = work[a, WIDTH]
+            for b in range(a, WIDTH):
+                moments[n, place] = work[a, WIDTH] * work[b, WIDTH] + noise * work[a, b]
                 place += 1

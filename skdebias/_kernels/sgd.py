@@ -15,26 +15,31 @@ _WINDOW = 256  # shuffling within a window keeps its users in the first-level ca
 
 
 @kernel
-def order_by_block(
+def deal_to_blocks(
+    entries: Entries,
+    start: int,
     blocks: np.ndarray,
-    first: int,
     seed: int,
     edges: np.ndarray,
     filled: np.ndarray,
-    out: np.ndarray,
+    out: Entries,
 ) -> None:
-    """List a strip's entries, numbered from `first`, by their `blocks` and shuffled locally.
+    """Copy a strip's entries, from `start` on, into their `blocks`, and shuffle them locally.
 
     `edges` are where each block starts in `out`; `filled`, zero on entry, is scratch space.
     """
     for n in range(np.uint64(blocks.size)):
-        block, entry = np.uint32(blocks[n]), first + np.int64(n)
-        slot, place = edges[block] + filled[block], filled[block] & (_WINDOW - 1)
+        block, entry = np.uint32(blocks[n]), start + np.int64(n)
+        last, place = edges[block] + filled[block], filled[block] & (_WINDOW - 1)
         filled[block] += 1
         # Inside-out Fisher-Yates: the newcomer takes a random place in the open window.
-        chosen = np.uint64(slot - ((np.int64(scramble(seed, entry)) * (place + 1)) >> 32))
-        out[np.uint64(slot)] = out[chosen]
-        out[chosen] = entry
+        chosen = np.uint64(last - ((np.int64(scramble(seed, entry)) * (place + 1)) >> 32))
+        slot, source = np.uint64(last), np.uint64(entry)
+        out[0][slot], out[0][chosen] = out[0][chosen], entries[0][source]
+        out[1][slot], out[1][chosen] = out[1][chosen], entries[1][source]
+        out[2][slot], out[2][chosen] = out[2][chosen], entries[2][source]
+        out[3][slot], out[3][chosen] = out[3][chosen], entries[3][source]
+        out[4][slot], out[4][chosen] = out[4][chosen], entries[4][source]
 
 
 @kernel

@@ -84,6 +84,11 @@ def _call(builder: Any, name: str, result: Any, args: Any) -> Any:
     return builder.call(function, args)
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    line = builder.bitcast(address, ir.IntType(8).as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, _INT(0), _INT(3), _INT(1)])
+
+
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_INT, len(lanes)), lanes)
     return builder.shuffle_vector(vector, vector, mask)
@@ -114,12 +119,20 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Ask for the cache line of ``matrix[row, column]`` without waiting for it."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        line = builder.bitcast(
-            _address(context, builder, signature, args), ir.IntType(8).as_pointer()
-        )
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, _INT(0), _INT(3), _INT(1)])
+        _prefetch(builder, _address(context, builder, signature, args))
 
     return types.void(matrix, row, column), build
+
+
+@intrinsic
+def prefetch_entry(_: Any, array: Any, index: Any) -> Any:
+    """Likewise for ``array[index]``, in a contiguous array of any type."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.data_model_manager[array].get(builder, args[0], "data")
+        _prefetch(builder, builder.gep(data, [context.cast(builder, args[1], index, types.intp)]))
+
+    return types.void(array, index), build
 
 
 @intrinsic

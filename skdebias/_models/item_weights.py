@@ -89,7 +89,7 @@ def exposure_boosts(log: Log, weigher: InversePropensity, power: float) -> np.nd
     """Return each item's mean θ^−power over that of all rows, shrunk toward 1 by one row."""
     if not power:
         return np.ones(log.shape[1])
-    inverse, counts = weigher.theta(log) ** -power, sums_by(log.items, None, log.shape[1])
+    inverse, counts = weigher.theta(log) ** -power, log.item_counts()
     return (sums_by(log.items, inverse / inverse.mean(), len(counts)) + 1) / (counts + 1)
 
 

@@ -113,8 +113,9 @@ class WeightedLog(NamedTuple):
         """Give each row its inverse propensity weight and its target."""
         weigher = InversePropensity(propensity, parameters.weighting())
         weigher, weights = weigher.fit(data, parameters.max_weight, workers)
-        log, targets = data.log, weigher.weighting.targets(data.grades)
-        objective = Objective.of(log.users, log.items, weights, targets, log.shape)
+        grades, weighting = data.grades, weigher.weighting
+        targets = workers.fill(np.empty_like(weights), lambda rows: weighting.targets(grades[rows]))
+        objective = Objective.of(data.log, weights, targets)
         return cls(replace(objective, log_loss=parameters.loss == "log"), weigher)
 
 

@@ -19,8 +19,9 @@ from .._rankers.protocol import UNKNOWN
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .choice import chances_of_being_best, standard_error
-from .split import MOST_SEARCHED_ROWS, Split
+from .split import Split
 
+_MOST_ROWS = 1_000_000
 _CANDIDATES = 40  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
 _REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 15.0, 50.0, 150.0, 500.0
@@ -51,7 +52,7 @@ def measure_blend(
     last clicks before that. Failing both the split is random, and failing that all count alike.
     Of a large log, only some users take part.
     """
-    data = data.of_some_users(MOST_SEARCHED_ROWS)
+    data = data.of_some_users(_MOST_ROWS)
     has_repeats = N_EVENTS in data.log.extras and data.log.extras[N_EVENTS].max() > 1
     later = Split.by_time(data) if given is None or has_repeats else None
     last = None

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from .._algebra import pair_scores
+from .._algebra import pair_scores, sum_of_squares
 from .._data.events import Log
 from .._data.features import NO_FEATURES, Features, Sides
 from .._data.history import ItemTotals, UserRows, inverse_grades
@@ -34,8 +34,8 @@ class ItemCounts(NamedTuple):
     def of(cls, log: Log, targets: np.ndarray, model: str) -> Self:
         """Count a merged log, given Eq. 6's targets."""
         sums = sums_by(log.items, targets > 0 if model == "popularity" else targets, log.shape[1])
-        total, squares = targets.sum(dtype=np.float64), np.square(targets).sum(dtype=np.float64)
-        return cls(sums, float(total), float(squares), log.shape[0])
+        total = targets.sum(dtype=np.float64) if model == "popularity" else sums.sum()
+        return cls(sums, float(total), sum_of_squares(targets), log.shape[0])
 
     @property
     def noise(self) -> float:
@@ -150,8 +150,10 @@ class Exposure:
         """Return what is left of some clicks' θ when each is taken out of its own levels."""
         sides = [] if self.model == "popularity" else [self.item_sums[log.items[clicks]]]
         if self.model in _WITH_USER_LEVELS:
-            user_sums = sums_by(log.users, inverse_grades(grades), log.shape[0])
-            sides.append(user_sums[log.users[clicks]])
+            users = log.users[clicks]
+            entries = log.entries_of(np.unique(users))
+            targets = inverse_grades(grades[entries])
+            sides.append(sums_by(log.users[entries], targets, log.shape[0])[users])
         own, share = 1 / grades[clicks].astype(np.float64), np.ones(len(clicks))
         for sums in sides:
             share *= (np.maximum(sums - own, 0) + 1) / (sums + 1)

@@ -173,6 +173,8 @@ class GradedLog(NamedTuple):
 
     def item_clicks(self) -> np.ndarray:
         """Return each item's number of clicks."""
+        if self.grades.all():
+            return self.log.item_counts()
         return sums_by(self.log.items, self.grades > 0, self.log.shape[1])
 
     def has_rows(self) -> np.ndarray:
@@ -205,14 +207,12 @@ def read_graded(
         events, half_life = _in_row_order(events, X, 0, Clock(ROW_ORDER, np.inf)), None
     grader = fit_event_grader(estimator.grader, events)
     events, kind = grade_events(grader, events), events.time_kind
-    check_any_signal(events.signal.max())
-    _warn_of_stray_signals(events, grader)
-    rule = merge_rule(
-        estimator.aggregate, grader, events.signal.max(), events.counted, kind is not None
-    )
+    check_any_signal(largest := events.signal.max())
+    _warn_of_stray_signals(events, grader, largest)
+    rule = merge_rule(estimator.aggregate, grader, largest, events.counted, kind is not None)
     log, kept = events.merged(rule, workers), None if kind is None else events
     del events  # as large as the log, which grading is about to copy
-    if not log.signal.any():
+    if rule == "last" and not log.signal.any():
         raise ValueError("y has no positive value once each pair keeps only its last.")
     if kind not in (None, ROW_ORDER):
         warn_of_stray_times(log.extras[TIME], np.empty(0), latest_of(log), kind)
@@ -231,9 +231,9 @@ def _in_row_order(events: Events, X: Any, time: float, clock: Clock) -> Events:
     return events.timed(clock.after(time, steps), clock.kind)
 
 
-def _warn_of_stray_signals(events: Events, grader: Any) -> None:
+def _warn_of_stray_signals(events: Events, grader: Any, largest: float) -> None:
     """Warn if a few users' signals would set the scale of everyone's grades."""
-    if isinstance(grader, str) and not events.counted and events.signal.max() > 1:
+    if isinstance(grader, str) and not events.counted and largest > 1:
         remedy = "that makes grader='auto' rank every y within its user. Clip it, or name a grader."
         warn_of_few_above(events, 1, remedy)
     elif isinstance(grader, RatingGrader) and grader.max_rating is None:

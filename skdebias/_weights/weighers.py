@@ -1,6 +1,5 @@
 """How each method turns graded rows into the weights and targets of its least squares."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -19,7 +18,6 @@ from .propensity import PropensityEstimator, fit_nested, restricted_copy, update
 from .weighting import Weighting
 
 _REFIT_SEED = 1
-_ROWS_PER_TASK = 1 << 16
 _UNCLICKED_COUNT = 0.5
 
 WeightsAndTargets = tuple[np.ndarray, np.ndarray]
@@ -59,15 +57,11 @@ class InversePropensity:
         """Fix the cap and the scale on rows of the fitted ids, and return their weights too."""
         log, grades, weighting = data.log, data.grades, self.weighting
         weights = np.ones(len(log), dtype=np.float32)  # holds θ at first, to save memory
-
-        def fill(values: Callable[[slice], np.ndarray]) -> None:
-            workers.slices(lambda at: np.copyto(weights[at], values(at)), len(log), _ROWS_PER_TASK)
-
         if weighting.power:
-            fill(lambda part: self.theta(log.take(part)))
+            workers.fill(weights, lambda part: self.theta(log.take(part)))
             weighting = weighting.fitted(weights, grades, max_weight)
         if weighting.power or not grades.all():
-            fill(lambda part: weighting(weights[part], grades[part]))
+            workers.fill(weights, lambda part: weighting(weights[part], grades[part]))
         return replace(self, weighting=weighting), times_confidence(weights, log)
 
     def theta(self, log: Log) -> np.ndarray:

@@ -61,7 +61,7 @@ class ExposureFactorization(Model):
         """Run EM."""
         log, k, alpha = data.log, parameters.n_components, parameters.alpha
         check_memory(sum(log.shape) + 2 * TILE * k, k)
-        clicks = Objective.of(log.users, log.items, np.ones(len(log)), data.grades > 0, log.shape)
+        clicks = Objective.of(log, np.ones(len(log)), data.grades > 0)
         ridge = LogSize.of(clicks).ridge(_NOISE_LEVELS) if alpha == "auto" else float(alpha)
         em = ExposureEM(parameters.precision, ridge)
         schedule = parameters.max_iter, parameters.initial_exposure, parameters.seed

@@ -37,7 +37,7 @@ def _factorize(
     log, alpha = data.log, estimator.alpha
     check_memory(sum(log.shape), estimator.n_components)
     entries = weigher.entries(log, data.grades, np.arange(log.shape[0]))
-    objective = Objective.of(log.users, log.items, *entries, log.shape)
+    objective = Objective.of(log, *entries)
     alpha = LogSize.of(objective).ridge(noise_levels) if alpha == "auto" else float(alpha)
     objective = replace(objective, unobserved=unobserved, ridge=alpha)
     schedule = Schedule(estimator.n_components, "als", estimator.max_iter)

@@ -167,7 +167,7 @@ def _weigh_sample(
     theta = weigher.theta_of_log(log, grades, _shards.unknown_users(log))
     weighting = weigher.weighting.fitted(theta, grades, max_weight)
     entries = weighting(theta, grades), weighting.targets(grades)
-    return weighting, LogSize.of(Objective.of(log.users, log.items, *entries, log.shape))
+    return weighting, LogSize.of(Objective.of(log, *entries))
 
 
 def _sample_relevance(

@@ -127,7 +127,7 @@ def weighted(
     """Weigh a shard, and choose some clicks to hold out."""
     log = history.log()
     entries = weigher.entries(log, history.grades, unknown_users(log))
-    objective = Objective.of(log.users, log.items, *entries, log.shape)
+    objective = Objective.of(log, *entries)
     held = held_clicks(history.grades, seed, n_held)
     return Shard(history, parameters.penalised(objective, item_mass, held))
 

@@ -127,10 +127,8 @@ def paired(
     anchors, rows = _pair_rows(session, position, item.codes, clicked, pairing, workers)
 
     def gather(column: Coded, at: np.ndarray) -> np.ndarray:
-        out = np.empty(len(at), dtype=column.ids.dtype)
         ids, codes = column.ids, column.codes
-        workers.slices(lambda s: np.copyto(out[s], ids.take(codes.take(at[s]))), len(at), _CHUNK)
-        return out
+        return workers.fill(np.empty(len(at), ids.dtype), lambda s: ids.take(codes.take(at[s])))
 
     values = [gather(item, anchors), *(gather(c, rows) for c in (item, position, session))]
     y = gather(Coded(clicked.view(np.int8), np.arange(2, dtype=np.int32)), rows)

@@ -9,6 +9,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from skdebias._algebra import balancing
+from skdebias._data.events import Log
+from skdebias._data.ids import IdMap
 from skdebias._data.pairs import sums_by
 from skdebias._kernels import sgd
 from skdebias._kernels.als import add_item_descent
@@ -82,7 +84,8 @@ def test_grid_holds_each_entry_once_and_a_diagonal_shares_no_row():
     rng, shape = np.random.default_rng(0), (900, 400)
     users, items, weights, targets, held = random_entries(rng, 30_000, shape)
     users.sort()
-    objective = Objective.of(users, items, weights, targets, shape)
+    log = Log(users, items, targets, *map(IdMap.of_strangers, shape))
+    objective = Objective.of(log, weights, targets)
     grid = BlockGrid(replace(objective, held=np.flatnonzero(held)), 1, Workers(1))
     before, after = np.c_[users, items, weights, targets, held], np.column_stack(grid.entries)
     np.testing.assert_array_equal(before[np.lexsort(before.T)], after[np.lexsort(after.T)])

@@ -68,9 +68,9 @@ def test_gram_rows_keep_the_largest_entries(density):
     X = (X / (np.sqrt((X * X).sum(axis=0)) + 0.1)).tocsr().astype("f4")
     gram, by_item = (X.T @ X).toarray() * (1 - np.eye(300)), X.T.tocsr()
     head, kept = np.empty((20, 20), "f4"), (np.zeros((300, 9), "i4"), np.zeros((300, 9), "f4"))
-    scratch = np.zeros(300, "f4"), (np.empty(301, "i4"), np.empty(301, "f4"))
+    scratch = kernels.gram_scratch(300, 9)
     arrays = ((M.indptr.astype("i8"), M.indices.astype("i4"), M.data) for M in (by_item, X))
-    kernels.gram_rows(0, *arrays, head, kept, *scratch, np.empty(kernels.N_BUCKETS, "i4"))
+    kernels.gram_rows(0, *arrays, head, kept, *scratch)
     np.testing.assert_allclose(head, gram[:20, :20], atol=1e-6)
     np.testing.assert_allclose(
         np.take_along_axis(gram, kept[0], 1) * (kept[1] > 0), kept[1], atol=1e-6

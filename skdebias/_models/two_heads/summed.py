@@ -11,6 +11,7 @@ from typing import Self, cast
 import numpy as np
 from scipy.linalg import block_diag
 
+from ..._algebra import CHUNK
 from ..._data.derived import derived
 from ..._data.events import Log
 from ..._data.history import History, ItemRows
@@ -68,10 +69,15 @@ class Sketch:
         )
         return cls(np.vstack([by_item, clicks.popularity[:-1] @ directions]), standardizer)
 
-    def click_vectors(self, clicks: ItemWeights) -> np.ndarray:
+    def click_vectors(self, clicks: ItemWeights, workers: Workers) -> np.ndarray:
         """Return those of a ranker's users, and last of an unknown one."""
         vectors = np.outer(clicks.popularity_weights, self.vectors[-1])
-        vectors[:-1] += whole(clicks.inputs).scipy(clicks.n_items) @ self.vectors[:-1]
+
+        def add(users: slice) -> None:
+            inputs = clicks.inputs[np.arange(users.start, users.stop)]
+            vectors[users] += inputs.scipy(clicks.n_items) @ self.vectors[:-1]
+
+        workers.slices(add, len(clicks.inputs), CHUNK)
         return vectors
 
 
@@ -133,9 +139,9 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
     def with_restricted_mix(self, mix: Sketch, kept: KeptLog) -> Self:
         return self.with_sketch(replace(mix, vectors=kept.items.rows_and_last(mix.vectors)))
 
-    def with_sketch(self, sketch: Sketch) -> Self:
+    def with_sketch(self, sketch: Sketch, workers: Workers = SERIAL) -> Self:
         """Mix all the fitted users."""
-        ranker = self._sum(sketch, self._item_weights, self.relevance.user_means)
+        ranker = self._sum(sketch, self._item_weights, self.relevance.user_means, workers)
         return replace(self, mix=sketch, ranker=ranker)
 
     @property
@@ -143,7 +149,8 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
         return cast(ItemWeights, self.clicks.ranker)
 
     def _mixed(self, aim: float, history: History, workers: Workers) -> Self:
-        return replace(self, aim=aim).with_sketch(Sketch.of(self._item_weights, self.relevance))
+        sketch = Sketch.of(self._item_weights, self.relevance)
+        return replace(self, aim=aim).with_sketch(sketch, workers)
 
     def _mixed_ranker(
         self,
@@ -154,20 +161,26 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
         rows: np.ndarray,
         workers: Workers,
     ) -> WeightedSum:
-        return self._sum(mix, clicks, means)
+        return self._sum(mix, clicks, means, workers)
 
     @derived
     def _damped_item_means(self) -> np.ndarray:
         return self.relevance.item_means * self.damping()[:, None]
 
-    def _sum(self, sketch: Sketch, clicks: ItemWeights, means: Vectors) -> WeightedSum:
+    def _sum(
+        self, sketch: Sketch, clicks: ItemWeights, means: Vectors, workers: Workers = SERIAL
+    ) -> WeightedSum:
         """Mix some users, given the click head's ranker of them and their relevance means."""
         standardizer, share, relevance = sketch.standardizer, self.share, self.relevance
-        click_vectors = sketch.click_vectors(clicks)
-        terms = standardizer.user_terms(click_vectors, with_unknown_user(means), self.evidence)
-        mixed, scales = terms.mixed(share), terms.click_multiplier(share, self.evidence)
-        users, items = mixed[:, -WIDTH:].copy(), self._damped_item_means()
-        offsets = terms.level - mixed @ standardizer.item_mean
+        click_vectors, means = sketch.click_vectors(clicks, workers), with_unknown_user(means)
+
+        def mix(rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            terms = standardizer.user_terms(click_vectors[rows], means[rows], self.evidence)
+            mixed, scales = terms.mixed(share), terms.click_multiplier(share, self.evidence)
+            return mixed[:, -WIDTH:].copy(), scales, terms.level - mixed @ standardizer.item_mean
+
+        chunks = zip(*workers.slices(mix, len(means), CHUNK), strict=True)
+        (users, scales, offsets), items = map(np.concatenate, chunks), self._damped_item_means()
         parts = (
             _scaled(clicks, scales),
             Factors(users[:-1], items, users[-1], relevance.average_item, offsets),

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from ..._data.events import Log
 from ..._data.limits import check_bytes
-from ..._data.pairs import group_pairs, offsets, row_offsets, sums_by
+from ..._data.pairs import group_pairs, look_up, offsets, sums_by
 from ..._kernels import item_weights as kernels
 from ..._kernels.simd import LANES, padded_zeros
 from ..._threads import Workers
@@ -43,7 +43,7 @@ class EASEParameters:
 
     def inputs(self, grades: np.ndarray) -> np.ndarray:
         """Return the entries of X, in which a row that was not wanted is 0."""
-        return ((grades > 0) * grades**self.grade_power).astype(np.float32)
+        return ((grades > 0) * grades**self.grade_power).astype(np.float32, copy=False)
 
     def neighbors(self, n_items: int) -> int | None:
         """Return how many items each is regressed on, or None for all of them."""
@@ -94,30 +94,38 @@ def solve_ease(
 
 
 def _design(log: Log, inputs: np.ndarray, parameters: EASEParameters, workers: Workers) -> _Design:
-    clicks = slice(None) if inputs.all() else inputs > 0
-    users, columns, values = log.users[clicks], log.items[clicks], inputs[clicks]
-    activity = np.diff(row_offsets(users, log.shape[0]))
-    if activity.max() > MOST_CLICKS_PER_USER:
-        kept = np.random.default_rng(0).random(len(users)) * activity[users] < MOST_CLICKS_PER_USER
-        users, columns, values = users[kept], columns[kept], values[kept]
-    counts = sums_by(columns, None, log.shape[1])
+    clicks, inputs = _counted_clicks(log, inputs)
+    counts, indptr = clicks.item_counts(), clicks.indptr()
     items = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
     parameters.check_memory(log, len(items), workers.count)
     ranks = np.zeros(log.shape[1], dtype=np.int32)
     ranks[items] = np.arange(len(items))
-    columns, indptr = ranks[columns], row_offsets(users, log.shape[0])
+    columns = look_up(ranks, clicks.items, workers)
 
     activity = np.diff(indptr)
     root_weights = np.maximum(activity, 1).astype(np.float32) ** (-parameters.activity_power / 2)
-    values = values * root_weights.repeat(activity)
+    values = root_weights.repeat(activity)
+    values *= inputs
     squares = sums_by(columns, values**2, len(items))
     # The ridge counts in rows of average size, so that one alpha suits any scale of grades.
     ridge = parameters.alpha * squares.sum() / len(values)
     norms = np.sqrt((1 + parameters.popularity_ridge) * squares + ridge).astype(np.float32)
-    values /= norms[columns]
-    groups = group_pairs(columns, users, (len(items), log.shape[0]), workers)
-    by_item = offsets(counts[items].astype(np.int64)), groups.columns, values[groups.order]
+    workers.fill(values, lambda part: values[part] / norms.take(columns[part]))
+    groups = group_pairs(columns, clicks.users, (len(items), log.shape[0]), workers)
+    item_starts = offsets(counts[items].astype(np.int64))
+    by_item = item_starts, groups.columns, look_up(values, groups.order, workers)
     return _Design((indptr, columns, values), by_item, items, norms)
+
+
+def _counted_clicks(log: Log, inputs: np.ndarray) -> tuple[Log, np.ndarray]:
+    """Leave out the zeros, and sample the clicks of any user who has too many."""
+    if not inputs.all():
+        log, inputs = log.take(inputs > 0), inputs[inputs > 0]
+    if (activity := np.diff(log.indptr())).max() > MOST_CLICKS_PER_USER:
+        draws = np.random.default_rng(0).random(len(log))
+        kept = draws * activity[log.users] < MOST_CLICKS_PER_USER
+        log, inputs = log.take(kept), inputs[kept]
+    return log, inputs
 
 
 def _gram(design: _Design, n_head: int, n_kept: int, workers: Workers) -> tuple[np.ndarray, Any]:
@@ -130,7 +138,7 @@ def _gram(design: _Design, n_head: int, n_kept: int, workers: Workers) -> tuple[
     def rows(run: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         shape = run[1] - run[0], n_kept
         kept = np.empty(shape, dtype=np.int32), np.zeros(shape, dtype=np.float32)
-        scratch = kernels.row_scratch(n_items)
+        scratch = kernels.gram_scratch(n_items, n_kept)
         kernels.gram_rows(run[0], design.by_item, design.by_user, head, kept, *scratch)
         filled = kept[1] > 0
         return filled.sum(axis=1), kept[0][filled], kept[1][filled]
@@ -178,18 +186,23 @@ def _by_neighbors(
     n_kept = min(_KEPT_PER_NEIGHBOR * k, n_items)
     head, tail = _gram(design, min(n_items, _HEAD_ITEMS), n_kept, workers)
 
-    def regress(targets: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        neighbors, values = _nearest(tail, targets, n_kept, k)
-        side = -(-k // LANES) * LANES
-        scratch = np.full(n_items, -1, np.int32), padded_zeros(side, side), padded_zeros(4, side)
-        kernels.regress_on_neighbors(neighbors, values, head, tail, *scratch)
-        filled = neighbors >= 0
-        rows = np.arange(targets.start, targets.stop, dtype=np.int32).repeat(filled.sum(axis=1))
-        return neighbors[filled], rows, values[filled]
+    nearest = workers.slices(lambda rows: _nearest(tail, rows, n_kept, k), n_items, _ITEMS_PER_TASK)
+    neighbors, values = (np.concatenate(arrays) for arrays in zip(*nearest, strict=True))
+    # Items that share their first neighbour share many, whose cosines are then still in cache.
+    order = np.argsort(neighbors[:, 0], kind="stable")
 
-    parts = zip(*workers.slices(regress, n_items, _ITEMS_PER_TASK), strict=True)
-    sources, targets, values = (np.concatenate(arrays) for arrays in parts)
-    return sources, targets, values
+    def regress(part: slice) -> None:
+        targets, side = order[part], -(-k // LANES) * LANES
+        own, matches = values[targets], np.empty(k + 1, dtype=np.int64)
+        scratch = np.full(n_items, -1, np.int32), padded_zeros(side, side), padded_zeros(4, side)
+        kernels.regress_on_neighbors(neighbors[targets], own, head, tail, *scratch, matches)
+        values[targets] = own
+
+    workers.slices(regress, n_items, _ITEMS_PER_TASK)
+    targets = np.argsort(design.items)  # in the items' own order, B's rows need no sorting
+    neighbors, values = neighbors[targets], values[targets]
+    filled = neighbors >= 0
+    return neighbors[filled], targets.repeat(filled.sum(axis=1)), values[filled]
 
 
 def _nearest(tail: Any, rows: slice, width: int, k: int) -> tuple[np.ndarray, np.ndarray]:

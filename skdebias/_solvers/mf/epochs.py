@@ -20,6 +20,9 @@ _MAX_RATE = 1e3
 _CURVATURE_FLOOR = 1e-3  # of the largest
 # The term over all pairs is one epoch stale, so steps count its curvature several times over.
 _STALENESS = 3
+# A large log can afford less caution: at the default rate, the two sides' steps against that term
+# then add up to just under a Newton step.
+_PACE_IF_LARGE = 2
 
 
 class SGD:
@@ -36,6 +39,7 @@ class SGD:
     ) -> None:
         self.factors, self.grid, self.rng = factors, grid, rng
         self.rate = self.top_rate = learning_rate
+        self.pace = _PACE_IF_LARGE if factors.objective.is_large else 1
         stride = len(factors.objective) // _START_SAMPLE + 1
         self.last_loss = factors.loss(slice(None, None, stride)) * _START_MARGIN
 
@@ -59,7 +63,7 @@ class SGD:
         factors, objective = self.factors, self.factors.objective
         spectrum, a, ridge = factors.spectrum, objective.unobserved, objective.ridge
         # Steps are scaled by each dimension's typical curvature, then by each row's.
-        curvature = ridge + (_STALENESS * a + objective.density) * spectrum
+        curvature = ridge + (_STALENESS / self.pace * a + objective.density) * spectrum
         curvature = np.maximum(curvature, _CURVATURE_FLOOR * curvature.max())
         decay = ridge + a * spectrum
         profile = padded(np.array([1 / curvature, decay, np.full(len(decay), ridge)]))
@@ -107,7 +111,7 @@ def _rates(
 class ALS:
     """Solve all users, then all items, by a few conjugate-gradient steps each."""
 
-    anneals = False
+    anneals, pace = False, 1
 
     def __init__(self, factors: BalancedFactors) -> None:
         self.factors, objective = factors, factors.objective

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..._data.pairs import offsets, sums_by
-from ..._kernels.sgd import order_by_block
-from ..._threads import Workers
+from ..._data.pairs import look_up, offsets, sums_by
+from ..._kernels.sgd import deal_to_blocks
+from ..._threads import SERIAL, Workers
 from .objective import Objective
 
 _ENTRIES_PER_BLOCK = 150_000
@@ -37,14 +37,11 @@ class BlockGrid:
         self.edges = np.zeros((self.side, self.side + 1), dtype=np.int64)
 
         def fill(strip: int) -> None:
-            part = slice(cuts[strip], cuts[strip + 1])
-            blocks = block_of_item.take(objective.items[part])
-            edges = offsets(sums_by(blocks, None, self.side).astype(np.int64))
-            order = np.empty(len(blocks), dtype=np.int64)
-            order_by_block(blocks, part.start, seed, edges, np.zeros_like(edges), order)
-            self.edges[strip] = part.start + edges
-            for values, regrouped in zip(source, self.entries, strict=True):
-                values.take(order, out=regrouped[part], mode="clip")  # "raise" would copy
+            start, stop = cuts[strip : strip + 2]
+            blocks = look_up(block_of_item, objective.items[start:stop], SERIAL)
+            edges = start + offsets(sums_by(blocks, None, self.side).astype(np.int64))
+            deal_to_blocks(source, start, blocks, seed, edges, np.zeros_like(edges), self.entries)
+            self.edges[strip] = edges
 
         workers.map(fill, range(self.side))
 

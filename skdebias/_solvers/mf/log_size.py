@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..._algebra import sum_of_squares
 from ..._data.pairs import sums_by
 from .objective import Objective
 
@@ -22,8 +23,7 @@ class LogSize(NamedTuple):
     @classmethod
     def of(cls, objective: Objective) -> Self:
         """Measure the entries of an objective."""
-        chunks = np.array_split(objective.targets, len(objective) // 65_536 + 1)
-        mean_square = sum(float(chunk @ chunk) for chunk in chunks) / len(objective)
+        mean_square = sum_of_squares(objective.targets) / len(objective)
         top = _top_singular_value(objective) if len(objective) < SMALL_LOG else np.inf
         return cls(len(objective), *objective.active_shape, mean_square, top)
 

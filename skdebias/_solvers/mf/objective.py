@@ -1,13 +1,16 @@
 """The objective that both solvers minimise."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import expit
 
-from ..._data.pairs import row_offsets, sums_by
+from ..._data.events import Log
+from ..._data.pairs import offsets
+
+_LARGE_LOG = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,20 @@ class Objective:
     held: np.ndarray = field(default_factory=lambda: np.arange(0))
 
     @classmethod
-    def of(
-        cls,
-        users: np.ndarray,
-        items: np.ndarray,
-        weights: np.ndarray,
-        targets: np.ndarray,
-        shape: tuple[int, int],
-    ) -> Self:
+    def of(cls, log: Log, weights: np.ndarray, targets: np.ndarray) -> Self:
         """Start from the entries' term alone, with equal mass on every item that has an entry."""
-        counts = sums_by(items, None, shape[1])
         weights, targets = (array.astype(np.float32, copy=False) for array in (weights, targets))
-        indptr = row_offsets(users, shape[0])
-        return cls(users, items, weights, targets, indptr, counts, (counts > 0).astype(np.float32))
+        counts = log.item_counts()
+        mass = (counts > 0).astype(np.float32)
+        return cls(log.users, log.items, weights, targets, log.indptr(), counts, mass)
 
     def __len__(self) -> int:
         return len(self.users)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether epochs take long enough for training to save on them."""
+        return len(self) > _LARGE_LOG
 
     @cached_property
     def user_counts(self) -> np.ndarray:
@@ -72,6 +73,12 @@ class Objective:
         """The share of active users × active items that has an entry."""
         n_users, n_items = self.active_shape
         return len(self) / n_users / n_items
+
+    def of_active_users(self) -> Self:
+        """Drop the users who have no entry."""
+        counts = self.user_counts[self.user_counts > 0]
+        users = np.arange(len(counts), dtype=np.int32).repeat(counts)
+        return replace(self, users=users, indptr=offsets(counts))
 
     def entry_loss(self, entries: np.ndarray | slice, scores: np.ndarray) -> float:
         """Sum these entries' losses, less their share of the term over all pairs."""

@@ -1,4 +1,4 @@
-"""A spectral start, which costs about three epochs and saves many more."""
+"""A spectral start, which costs about two epochs and saves many more."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,8 @@ from .grid import BlockGrid
 from .objective import Objective
 
 _POWER_STEPS = 2
-_SPARE_DIRECTIONS = LANES  # they make the wanted ones converge in far fewer steps
+SPARE_DIRECTIONS = LANES  # they make the last wanted ones converge in far fewer steps
+_ENOUGH_DIRECTIONS = 64  # of so many the last matter little, and a large log does without spares
 _SAMPLE = 20_000
 _MOST_SHRINKAGE = 5  # the ridge may shrink the start this many times, but never to nothing
 
@@ -32,7 +33,8 @@ def spectral_start(
     user_curvature = curvatures(objective.unobserved * n_items, objective.user_counts)
     unclicked = objective.unobserved * n_users * objective.item_mass
     item_curvature = curvatures(unclicked, objective.item_counts)
-    P = padded_zeros(len(user_curvature), n_components + _SPARE_DIRECTIONS)
+    n_spare = 0 if objective.is_large and n_components >= _ENOUGH_DIRECTIONS else SPARE_DIRECTIONS
+    P = padded_zeros(len(user_curvature), n_components + n_spare)
     users, items, *values = grid.entries
 
     def multiply(entries: tuple, source: np.ndarray, out: np.ndarray, by: np.ndarray) -> None:
@@ -48,10 +50,11 @@ def spectral_start(
         return Q
 
     active = objective.item_counts > 0
-    Q = item_subspace(power_step, item_curvature, active, n_components, rng, workers)
+    Q = item_subspace(power_step, item_curvature, active, n_components + n_spare, rng, workers)
     multiply(grid.entries, Q, P, user_curvature)
-    leading = leading_axes(gramian(P, user_curvature, workers), n_components)
-    P, Q = project(P, leading, workers), project(Q, leading, workers)
+    if P.shape[1] > n_components:
+        leading = leading_axes(gramian(P, user_curvature, workers), n_components)
+        P, Q = project(P, leading, workers), project(Q, leading, workers)
     Q *= _best_scale(objective, P, Q, rng, workers)
     return P, Q
 
@@ -66,7 +69,7 @@ def item_subspace(
     power_step: Callable[[np.ndarray], np.ndarray],
     item_curvature: np.ndarray,
     active: np.ndarray,
-    n_components: int,
+    n_directions: int,
     rng: np.random.Generator,
     workers: Workers,
 ) -> np.ndarray:
@@ -74,7 +77,7 @@ def item_subspace(
 
     `power_step` takes item vectors to the users and back, and divides by both sides' curvatures.
     """
-    Q = padded_zeros(len(active), n_components + _SPARE_DIRECTIONS)
+    Q = padded_zeros(len(active), n_directions)
     Q[active] = rng.random((int(active.sum()), Q.shape[1]), dtype=np.float32) - 0.5
     for _ in range(_POWER_STEPS):
         Q = power_step(Q)

@@ -21,9 +21,10 @@ def stalled(losses: list[float], tol: float | None) -> bool:
 class StoppingRule:
     """Follows a fit's loss, and some users' scores for all items, from one epoch to the next."""
 
-    def __init__(self, tol: float | None, n_rows: int) -> None:
+    def __init__(self, tol: float | None, n_rows: int, pace: float = 1) -> None:
+        """`pace` says how much longer than usual the steps are; changes grow with its square."""
         self.tol = tol
-        self.most_change = (tol or 0.0) * _MOST_TOLS * min(n_rows / _ROWS_FOR_MOST, 1)
+        self.most_change = (tol or 0.0) * _MOST_TOLS * min(n_rows / _ROWS_FOR_MOST, 1) * pace**2
         self.losses: list[float] = []
         self.probed: list[np.ndarray] = []
 

@@ -18,8 +18,9 @@ from .stopping import HOLD_OUT_EPOCHS, StoppingRule, stalled
 
 _FEWEST_LAST_EPOCHS, _FEWEST_IF_SETTLED = 6, 3
 _ROWS_FOR_MEAN_USER = 5
+_FEW_ACTIVE = 0.5  # below this share of users with rows, as in a sample, the others are set aside
 _WARM_NOISE, _LEAST_NOISE = 0.2, 1e-3
-_LAST_STEPS, _LAST_STEPS_IF_LARGE, _LARGE_LOG = 8, 2, 1_000_000
+_LAST_STEPS, _LAST_STEPS_IF_LARGE = 8, 2
 
 
 class Schedule(NamedTuple):
@@ -61,9 +62,16 @@ def train(
 
     SGD runs at its full rate until the loss stalls or the ranking settles, or for two thirds of
     `max_iter`. The rate then falls to zero over half as many epochs again, which removes the noise
-    of the steps.
+    of the steps. A large log whose ranking has settled has little noise, and needs fewer.
     """
     rng, k = np.random.default_rng(seed), schedule.n_components
+    active = objective.user_counts > 0
+    if start is None and priors[USERS] is None and active.mean() < _FEW_ACTIVE:
+        dense = objective.of_active_users()
+        solution = train(dense, schedule, seed, workers, priors=priors, on_epoch=on_epoch)
+        user_vectors = np.zeros((len(active), k), dtype=np.float32)
+        user_vectors[active] = solution.user_vectors
+        return solution._replace(user_vectors=user_vectors)
     grid = BlockGrid(objective, seed, workers)
     if start is None:
         vectors = spectral_start(objective, grid, k, rng, workers)
@@ -88,8 +96,8 @@ def train(
     held = objective.held
     holding, held_scores = len(held) > 0, np.empty(0)
     validation: list[float] = []
-    rule, fewest_last = StoppingRule(schedule.tol, len(objective)), _FEWEST_LAST_EPOCHS
-    losses = rule.losses
+    rule = StoppingRule(schedule.tol, len(objective), solver.pace)
+    losses, settled = rule.losses, False
 
     def run(solver: SGD | ALS, share: float) -> None:
         losses.append(solver.epoch(share, holding) / len(objective))
@@ -103,12 +111,15 @@ def train(
                 ridge = objective.ridge * (2 * factors.spectrum.sum() - factors.explained)
                 validation.append((factors.loss(held) - ridge) / len(objective))
             holding = schedule.early_stopping or len(losses) < HOLD_OUT_EPOCHS
-        if rule.has_settled(*factors.vectors):
-            fewest_last = _FEWEST_IF_SETTLED
+        if settled := rule.has_settled(*factors.vectors):
             break
         if stalled(validation, schedule.tol or 0.0) or (not holding and rule.has_stalled()):
             break
-    n_last = max(len(losses) // 2, fewest_last) if solver.anneals or holding else 0
+    if settled and objective.is_large:
+        n_last = len(losses) // 3 if solver.anneals else 0
+    else:
+        fewest = _FEWEST_IF_SETTLED if settled else _FEWEST_LAST_EPOCHS
+        n_last = max(len(losses) // 2, fewest) if solver.anneals or holding else 0
     n_last, holding = min(n_last, schedule.max_iter - len(losses)), False
     for remaining in range(n_last, 0, -1):
         run(solver, remaining / (n_last + 1))
@@ -117,7 +128,7 @@ def train(
     # Scores grow once the held-out entries rejoin; theirs are put on the final scale.
     held_scores = held_scores * np.linalg.norm(factors.spectrum)
     # Ending on the users' own least squares makes them agree with fold-in and `explain`.
-    n_steps = _LAST_STEPS_IF_LARGE if len(objective) > _LARGE_LOG else _LAST_STEPS
+    n_steps = _LAST_STEPS_IF_LARGE if objective.is_large else _LAST_STEPS
     improve(factors, USERS, user_rows(objective, hold_out=False), n_steps)
     P, Q = (np.ascontiguousarray(side[:, :k]) for side in factors.vectors)
     Q[objective.item_counts == 0] = 0

@@ -33,7 +33,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.features import ITEMS, USERS, Sides
-from ..._data.pairs import expand_ranges, offsets, row_offsets, sums_by
+from ..._data.pairs import expand_ranges, offsets, row_offsets
 from ..._kernels.moments import SUMS, add_moments
 from ..._kernels.simd import padded, padded_zeros
 from ..._threads import Workers
@@ -97,11 +97,11 @@ def _fit(
         return None
     entries = scale.entries(log, data.grades)
     held_weights, entries.weights[held] = entries.weights[held], 0
-    counts = np.diff(log.indptr()), sums_by(log.items, None, log.shape[1])
+    counts = np.diff(log.indptr()), log.item_counts()
     em = _VariationalEM(counts[ITEMS], workers)
     em.start(*_dense_sample(entries, counts), seed)
 
-    blocks = _Blocks.of(entries, log.shape)
+    blocks = _Blocks.of(entries, log.indptr(), log.shape[1])
     em.sweep(blocks)
     em.use_features(features, counts)
     # The items' posteriors feel their features only in a further sweep.
@@ -125,10 +125,10 @@ class _Blocks(NamedTuple):
     bounds: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, entries: Entries, shape: tuple[int, int]) -> "_Blocks":
-        indptr, n_rows = row_offsets(entries.owners, shape[0]), len(entries.owners)
-        size = max(_BLOCK_ROWS, _BLOCK_ROWS_PER_ITEM * shape[1], -(-n_rows // _MOST_BLOCKS))
-        edges = np.unique([0, *indptr.searchsorted(np.arange(size, n_rows, size)), shape[0]])
+    def of(cls, entries: Entries, indptr: np.ndarray, n_items: int) -> "_Blocks":
+        n_users, n_rows = len(indptr) - 1, len(entries.owners)
+        size = max(_BLOCK_ROWS, _BLOCK_ROWS_PER_ITEM * n_items, -(-n_rows // _MOST_BLOCKS))
+        edges = np.unique([0, *indptr.searchsorted(np.arange(size, n_rows, size)), n_users])
         return cls(entries, indptr, list(pairwise(edges.tolist())))
 
     def of_users(self, users: slice) -> Entries:
@@ -167,7 +167,8 @@ class _VariationalEM:
         deviation = self.prior_covariances[ITEMS][-1, -1] ** 0.5
         means[:, FACTORS] = np.random.default_rng(seed).normal(0, deviation, (len(items), RANK))
         self.item_moments = moments_of(means, np.zeros((WIDTH, WIDTH)))
-        blocks = _Blocks.of(sample, (sample.owners.max(initial=0) + 1, len(items)))
+        indptr = row_offsets(sample.owners, sample.owners.max(initial=0) + 1)
+        blocks = _Blocks.of(sample, indptr, len(items))
         for sweep in range(_START_SWEEPS):
             self.sweep(blocks, learn_variances=sweep >= _SWEEPS_WITH_FIRST_PRIORS)
 
@@ -329,7 +330,8 @@ def _dense_sample(
     users = np.flatnonzero(user_counts >= np.median(user_counts[user_counts > 0]))
     n_rows = user_counts[users].sum() * item_counts[items].sum() / len(entries.owners)
     users = users[:: max(int(n_rows // _SAMPLE_ROWS), 1)]
-    sample = entries.take(expand_ranges(offsets(user_counts)[users], user_counts[users]))
+    rows = expand_ranges(offsets(user_counts)[users], user_counts[users])
     owners = np.arange(len(users), dtype=np.int32).repeat(user_counts[users])
-    sample = sample._replace(owners=owners, others=places[sample.others])
-    return sample.take(sample.others >= 0), items
+    others = places.take(entries.others.take(rows))
+    kept = np.flatnonzero(others >= 0)
+    return entries.take(rows[kept])._replace(owners=owners[kept], others=others[kept]), items

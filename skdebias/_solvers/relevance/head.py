@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..._algebra import sum_of_squares
 from ..._data.events import Log
 from ..._data.features import ITEMS, USERS
 from ..._data.history import ItemRows
@@ -32,20 +33,24 @@ class GradeScale:
     @classmethod
     def of(cls, grades: np.ndarray, zero_weight: float) -> Self:
         """Measure the grades; a zero counts with `zero_weight`."""
-        n_clicks = int(np.count_nonzero(grades))
+        clicks = grades if grades.min(initial=1) > 0 else grades[grades > 0]
+        n_clicks = len(clicks)
         zeros = float(zero_weight) * (len(grades) - n_clicks)
         mean = float(grades.sum(dtype=np.float64)) / (n_clicks + zeros)
-        centred = (grades if n_clicks == len(grades) else grades[grades > 0]) - mean
-        squares = float(centred @ centred) + zeros * mean**2
+        squares = sum_of_squares(clicks - mean) + zeros * mean**2
         return cls(mean, (squares / (n_clicks + zeros)) ** 0.5, float(zero_weight))
 
     def targets(self, grades: np.ndarray) -> np.ndarray:
         """Standardise grades."""
-        return (grades - self.mean) / self.deviation
+        targets = grades - self.mean
+        targets /= self.deviation
+        return targets
 
     def entries(self, log: Log, grades: np.ndarray) -> Entries:
         """Return a merged log's entries, owned by its users."""
-        weights = np.where(grades > 0, np.float32(1), np.float32(self.zero_weight))
+        weights = np.ones(len(grades), dtype=np.float32)
+        if self.zero_weight != 1:
+            weights[grades == 0] = self.zero_weight
         targets = self.targets(grades).astype(np.float32, copy=False)
         return Entries(log.users, log.items, times_confidence(weights, log), targets)
 

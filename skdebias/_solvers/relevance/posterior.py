@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.moments import MOMENTS, SUMS, add_moments, solve_moments
+from ..._kernels.moments import MOMENTS, SUMS, WIDTH, add_moments, solve_moments
 from ..._kernels.simd import LANES, padded, padded_zeros
 
-RANK = 8
-WIDTH = 1 + RANK
+RANK = WIDTH - 1
 BIAS, FACTORS = 0, slice(1, None)  # the columns of x
 
 _UPPER = np.triu_indices(1 + WIDTH)
-_PLACES = np.zeros((1 + WIDTH, 1 + WIDTH), dtype=np.intp)  # of each entry of v vᵀ in the moments
+_PLACES = np.zeros((1 + WIDTH, 1 + WIDTH), dtype=np.uint8)  # of each entry of v vᵀ in the moments
 _PLACES[_UPPER] = _PLACES.T[_UPPER] = np.arange(len(_UPPER[0]))
 # The prediction is (1, bᵤ, pᵤ)·(bᵢ, 1, qᵢ): one side's v, times the other's after a swap.
 _SWAP = np.r_[1, 0, 2 : 1 + WIDTH]
@@ -96,14 +95,14 @@ def moments_of(means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Return the moments of ids with these means, and one (WIDTH, WIDTH) covariance for all."""
     extended = np.column_stack([np.ones(len(means), dtype=np.float32), means])
     shared = np.pad(covariance, (1, 0))[_UPPER].astype(np.float32)
-    return padded(extended[:, _UPPER[0]] * extended[:, _UPPER[1]] + shared)
+    return padded(extended.take(_UPPER[0], axis=1) * extended.take(_UPPER[1], axis=1) + shared)
 
 
 def total_covariance(moments: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Add up the marked ids' posterior covariances, to (WIDTH, WIDTH)."""
-    means = means_of(moments)[chosen].astype(np.float64)
-    squares = np.einsum("n,nm->m", chosen, moments, dtype=np.float64)
-    return squares[_PLACES[1:, 1:]] - means.T @ means
+    moments = moments if chosen.all() else moments[chosen]
+    means, squares = means_of(moments), np.ones(len(moments), dtype=np.float32) @ moments
+    return squares[_PLACES[1:, 1:]].astype(np.float64) - means.T @ means
 
 
 def bias_variances(moments: np.ndarray) -> np.ndarray:
