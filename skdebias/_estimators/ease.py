@@ -145,7 +145,9 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
 
     def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
         own: ItemModel = click_head(fitted.model)
-        clicks = trial_fit(data, fitted.history.totals.clicks, own.parameters, own.weigher, workers)
+        counts, share = fitted.history.totals.clicks, len(data.log) / fitted.n_fitted_rows
+        parameters = own.parameters.for_sample(share, int(np.count_nonzero(counts)))
+        clicks = trial_fit(data, counts, parameters, own.weigher, workers)
         return Snapshot.of(data, clicks, workers)
 
     def _checked_parameters(self) -> EASEParameters:

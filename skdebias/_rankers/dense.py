@@ -10,6 +10,7 @@ from .protocol import UNKNOWN, Ranked, Ranker, Rules, tie_keys
 from .topk import NO_AFFINE, column_names, empty_lists
 
 _BLOCK_SCORES = 1 << 20
+_PAIR_COST = 200  # scoring one pair costs about as much as so many items of a whole row
 _NOT_PRODUCTS = NO_AFFINE, NO_AFFINE, NO_AFFINE
 
 Fill = Callable[[np.ndarray, np.ndarray], None]
@@ -64,7 +65,10 @@ def top_of_blocks(
 def rough_scores(
     ranker: Ranker, users: np.ndarray, items: np.ndarray, workers: Workers
 ) -> np.ndarray:
-    """Score a long row of items for each user: in float32, and without any constant per user."""
+    """Score a long row of items for each user: in float32, and up to a constant per user."""
+    if ranker.n_items > _PAIR_COST * items.shape[1]:
+        scores = ranker.scores(users.repeat(items.shape[1]), items.ravel(), workers)
+        return scores.reshape(items.shape).astype(np.float32)
 
     def score(part: slice) -> np.ndarray:
         block = np.zeros((len(users[part]), ranker.n_items), dtype=np.float32)

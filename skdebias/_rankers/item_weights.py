@@ -50,11 +50,12 @@ class ItemWeights:
 
     def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
         """Add a multiple of each user's scores for all items."""
-        block = np.outer(weight * self.popularity_weights[users], self.popularity[:-1])
+        block = out if self.multipliers is None else np.zeros_like(out)
+        block += np.outer(weight * self.popularity_weights[users], self.popularity[:-1])
         self._add_rows(self.inputs, users, weight * self.scales[users], block)
         if self.multipliers is not None:
             block *= self.multipliers[:-1]
-        out += block
+            out += block
 
     def times(self, multipliers: np.ndarray) -> Self:
         """Scale each item's scores."""

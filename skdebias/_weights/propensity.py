@@ -198,7 +198,8 @@ def fit_nested(propensity: Any, data: GradedLog, seed: int) -> PropensityEstimat
         return None
     estimator = unfitted_copy(propensity)
     random_state = seed if estimator.random_state is None else estimator.random_state
-    publish(estimator, _estimate(estimator, data, random_state))
+    key = "propensity", estimator.model, estimator.n_components, random_state
+    publish(estimator, data.once(key, lambda: _estimate(estimator, data, random_state)))
     return estimator
 
 

@@ -15,7 +15,7 @@ from ..._algebra import CHUNK
 from ..._data.derived import derived
 from ..._data.events import Log
 from ..._data.history import History, ItemRows
-from ..._data.patched import Vectors, whole, with_values
+from ..._data.patched import SparseTable, Vectors, whole, with_values
 from ..._rankers.factors import Factors
 from ..._rankers.item_weights import ItemWeights
 from ..._rankers.protocol import Ranker
@@ -48,14 +48,14 @@ class Sketch:
     standardizer: Standardizer
 
     @classmethod
-    def of(cls, clicks: ItemWeights, relevance: RelevanceHead) -> Self:
+    def of(cls, clicks: ItemWeights, relevance: RelevanceHead, workers: Workers) -> Self:
         """Measure both heads over the items that have clicks."""
         rated = np.flatnonzero(clicks.popularity[:-1])
         random = np.random.default_rng(0).standard_normal((len(rated), _N_PROJECTIONS), np.float32)
         directions = np.zeros((clicks.n_items, 1 + _N_PROJECTIONS), dtype=np.float32)
         directions[rated, 0] = 1 / len(rated)
         directions[rated, 1:] = (random - random.mean(axis=0)) / random.size**0.5
-        by_item = whole(clicks.weights).scipy(clicks.n_items) @ directions
+        by_item = _product(clicks.weights, directions, workers)
         one_click_deviations = _FOR_OWN_ITEMS * np.linalg.norm(by_item[rated, 1:], axis=1)
 
         # The first column is all mean, and the others are independent and all deviation.
@@ -72,12 +72,7 @@ class Sketch:
     def click_vectors(self, clicks: ItemWeights, workers: Workers) -> np.ndarray:
         """Return those of a ranker's users, and last of an unknown one."""
         vectors = np.outer(clicks.popularity_weights, self.vectors[-1])
-
-        def add(users: slice) -> None:
-            inputs = clicks.inputs[np.arange(users.start, users.stop)]
-            vectors[users] += inputs.scipy(clicks.n_items) @ self.vectors[:-1]
-
-        workers.slices(add, len(clicks.inputs), CHUNK)
+        vectors[:-1] += _product(clicks.inputs, self.vectors[:-1], workers)
         return vectors
 
 
@@ -149,7 +144,7 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
         return cast(ItemWeights, self.clicks.ranker)
 
     def _mixed(self, aim: float, history: History, workers: Workers) -> Self:
-        sketch = Sketch.of(self._item_weights, self.relevance)
+        sketch = Sketch.of(self._item_weights, self.relevance, workers)
         return replace(self, aim=aim).with_sketch(sketch, workers)
 
     def _mixed_ranker(
@@ -195,6 +190,15 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
         interaction = self.relevance.contributions(log, grades) @ mean[FACTORS]
         by_grades = self.evidence.interaction_weight * interaction + mean[BIAS] / max(len(log), 1)
         return by_clicks + self.share * self.damping()[item] * by_grades
+
+
+def _product(table: SparseTable, dense: np.ndarray, workers: Workers) -> np.ndarray:
+    """Multiply a sparse matrix by a dense one."""
+
+    def rows(part: slice) -> np.ndarray:
+        return table[np.arange(part.start, part.stop)].scipy(len(dense)) @ dense
+
+    return np.vstack([dense[:0], *workers.slices(rows, len(table), CHUNK)])
 
 
 def _scaled(clicks: ItemWeights, scales: np.ndarray) -> ItemWeights:

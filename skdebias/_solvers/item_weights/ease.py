@@ -4,9 +4,10 @@ Columns are scaled so that the Gram matrix, with its ridge, has a unit diagonal.
 by popularity meanwhile, which puts the large entries in a leading block.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +23,7 @@ from ..._threads import Workers
 MOST_EXACT_ITEMS, USUAL_NEIGHBORS = 5000, 100
 MOST_CLICKS_PER_USER = 10_000  # a user costs the square of theirs, so any more are sampled
 _MOST_EXACT_WEIGHTS, _MOST_TRIAL_WEIGHTS = 4_000_000, 500_000  # beyond these, the smallest go
+_SAMPLE_SHARE = 0.5  # a trial on more of the rows than this is like a fit of all
 # The sparse route keeps the leading block whole, and this many entries per neighbour of other rows.
 _HEAD_ITEMS, _KEPT_PER_NEIGHBOR = 6000, 3
 # At a fit's peak. An id's bytes are mostly for mixing with a relevance head.
@@ -51,6 +53,12 @@ class EASEParameters:
         if wanted == "auto":
             return None if n_items <= MOST_EXACT_ITEMS else USUAL_NEIGHBORS
         return None if wanted is None or wanted >= n_items - 1 else int(wanted)
+
+    def for_sample(self, share: float, n_items: int) -> Self:
+        """Return the like setting for a share of the rows, which support fewer neighbours."""
+        if (k := self.neighbors(n_items)) is None or share > _SAMPLE_SHARE:
+            return self
+        return replace(self, n_neighbors=math.ceil(k * share**0.5))
 
     def check_memory(self, log: Log, n_items: int, n_threads: int) -> None:
         """Refuse, before it starts, a fit whose peak is more than this machine can hold."""
