@@ -140,8 +140,14 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread, so that it neither competes with `Workers` nor reorders sums."""
+def serial_blas(needed: bool = True) -> Iterator[None]:
+    """Keep BLAS on one thread, so that it neither competes with `Workers` nor reorders sums.
+
+    It is not `needed` for a single query, which has no workers and would notice the cost.
+    """
+    if not needed:
+        yield
+        return
     _blas_limit.acquire()
     try:
         yield

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._kernels.grouping import mark_rows
+from .derived import derived
 from .events import TIME, Log
 from .ids import IdMap
 from .pairs import sums_by
@@ -53,7 +54,7 @@ class UserRows(NamedTuple):
     grades: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class History:
     """A merged log and its grades, with a row for each user.
 
@@ -85,8 +86,8 @@ class History:
         totals = ItemTotals.of(rows, len(item_map))
         clickless = clickless_rows(rows.indptr, rows.columns[_GRADES])
         last_times = last_times_of(rows.indptr, rows.columns.get(TIME))
-        derived = totals, last_times, latest_time(last_times), clickless
-        return cls(rows, user_map, item_map, counted, n_added, *derived)
+        summaries = totals, last_times, latest_time(last_times), clickless
+        return cls(rows, user_map, item_map, counted, n_added, *summaries)
 
     @property
     def n_rows(self) -> int:
@@ -173,6 +174,7 @@ class History:
         n_users = len(self.user_map)
         return self.of_rows(np.arange(0, n_users, n_users // _SAMPLED_USERS + 1))
 
+    @derived
     def typical_propensity(self) -> float:
         """Return the median of some rows' known propensities."""
         known = self.sample().log.extras["propensity"]

@@ -164,12 +164,15 @@ def read_ids(values: Any, name: str) -> np.ndarray:
     """Read one id, or any collection of ids, keeping order and repeats."""
     if type(values) is int and -_INT64 <= values < _INT64:  # the commonest query
         return np.array([values])
-    few = [values] if isinstance(values, str | np.integer) else values
-    if isinstance(few, list) and 0 < len(few) <= _FEW:  # and the next, without pandas
-        if all(isinstance(value, str) for value in few):
-            return _objects([str(value) for value in few])
-        if all(type(value) is int or isinstance(value, np.integer) for value in few):
-            return _exact_integers(few, name)
+    listed = [values] if isinstance(values, str | np.integer) else values
+    if type(values) is np.ndarray and values.dtype == object and values.shape <= (_FEW,):
+        listed = values.tolist()
+    if isinstance(listed, list) and listed:  # and the next, without pandas
+        kinds = set(map(type, listed))
+        if len(listed) <= _FEW and all(issubclass(kind, str) for kind in kinds):
+            return _objects([str(value) for value in listed])
+        if all(kind is int or issubclass(kind, np.integer) for kind in kinds):
+            return _exact_integers(listed, name)
     column = _as_column(values, name)
     if len(column) and _is_mask(column):
         raise TypeError(
@@ -298,7 +301,7 @@ def _normalise(codes: np.ndarray, distinct: np.ndarray, name: str) -> np.ndarray
 
 
 def _exact_integers(values: list[Any], name: str) -> np.ndarray:
-    integers = [int(value) for value in values]
+    integers = list(map(int, values))
     try:
         return np.array(integers, dtype=np.int64 if max(integers) < _INT64 else np.uint64)
     except OverflowError as error:

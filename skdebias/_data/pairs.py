@@ -87,7 +87,7 @@ def group_pairs(
         keys[bucket].sort()
         order[bucket] = keys[bucket] & ((1 << place_bits) - 1)
         keys[bucket] >>= place_bits
-        return int(np.count_nonzero(_is_first(keys[bucket])))
+        return int(np.count_nonzero(is_first(keys[bucket])))
 
     workers.slices(scatter, n, _CHUNK)
     buckets = [slice(edges[b], edges[b + 1]) for b in range(n_buckets)]
@@ -100,7 +100,7 @@ def group_pairs(
         if len(distinct) == len(rows[part]):
             starts[part] = np.arange(edges[b], edges[b + 1], dtype=np.int32)
         else:
-            firsts = np.flatnonzero(_is_first(distinct))
+            firsts = np.flatnonzero(is_first(distinct))
             distinct, starts[part] = distinct.take(firsts), edges[b] + firsts
         rows[part], columns[part] = distinct >> column_bits, distinct & ((1 << column_bits) - 1)
         rows[part] += b << shift
@@ -109,7 +109,8 @@ def group_pairs(
     return PairGroups(rows, columns, order, starts)
 
 
-def _is_first(sorted_keys: np.ndarray) -> np.ndarray:
+def is_first(sorted_keys: np.ndarray) -> np.ndarray:
+    """Mark the first of each run of equal keys."""
     result = np.ones(len(sorted_keys), dtype=bool)
     np.not_equal(sorted_keys[1:], sorted_keys[:-1], out=result[1:])
     return result
@@ -124,9 +125,7 @@ def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
 
 def row_offsets(sorted_rows: np.ndarray, n_rows: int) -> np.ndarray:
     """Return the CSR ``indptr`` of sorted row numbers."""
-    firsts = np.flatnonzero(_is_first(sorted_rows))
-    runs = sorted_rows[firsts].searchsorted(np.arange(n_rows + 1, dtype=sorted_rows.dtype))
-    return np.append(firsts, len(sorted_rows))[runs]
+    return sorted_rows.searchsorted(np.arange(n_rows + 1, dtype=sorted_rows.dtype))
 
 
 def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._threads import SERIAL, Workers
 from .events import TIME, Events
-from .pairs import group_pairs
+from .pairs import group_pairs, is_first, row_offsets
 
 _FEW_EVENTS = 1000  # which NumPy sorts faster
 
@@ -23,8 +23,8 @@ class Order(NamedTuple):
         users, times = events.users, events.extras.get(TIME, np.zeros(len(events)))
         if len(events) <= _FEW_EVENTS:
             rows = np.lexsort((times, users))
-            changes = (np.diff(users[rows]) != 0) | (np.diff(times[rows]) != 0)
-            starts = np.r_[0, np.flatnonzero(changes) + 1, len(rows)]
+            firsts = is_first(users[rows]) | is_first(times[rows])
+            starts = np.append(np.flatnonzero(firsts), len(rows))
         else:
             ranks = np.unique(times, return_inverse=True)[1].astype(np.int32)
             ties = group_pairs(users, ranks, (events.shape[0], len(events)), workers)
@@ -34,7 +34,7 @@ class Order(NamedTuple):
     def steps_back(self, users: np.ndarray) -> np.ndarray:
         """Return how far each event, in its first order, lies before its user's last."""
         users, steps = users[self.rows], np.empty(len(users), dtype=np.float32)
-        lasts = np.flatnonzero(np.diff(users, append=-1))
-        last_places = self.half_steps[lasts].repeat(np.diff(lasts, prepend=-1))
+        indptr = row_offsets(users, users.max(initial=0) + 1)
+        last_places = self.half_steps[indptr[1:][users] - 1]
         steps[self.rows] = (last_places - self.half_steps) / 2
         return steps

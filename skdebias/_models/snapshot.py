@@ -126,7 +126,7 @@ class Snapshot:
         if len(log) == 0:
             return Audience(self.model.ranker, self.served_as(rows), seen)
         grades = self.grading.grade(log) if grades is None else grades
-        with serial_blas():
+        with serial_blas(len(rows) > 1):
             ranker = self.model.fold_in(log, grades, rows, workers)
         return Audience(ranker, self.served_as(users, clickless_rows(log.indptr(), grades)), seen)
 

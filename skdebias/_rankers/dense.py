@@ -57,7 +57,7 @@ def top_of_blocks(
         order = np.lexsort((ties, -values))
         own[:], values[:] = (np.take_along_axis(array, order, axis=1) for array in (own, values))
 
-    with serial_blas():
+    with serial_blas(len(queries) > 1):
         workers.slices(rank, len(queries), _BLOCK_SCORES // n_items + 1)
     return Ranked(found, scores)
 

@@ -33,7 +33,9 @@ class _Columns(NamedTuple):
 
 def affine_of(scales: np.ndarray, offsets: np.ndarray | float = 0.0) -> np.ndarray:
     """Pack what each vector's dot products are multiplied by, and what is then added."""
-    return np.array(np.broadcast_arrays(scales, offsets), dtype=np.float32)
+    affine = np.empty((2, len(scales)), dtype=np.float32)
+    affine[topk.SCALE], affine[topk.OFFSET] = scales, offsets
+    return affine
 
 
 def top_dot_products(

@@ -136,10 +136,10 @@ def read_shared_eligibility(known: IdMap, among: Any, exclude: Any) -> Eligibili
 
 
 def _open_to_all(known: IdMap, items: Any, name: str) -> Eligibility:
-    """Allow only these items. The last few lists of strings are remembered, by their content."""
+    """Allow only these items. The last few lists are remembered, by their content."""
     if items is None:
         return Eligibility(known)
-    listed, remembered = as_list(items) if known.ids.dtype == object else None, _last_lists(known)
+    listed, remembered = as_list(items), _last_lists(known)
     with suppress(TypeError, ValueError):  # a value that is no id, for `find_listed` to name
         for earlier, extended, allowed in tuple(remembered):
             if earlier == listed:
@@ -147,13 +147,13 @@ def _open_to_all(known: IdMap, items: Any, name: str) -> Eligibility:
     rows, unknown = known.find_listed(items, name)
     allowed = np.r_[rows, len(known) + np.arange(len(unknown), dtype=np.int32)]
     extended = known.extended(unknown, name) if len(unknown) else None
-    if listed is not None:
+    if listed is not None and len(allowed) > 2:  # [0, 1] equals a mask, which is refused
         remembered.appendleft((listed, extended, allowed))
     return Eligibility(extended or known, allowed)
 
 
 @derived
-def _last_lists(known: IdMap) -> deque[tuple[list[str], IdMap | None, np.ndarray]]:
+def _last_lists(known: IdMap) -> deque[tuple[list[Any], IdMap | None, np.ndarray]]:
     """Hold each list, the map with its unknown items if it has any, and its rows."""
     return deque(maxlen=_MOST_REMEMBERED)
 

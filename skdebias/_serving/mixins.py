@@ -12,7 +12,7 @@ from .._data.reading import locate_pairs
 from .._data.times import shown_span
 from .._models.two_heads.heads import click_head
 from .._state import is_fitted, publish, snapshot_of, turn
-from .._threads import Workers, serial_blas
+from .._threads import Workers
 from .aiming import at_aim
 from .explanations import explanation, read_explained
 from .exploration import Exploration
@@ -175,7 +175,7 @@ class ServingMixin:
         rules = {"exclude_seen": exclude_seen, "among": among, "exclude": exclude}
         rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
         rules["exploration"] = Exploration.of(explore, examination, random_state, item_groups)
-        with Workers(self.n_jobs) as workers, serial_blas():
+        with Workers(self.n_jobs) as workers:
             snapshot = at_aim(snapshot, aim, workers)
             return visit_recommendations(snapshot, items, k, workers, **rules)
 

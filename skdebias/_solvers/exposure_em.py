@@ -58,26 +58,39 @@ class ExposureEM:
         self, log: Log, grades: np.ndarray, items: np.ndarray, mu: np.ndarray, workers: Workers
     ) -> np.ndarray:
         """Run EM on a log's users alone."""
-        states, Q = _states(log, grades), items.astype(np.float64)
-        P = np.zeros((log.shape[0], Q.shape[1]))
-        for _ in range(_FOLD_IN_STEPS):
-            P = self._maximise(states, P, Q, mu[None, :], workers)
-        return P
+        Q, indptr = items.astype(np.float64), log.indptr()
+        columns, ridge = np.ascontiguousarray(Q.T), self.ridge * np.eye(Q.shape[1])
+
+        def solve(user: int) -> np.ndarray:
+            own = slice(indptr[user], indptr[user + 1])
+            state = np.zeros(len(Q), dtype=np.int8)
+            state[log.items[own]] = np.where(grades[own] > 0, _CLICKED, _SHOWN)
+            vector, sums = np.zeros(len(ridge)), Q[state == _CLICKED].sum(axis=0)
+            for _ in range(_FOLD_IN_STEPS):
+                posterior = self._posterior(state, vector @ columns, mu)[0]
+                vector = np.linalg.solve(columns * posterior @ Q + ridge, sums)
+            return vector
+
+        return np.reshape(workers.map(solve, range(log.shape[0])), (-1, len(ridge)))
+
+    def _posterior(
+        self, state: np.ndarray, scores: np.ndarray, prior: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each pair's posterior of being seen, and its marginal likelihood."""
+        error = (state == _CLICKED) - scores
+        seen = prior * np.sqrt(self.precision / 2 / np.pi) * np.exp(-self.precision / 2 * error**2)
+        likelihood = np.maximum(seen + (state == 0) * (1 - prior), 1e-300)
+        return np.where(state == 0, seen / likelihood, 1), likelihood
 
     def _tiles(
         self, states: Any, own: np.ndarray, other: np.ndarray, mu: np.ndarray, rows: slice
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield, tile by tile, each pair's posterior of being seen and its marginal likelihood."""
+        """Yield, tile by tile, its columns and their `_posterior`."""
         strip, mu = states[rows].tocsc(), np.broadcast_to(mu, states.shape)
         for start in range(0, len(other), TILE):
             columns = slice(start, start + TILE)
-            state, prior = strip[:, columns].toarray(), mu[rows, columns]
-            error = (state == _CLICKED) - own[rows] @ other[columns].T
-            seen = (
-                prior * np.sqrt(self.precision / 2 / np.pi) * np.exp(-self.precision / 2 * error**2)
-            )
-            likelihood = np.maximum(seen + (state == 0) * (1 - prior), 1e-300)
-            yield columns, np.where(state == 0, seen / likelihood, 1), likelihood
+            state, scores = strip[:, columns].toarray(), own[rows] @ other[columns].T
+            yield columns, *self._posterior(state, scores, mu[rows, columns])
 
     def _maximise(
         self, states: Any, own: np.ndarray, other: np.ndarray, mu: np.ndarray, workers: Workers

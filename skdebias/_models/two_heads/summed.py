@@ -16,6 +16,7 @@ from ..._data.derived import derived
 from ..._data.events import Log
 from ..._data.history import History, ItemRows
 from ..._data.patched import SparseTable, Vectors, whole, with_values
+from ..._data.ragged import SparseMatrix
 from ..._rankers.factors import Factors
 from ..._rankers.item_weights import ItemWeights
 from ..._rankers.protocol import Ranker
@@ -194,6 +195,8 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
 
 def _product(table: SparseTable, dense: np.ndarray, workers: Workers) -> np.ndarray:
     """Multiply a sparse matrix by a dense one."""
+    if isinstance(table, SparseMatrix) and len(table) == 1:  # SciPy would take longer to start
+        return table.values[None] @ dense[table.columns]
 
     def rows(part: slice) -> np.ndarray:
         return table[np.arange(part.start, part.stop)].scipy(len(dense)) @ dense
