@@ -39,11 +39,12 @@ def measure(file):
     """Print a default fit's seconds, epochs, and bytes: before it, at its peak, in the factors."""
     from skdebias import GradedIPSMF
 
-    log = pd.DataFrame(dict(zip(["user", "item"], np.load(file), strict=True)), copy=False)
+    log = pd.DataFrame(dict(np.load(file)), copy=False)
+    X, y = log[["user", "item"]], log["grade"].to_numpy()
     model = GradedIPSMF(random_state=0, n_jobs=2)
-    model.fit(log[:100_000])
+    model.fit(X[:100_000], y[:100_000])
     before = memory("VmRSS")
-    seconds, _ = timed(model.fit, log)
+    seconds, _ = timed(model.fit, X, y)
     factors = model.user_factors_.nbytes + model.item_factors_.nbytes
     print(seconds, model.n_iter_, before, memory("VmHWM"), factors)
 
@@ -52,8 +53,10 @@ def growth():
     rows = {}
     for n_rows in 10_000_000, 100_000_000:
         with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder) / "log.npy"
-            np.save(file, np.ascontiguousarray(make_workload(n_rows).X.to_numpy().T))
+            file = Path(folder) / "log.npz"
+            task = make_workload(n_rows, graded=True)
+            np.savez(file, **task.X, grade=task.y)
+            del task
             output = subprocess.check_output([sys.executable, __file__, file], text=True)
         seconds, epochs, before, peak, factors = map(float, output.split())
         rows[f"{n_rows:,} rows"] = {

@@ -15,6 +15,7 @@ from skdebias.compat import ImplicitAdapter
 from skdebias.datasets import load_online_retail
 
 BATCH, N_UPDATES = 100, 1000
+SPARE = 1.2  # a small workload falls short of its size, by its held-out rows
 
 
 def reranking(n_items):
@@ -27,7 +28,8 @@ def reranking(n_items):
 
 
 def update_times(n_rows, kind=GradedIPSMF, n_updates=N_UPDATES, **options):
-    X = make_workload(n_rows + BATCH * n_updates).X
+    n_needed = n_rows + BATCH * n_updates
+    X = make_workload(int(SPARE * n_needed)).X[:n_needed]
     X, y, row = (
         X.assign(time=np.arange(len(X))),
         np.random.default_rng(0).geometric(0.3, len(X)),

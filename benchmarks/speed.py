@@ -56,7 +56,8 @@ def time_to_quality(task):
 
     seconds, model = timed(ours().fit, task.X, task.y, repeats=3)
     rows = {"skdebias": {"epochs": model.n_iter_, "seconds": seconds, "NDCG@10": task.ndcg(model)}}
-    seconds, blend = timed(BlendedRecommender(random_state=0, n_jobs=2).fit, task.X, task.y)
+    blend = BlendedRecommender(random_state=0, n_jobs=2)
+    seconds, _ = timed(blend.fit, task.X, task.y, repeats=3)
     rows["the blend"] = {"seconds": seconds, "NDCG@10": task.ndcg(blend)}
     for name, peers in searches.items():
         best = max(peers, key=converged.get)

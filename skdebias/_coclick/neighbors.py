@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.checks import warn
+from .._data.pairs import places_in_runs
 from .._data.ragged import SparseMatrix
 from .._rankers.neighbors import by_distance
 from .._rankers.protocol import UNKNOWN, Ranked, Rules
@@ -95,7 +96,7 @@ def _with_bonuses(
     order = np.lexsort(
         (-candidates.data - pair_relevance(vectors, items[queries], others), queries)
     )
-    places = np.arange(len(order)) - queries.searchsorted(queries)
+    places = places_in_runs(queries)
     chosen, fits = np.full_like(closest, UNKNOWN), places < closest.shape[1]
     chosen[queries[fits], places[fits]] = others[order][fits]
     return chosen

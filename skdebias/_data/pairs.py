@@ -116,6 +116,12 @@ def is_first(sorted_keys: np.ndarray) -> np.ndarray:
     return result
 
 
+def places_in_runs(sorted_keys: np.ndarray) -> np.ndarray:
+    """Return each key's place, from 0, among those equal to it."""
+    places = np.arange(len(sorted_keys))
+    return places - np.maximum.accumulate(places * is_first(sorted_keys))
+
+
 def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
     """Return the int64 boundaries of consecutive runs with these lengths."""
     result = np.zeros(len(counts) + 1, dtype=np.int64)

@@ -10,7 +10,7 @@ from .._data.checks import check_choice, check_number
 from .._data.table import Column
 from .._fitting import draw_seed
 from .._models.aim import read_aim
-from .._models.blend import Blend
+from .._models.blend import Blend, weights_for_relevance
 from .._models.snapshot import Snapshot
 from .._serving.mixins import ExplainMixin, TimeMixin
 from .._threads import Workers
@@ -50,7 +50,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     weights : list of float or "auto", default="auto"
         How much each counts, once their scores are on one scale. "auto" chooses what finds most
         clicks on an internal split, by time if there are times, for which every member is fitted
-        once more. A model of order gets none where order says nothing.
+        once more. A model of order gets none where order says nothing. As `aim` rises from its
+        automatic value to 1, the weight then moves to the factorisations, which judge liking best.
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         As for :class:`GradedIPSMF`, for every member that has it. "auto" leaves each its own.
     grader, aggregate, propensity_col, user_col, item_col, time_col, half_life
@@ -64,7 +65,7 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     estimators_ : list of recommenders
         The fitted copies.
     weights_ : ndarray
-        Their weights, which add up to 1.
+        Their weights up to the automatic aim, which add up to 1.
     visit_weights_ : ndarray
         The weights for `recommend_for` and for users who have rows in a ``history``. With a model
         of order among the members, they are measured on the next click within a visit.
@@ -145,7 +146,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         weights, for_visits, repeats = measure_blend(
             data, fit_trials, reads_order, given, seed, workers
         )
-        blend = Blend.of(fitted, weights, repeats, workers, members, for_visits)
+        for_relevance = weights_for_relevance(fitted) if given is None else None
+        blend = Blend.of(fitted, weights, repeats, workers, members, for_visits, for_relevance)
         if aim and blend.automatic_aim is None and np.ptp(data.grades) > 0:
             raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
         return Snapshot.of(data, blend, workers, aim)

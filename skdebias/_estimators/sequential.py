@@ -45,7 +45,7 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
     reach : float or "auto", default="auto"
         Likewise, for the steps between the two items of a transition, up to 20.
     backward : float or "auto", default="auto"
-        How much "i, then j" counts as a transition from j to i.
+        How much "i, then j" counts as a transition from j to i; 0 is not at all.
     popularity_power : float or "auto", default="auto"
         Divide each item's scores by this power of its number of clicks.
     repeat_weight : float or "auto", default="auto"
@@ -149,10 +149,11 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
         return Snapshot.of(data, replace(clicks, takes_trend=own.takes_trend), workers)
 
     def _checked_parameters(self) -> TransitionParameters:
-        for name in "memory", "reach", "backward":
+        for name in "memory", "reach":
             check_number(getattr(self, name), name, closed=False, also=["auto"])
         check_number(self.popularity_power, "popularity_power", 0, 2, also=["auto"])
-        check_number(self.repeat_weight, "repeat_weight", also=["auto"])
+        for name in "backward", "repeat_weight":
+            check_number(getattr(self, name), name, also=["auto"])
         for name in "ips_power", "grade_power":
             check_number(getattr(self, name), name, 0, 1)
         check_number(self.zero_weight, "zero_weight")

@@ -175,10 +175,10 @@ def transition_rows(
                     if not 0 <= other < items.size or abs(places[other] - places[event]) > reach:
                         break
                     item = np.uint32(items[np.uint64(other)])
-                    if item != items[event] and (is_new[event] or is_new[other]):
+                    lag = np.uint64(reach + places[np.uint64(other)] - places[event])
+                    if item != items[event] and by_lag[lag] and (is_new[event] or is_new[other]):
                         found[0][size] = item
                         size += sums[item] == 0
-                        lag = np.uint64(reach + places[np.uint64(other)] - places[event])
                         sums[item] += weights[event] * weights[np.uint64(other)] * by_lag[lag]
         largest = np.float32(0)
         for n in range(size):

@@ -37,7 +37,8 @@ class Blend(Model):
 
     The members' scores are taken without their trend, which then multiplies the sum, but for the
     repeats and any member that takes none. Rows that come with a request are of a visit that is
-    going on, and so may have `visit_weights` of their own.
+    going on, and so may have `visit_weights` of their own. Weights that were measured on clicks say
+    nothing of relevance, so from the automatic aim up to 1 they give way to `relevance_weights`.
 
     Where some members use features, the others abstain on ids that they do not know: on a user who
     has no click, and in part on an item that has few. Those that remain take over their weight.
@@ -49,6 +50,7 @@ class Blend(Model):
     estimators: tuple[Any, ...]  # those that the members came from, unfitted
     scales: tuple[float, ...]  # each member's `score_scale`
     visit_weights: Weights | None
+    relevance_weights: Weights | None
     repeat_chances: ItemWeights | None  # the ranker of `repeats` for the fitted users
 
     @classmethod
@@ -60,10 +62,12 @@ class Blend(Model):
         workers: Workers,
         estimators: tuple[Any, ...] = (),
         visit_weights: Weights | None = None,
+        relevance_weights: Weights | None = None,
     ) -> Self:
         """Put the members on one scale."""
         scales = tuple(score_scale(member, workers) for member in members)
-        blend = cls(tuple(members), weights, repeats, estimators, scales, visit_weights, None)
+        further = visit_weights, relevance_weights
+        blend = cls(tuple(members), weights, repeats, estimators, scales, *further, None)
         return blend.with_all_repeats()
 
     @classmethod
@@ -94,7 +98,7 @@ class Blend(Model):
         return next(filter(None, encodings), None)
 
     def uses_features(self, side: int) -> bool:
-        return bool(self._informed(side, self.weights).any())
+        return bool(self._informed(side, self._weights()).any())
 
     @property
     def aim(self) -> float:
@@ -120,7 +124,7 @@ class Blend(Model):
 
         def teacher(users: np.ndarray, items: np.ndarray) -> np.ndarray:
             own = [model.link(model.core.ranker.scores(users, items, workers)) for model in models]
-            return np.average(own, axis=0, weights=self.weights)
+            return np.average(own, axis=0, weights=self._weights())
 
         ranker = replace(self, repeats=None, repeat_chances=None).ranker
         return distilled_link(ranker, teacher, history, workers)
@@ -163,7 +167,7 @@ class Blend(Model):
         return replace(self, repeats=repeats, repeat_chances=chances)
 
     def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Ranker:
-        weights, cores = self.visit_weights or self.weights, self._cores()
+        weights, cores = self._weights(for_visits=True), self._cores()
         parts = [
             core.fold_in(log, grades, rows, workers) if weight else core.ranker
             for core, weight in zip(cores, weights, strict=True)
@@ -181,14 +185,26 @@ class Blend(Model):
     def _history(self) -> History:
         return self.members[0].history
 
+    def _weights(self, for_visits: bool = False) -> Weights:
+        """Return the weights at the members' present aim."""
+        weights = (for_visits and self.visit_weights) or self.weights
+        if self.relevance_weights is None or (usual := self.automatic_aim) is None:
+            return weights
+        aim = min(core.aim for core in self._cores() if core.automatic_aim is not None)
+        if aim <= usual:
+            return weights
+        share = (aim - usual) / (1 - usual)
+        pairs = zip(weights, self.relevance_weights, strict=True)
+        return tuple((1 - share) * own + share * other for own, other in pairs)
+
     def _cores(self) -> list[Model]:
         return [member.model.core for member in self.members]
 
     @derived
     def _ranker(self) -> Ranker:
         parts, history = [core.ranker for core in self._cores()], self._history
-        usual = self._sum(parts, self.weights, self.repeat_chances)
-        if not (informed := self._informed(USERS, self.weights)).any():
+        usual = self._sum(parts, self._weights(), self.repeat_chances)
+        if not (informed := self._informed(USERS, self._weights())).any():
             return usual
         special = self._sum(parts, tuple((informed / informed.sum()).tolist()), None)
         return Routed(usual, special, history.users_without_clicks())
@@ -220,7 +236,7 @@ class Blend(Model):
         return (says / (weights @ says)).astype(np.float32)
 
     def _sum_of_shares(self, score: Explained, of: Callable[[Model], np.ndarray]) -> np.ndarray:
-        log, weights = score.log, (score.folded_in and self.visit_weights) or self.weights
+        log, weights = score.log, self._weights(for_visits=score.folded_in)
         factors, shares = np.divide(weights, self.scales), np.zeros(len(log))
         if (item_shares := self._item_shares(weights)) is not None:
             factors *= item_shares[:, score.item]
@@ -230,6 +246,15 @@ class Blend(Model):
             chances = self.repeats.chances(log, self.aim)
             shares += (log.items == score.item) * self.repeats.weight * chances
         return shares
+
+
+def weights_for_relevance(members: list[Snapshot]) -> Weights | None:
+    """Share the weight among the members whose `relevance_uses_clicks`; None if there are none.
+
+    The others have only the grades to tell users apart by, and a thin log has too few.
+    """
+    used = np.array([member.model.core.relevance_uses_clicks for member in members])
+    return tuple((used / used.sum()).tolist()) if used.any() else None
 
 
 def score_scale(member: Snapshot, workers: Workers) -> float:

@@ -96,6 +96,11 @@ class Model(Protocol):
         """The value of ``aim="auto"``; None if there is no relevance head, and so no other aim."""
         return None
 
+    @property
+    def relevance_uses_clicks(self) -> bool:
+        """Whether what a user tends to click still counts at an aim of 1, as a sign of liking."""
+        return False
+
     def aimed(self, aim: float | None, history: History, workers: Workers) -> Self:
         """Serve at an aim, with no refit. None is "auto"."""
         return self

@@ -12,7 +12,7 @@ import pandas as pd
 from .._data.checks import check_count, refuse_rows
 from .._data.derived import derived
 from .._data.ids import Coded, IdMap, as_list, factorize, read_ids
-from .._data.pairs import group_pairs
+from .._data.pairs import group_pairs, places_in_runs
 from .._data.reading import PAIR
 from .._data.table import Layout, Table
 from .._rankers.protocol import UNKNOWN, Skip
@@ -176,12 +176,6 @@ def neighbor_candidates(known: IdMap, among: Any, exclude: Any) -> np.ndarray | 
         if ids is not None:
             eligible[known.find(read_ids(ids, name), name)] = verdict
     return np.flatnonzero(eligible[:-1]).astype(np.int32)
-
-
-def places_in_runs(keys: np.ndarray) -> np.ndarray:
-    """Return each of some sorted keys' place, from 0, among those equal to it."""
-    places = np.arange(len(keys))
-    return places - np.maximum.accumulate(np.where(np.diff(keys, prepend=keys[:1]), places, 0))
 
 
 def _is_table(value: Any) -> bool:

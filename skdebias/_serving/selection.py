@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.pairs import offsets
+from .._data.pairs import offsets, places_in_runs
 from .._models.snapshot import Audience
 from .._rankers.protocol import UNKNOWN, Ranked, Skip
 from .._threads import SERIAL, Workers, serial_blas
-from .eligibility import Caps, Eligibility, places_in_runs
+from .eligibility import Caps, Eligibility
 
 _OFFERS_PER_TASK = 1 << 16
 _DEPTHS = 6, 24  # in lengths of a list: how deep to look while caps leave it short

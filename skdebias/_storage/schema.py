@@ -57,7 +57,7 @@ VALUES = {
     ),
     "Blend": (
         "._models.blend:Blend",
-        "members weights repeats estimators scales visit_weights",
+        "members weights repeats estimators scales visit_weights relevance_weights",
     ),
     "Calibrated": ("._models.calibrated:Calibrated", "model link"),
     "Calibration": (

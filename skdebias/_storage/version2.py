@@ -54,7 +54,8 @@ def _blend(state: State) -> Record:
             _complete_expo_mf(estimator, snapshot)
     pairs = zip(state["weights"], state["ranker"].fields["weights"], strict=False)
     scales = tuple(weight / scaled if scaled else 1.0 for weight, scaled in pairs)
-    return Record("Blend", state | {"scales": scales, "visit_weights": None})
+    added = {"scales": scales, "visit_weights": None, "relevance_weights": None}
+    return Record("Blend", state | added)
 
 
 def _item_model(state: State) -> Record:

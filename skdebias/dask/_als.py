@@ -8,7 +8,7 @@ from distributed import Future
 from .._algebra import balancing, gramian, project
 from .._kernels.simd import padded
 from .._solvers.mf.rows import FixedSide
-from .._solvers.mf.start import SPARE_DIRECTIONS, curvatures, item_subspace, leading_axes
+from .._solvers.mf.start import curvatures, item_subspace, leading_axes
 from .._threads import SERIAL
 from . import _passes
 from ._cluster import Cluster
@@ -96,8 +96,7 @@ class ShardedALS:
             return product[0] / curvature[:, None]
 
         k, active = self.n_components, data.item_rows > 0
-        basis = item_subspace(power_step, curvature, active, k + SPARE_DIRECTIONS, rng, SERIAL)
-        items = power_step(basis)
+        items = power_step(item_subspace(power_step, curvature, active, k, rng, SERIAL))
         items /= max(np.abs(items).max(), 1e-30)
         items = project(items, leading_axes(gramian(items, curvature), k))
         density = data.item_rows.sum() / data.n_users / len(items)

@@ -213,8 +213,9 @@ class DaskGradedIPSMF(BaseEstimator):
         cluster.check_held(shards)
         serve = partial(_serve, k=k, exclude_seen=exclude_seen, items=items, exclude=exclude)
         serve = partial(serve, item_groups=item_groups, max_per_group=max_per_group)
-        seed = draw_seed(random_state) if explore else None
-        exploration = Exploration.of(explore, examination, seed, item_groups)
+        if exploration := Exploration.of(explore, examination, random_state, item_groups):
+            # A caller's generator must move on, though the draws are made elsewhere and later.
+            exploration = exploration._replace(rng=exploration.rng.spawn(1)[0])
         serve = partial(serve, exploration=exploration)
         if users is not None:
             users = np.unique(read_ids(users, "users"))

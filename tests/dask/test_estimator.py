@@ -100,6 +100,9 @@ def test_lazy_lists_equal_the_local_models(fitted, log, tmp_path):
     assert some.to_numpy().tolist() == expected.to_numpy().tolist()
     explored = fitted.recommend(k=3, explore=0.5, random_state=0).compute()
     assert 0.4 < explored["explored"].mean() < 0.6 and explored["propensity"].max() == 0.5
+    draws = {"explore": 0.5, "random_state": np.random.default_rng(0)}
+    first, second = (fitted.recommend(k=3, **draws).compute()["item"].tolist() for _ in range(2))
+    assert first != second
     skdebias.save(local, tmp_path / "model")
     grown = skdebias.load(tmp_path / "model").partial_fit(log[:5].assign(user="new"), [1] * 5)
     assert grown.user_ids_[-1] == "new"

@@ -9,7 +9,7 @@ from skdebias._threads import Workers
 
 @pytest.mark.parametrize(
     ("n", "shape"),
-    [(0, (3, 3)), (5, (1, 1)), (500, (7, 9)), (900, (2**30, 2**30)), (1_200_000, (3000, 700))],
+    [(0, (3, 3)), (5, (1, 1)), (500, (7, 9)), (900, (2**31 - 1,) * 2), (1_200_000, (3000, 700))],
 )
 def test_grouping_equals_numpy(n, shape):
     rng = np.random.default_rng(n)

@@ -39,13 +39,13 @@ def last_held_out(log):
     return log.iloc[train], log.iloc[test][PAIR]
 
 
-def textbook_weights(log, n_items):
+def textbook_weights(log, n_items, backward=GIVEN["backward"]):
     counts = np.zeros((n_items, n_items))
     for _, own in log.groupby("user"):
         items, places = own["item"].to_numpy(), own["time"].rank().to_numpy()
         weights = own.groupby("item")["item"].transform("size").to_numpy() ** -0.5
         lags = places - places[:, None]
-        directions = np.interp(lags, [-1, 1], [GIVEN["backward"], 1])
+        directions = np.interp(lags, [-1, 1], [backward, 1])
         decays = (1 + (abs(lags) - 1).clip(0) / GIVEN["reach"]) ** -2
         np.add.at(counts, np.ix_(items, items), np.outer(weights, weights) * directions * decays)
     sizes = np.bincount(log.drop_duplicates(PAIR)["item"], minlength=n_items) + 10.0
@@ -54,11 +54,12 @@ def textbook_weights(log, n_items):
     return weights
 
 
-@pytest.mark.parametrize("tie", [1, 3])
-def test_weights_and_scores_follow_the_formula(tie):
+@pytest.mark.parametrize(("tie", "backward"), [(1, 0.5), (3, 0.5), (1, 0), (3, 0)])
+def test_weights_and_scores_follow_the_formula(tie, backward):
     log = walks(80, 9, 30).assign(time=lambda log: log["time"] // tie)
     model = SequentialRecommender("time", half_life=None, grader=None, aggregate="max", **GIVEN)
-    weights = textbook_weights(log, 30)
+    weights = textbook_weights(log, 30, backward)
+    model.set_params(backward=backward)
     np.testing.assert_allclose(model.fit(log).item_weights_.toarray(), weights, rtol=1e-4)
     scores = (1 + np.array([2, 1, 0]) / GIVEN["memory"]) ** -2 @ weights[[4, 20, 11]]
     listed = model.recommend_for([4, 20, 11], 8, exclude_seen=False)["item"]

@@ -76,3 +76,21 @@ def test_small_updates_of_a_large_log_follow_a_refit(kind, tmp_path):
         for own in (model, skdebias.load(tmp_path / "model"))
     ]
     pd.testing.assert_frame_equal(*lists)
+
+
+def test_at_relevance_a_blend_still_tells_users_apart_on_a_thin_log():
+    rng = np.random.default_rng(0)
+    users = rng.integers(120, size=1000)
+    genres = np.where(rng.random(1000) < 0.8, users % 4, rng.integers(4, size=1000))
+    X = np.c_[users, 4 * rng.integers(10, size=1000) + genres]
+    plays = np.where(genres == users % 4, rng.integers(3, 30, 1000), rng.integers(1, 4, 1000))
+
+    def own_genre(model, **options):
+        lists = model.recommend(range(120), k=3, **options)
+        return np.mean(lists["item"] % 4 == lists["user"] % 4)
+
+    blend = BlendedRecommender(random_state=0).fit(X, plays)
+    factors, items = (own_genre(member, aim="relevance") for member in blend.estimators_)
+    assert own_genre(blend, aim="relevance") == pytest.approx(factors) and factors > items + 0.2
+    given = BlendedRecommender(weights=[0, 1], aim="relevance", random_state=0).fit(X, plays)
+    assert own_genre(given) == pytest.approx(items)

@@ -95,6 +95,17 @@ def test_a_list_in_stock_that_has_changed_is_never_served_stale():
             assert sorted(served) == sorted(list(stock)[1:])
 
 
+def test_nor_is_a_list_of_integers_and_a_mask_is_never_taken_for_one():
+    model = GradedIPSMF(4).fit([[user, item] for user in range(3) for item in range(user, 9)])
+    for stock in [0, 1, 2, 3], np.arange(4):
+        for changed in 8, 99, 7:
+            stock[2] = changed
+            assert sorted(model.recommend(50, items=stock)["item"]) == sorted(stock)
+    model.recommend(50, items=[0, 1, 1])
+    with pytest.raises(TypeError, match="True and False"):
+        model.recommend(50, items=[False, True, True])
+
+
 @pytest.mark.filterwarnings("error")
 def test_lists_of_string_ids_are_ordinary_frames_and_raise_no_warning():
     lists = fitted("exact").recommend(LOG["user"][:2])

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from skdebias import GradedIPSMF
+from skdebias._solvers.mf import objective as objectives
 from skdebias._solvers.mf import stopping
 from skdebias.datasets import make_graded_log
 
@@ -169,3 +171,30 @@ def test_a_large_log_stops_when_its_ranking_has_settled(sim, monkeypatch):
     assert short.n_iter_ < full.n_iter_
     assert np.corrcoef(short.predict(sim.X), full.predict(sim.X))[0, 1] > 0.98
     assert GradedIPSMF(16, tol=None, max_iter=30).fit(sim.X, sim.y).n_iter_ == 30
+
+
+@pytest.mark.parametrize("plain_tastes", [True, False])
+def test_a_large_log_stops_early_only_if_its_start_holds_up(plain_tastes, monkeypatch):
+    data = make_graded_log(1500, 400, exposure=0.1, random_state=0)
+    X = data.X[["user", "item"]]
+    if plain_tastes:
+        same_group = np.arange(2000)[:, None] % 20 == np.arange(600) % 20
+        X = np.argwhere(same_group & (np.random.default_rng(0).random(same_group.shape) < 0.8))
+    model = GradedIPSMF(20, alpha=3, unobserved_weight=0.5, random_state=0)
+    monkeypatch.setattr(stopping, "_ROWS_FOR_MOST", len(X))
+    careful = model.fit(X).user_factors_ @ model.item_factors_.T
+    monkeypatch.setattr(objectives, "_LARGE_LOG", len(X) - 1)
+    quick = model.fit(X).user_factors_ @ model.item_factors_.T
+    assert (model.n_iter_ == 2) == plain_tastes
+    assert np.corrcoef(quick.ravel(), careful.ravel())[0, 1] > 0.95
+
+
+def test_users_without_rows_change_nothing_for_the_others():
+    data = make_graded_log(200, 60, exposure=0.3, random_state=0)
+    users, items = data.X["user"].to_numpy(), data.X["item"].to_numpy()
+    model = GradedIPSMF(8, alpha=1, unobserved_weight=0.3, ips_power=0, random_state=0)
+    close, apart = (
+        model.fit(sparse.coo_array((data.y, (step * users, items)))).user_factors_[::step]
+        for step in (1, 5)
+    )
+    np.testing.assert_allclose(apart, close, atol=1e-5)

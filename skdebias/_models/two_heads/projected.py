@@ -115,6 +115,10 @@ class ProjectedHeads(TwoHeads[Factorization, Projection], FactorModel):
         return Link.fit(scores, held.grades, held.weights[1])
 
     @property
+    def relevance_uses_clicks(self) -> bool:
+        return True
+
+    @property
     def factorization(self) -> Factorization:
         return self.clicks
 

@@ -10,6 +10,7 @@ from .balanced import BalancedFactors
 from .grid import BlockGrid
 from .objective import Objective
 from .rows import NO_CENTERS, SparseRows
+from .stopping import probe, score_change
 
 _CG_STEPS = 3
 _RETRIES = 6
@@ -20,13 +21,16 @@ _MAX_RATE = 1e3
 _CURVATURE_FLOOR = 1e-3  # of the largest
 # The term over all pairs is one epoch stale, so steps count its curvature several times over.
 _STALENESS = 3
-# A large log can afford less caution: at the default rate, the two sides' steps against that term
-# then add up to just under a Newton step.
-_PACE_IF_LARGE = 2
+# In a bold epoch at the default rate, the two sides' steps against that term add up to just under a
+# Newton step. That is fast near the solution, but sets the vectors swinging further from it.
+_BOLD_STALENESS = 1.5
 
 
 class SGD:
-    """One update per entry and epoch. An epoch that raises the loss is run again, more gently."""
+    """One update per entry and epoch. An epoch that raises the loss is run again, more gently.
+
+    Epochs are bold until one turns the start's scores by `most_bold_change`; that one is run again.
+    """
 
     anneals = True
 
@@ -36,34 +40,43 @@ class SGD:
         grid: BlockGrid,
         learning_rate: float,
         rng: np.random.Generator,
+        most_bold_change: float,
     ) -> None:
         self.factors, self.grid, self.rng = factors, grid, rng
         self.rate = self.top_rate = learning_rate
-        self.pace = _PACE_IF_LARGE if factors.objective.is_large else 1
+        self.is_bold, self.most_bold_change = most_bold_change > 0, most_bold_change
+        self.start = probe(*factors.vectors) if self.is_bold else []
         stride = len(factors.objective) // _START_SAMPLE + 1
         self.last_loss = factors.loss(slice(None, None, stride)) * _START_MARGIN
 
     def epoch(self, share: float, hold_out: bool) -> float:
         """Run an epoch at a `share` of the full rate, and return the loss met on the way."""
         factors, loss, measured = self.factors, np.inf, None
-        for attempt in range(_RETRIES):
+        for attempt in range(_RETRIES + self.is_bold):
             if attempt:
                 factors.undo()
-                self.rate = min(self.rate / 2, 1.0)
+                self.rate = self.rate if self.is_bold else min(self.rate / 2, 1.0)
+                self.is_bold = False
             loss = self._sweep(share * self.rate, hold_out)
             if (measured := factors.measure()) is not None:
                 loss += (factors.penalty() + factors.penalty(measured[2])) / 2
-                if loss <= self.last_loss * _TOLERATED_RISE:
+                if loss <= self.last_loss * _TOLERATED_RISE and not self._has_strayed():
                     break
         factors.rebalance(measured)
         self.last_loss, self.rate = loss, min(self.rate * _RATE_RECOVERY, self.top_rate)
         return loss
 
+    def _has_strayed(self) -> bool:
+        if not self.is_bold:
+            return False
+        return score_change(self.start, probe(*self.factors.vectors)) > self.most_bold_change
+
     def _sweep(self, rate: float, hold_out: bool) -> float:
         factors, objective = self.factors, self.factors.objective
         spectrum, a, ridge = factors.spectrum, objective.unobserved, objective.ridge
         # Steps are scaled by each dimension's typical curvature, then by each row's.
-        curvature = ridge + (_STALENESS / self.pace * a + objective.density) * spectrum
+        staleness = _BOLD_STALENESS if self.is_bold else _STALENESS
+        curvature = ridge + (staleness * a + objective.density) * spectrum
         curvature = np.maximum(curvature, _CURVATURE_FLOOR * curvature.max())
         decay = ridge + a * spectrum
         profile = padded(np.array([1 / curvature, decay, np.full(len(decay), ridge)]))
@@ -111,7 +124,7 @@ def _rates(
 class ALS:
     """Solve all users, then all items, by a few conjugate-gradient steps each."""
 
-    anneals, pace = False, 1
+    anneals, is_bold = False, False
 
     def __init__(self, factors: BalancedFactors) -> None:
         self.factors, objective = factors, factors.objective

@@ -12,8 +12,7 @@ from .grid import BlockGrid
 from .objective import Objective
 
 _POWER_STEPS = 2
-SPARE_DIRECTIONS = LANES  # they make the last wanted ones converge in far fewer steps
-_ENOUGH_DIRECTIONS = 64  # of so many the last matter little, and a large log does without spares
+_SPARE_DIRECTIONS = LANES  # they make the wanted ones converge in far fewer steps
 _SAMPLE = 20_000
 _MOST_SHRINKAGE = 5  # the ridge may shrink the start this many times, but never to nothing
 
@@ -33,8 +32,7 @@ def spectral_start(
     user_curvature = curvatures(objective.unobserved * n_items, objective.user_counts)
     unclicked = objective.unobserved * n_users * objective.item_mass
     item_curvature = curvatures(unclicked, objective.item_counts)
-    n_spare = 0 if objective.is_large and n_components >= _ENOUGH_DIRECTIONS else SPARE_DIRECTIONS
-    P = padded_zeros(len(user_curvature), n_components + n_spare)
+    P = padded_zeros(len(user_curvature), n_components + _SPARE_DIRECTIONS)
     users, items, *values = grid.entries
 
     def multiply(entries: tuple, source: np.ndarray, out: np.ndarray, by: np.ndarray) -> None:
@@ -50,9 +48,14 @@ def spectral_start(
         return Q
 
     active = objective.item_counts > 0
-    Q = item_subspace(power_step, item_curvature, active, n_components + n_spare, rng, workers)
-    multiply(grid.entries, Q, P, user_curvature)
-    if P.shape[1] > n_components:
+    subspace = power_step, item_curvature, active, n_components, rng, workers
+    if objective.is_large:  # choosing the leading axes on the items' side is rougher, but faster
+        Q = item_subspace(*subspace, keep_spare=False)
+        P = P.ravel()[: len(P) * Q.shape[1]].reshape(len(P), -1)
+        multiply(grid.entries, Q, P, user_curvature)
+    else:
+        Q = item_subspace(*subspace)
+        multiply(grid.entries, Q, P, user_curvature)
         leading = leading_axes(gramian(P, user_curvature, workers), n_components)
         P, Q = project(P, leading, workers), project(Q, leading, workers)
     Q *= _best_scale(objective, P, Q, rng, workers)
@@ -69,20 +72,25 @@ def item_subspace(
     power_step: Callable[[np.ndarray], np.ndarray],
     item_curvature: np.ndarray,
     active: np.ndarray,
-    n_directions: int,
+    n_components: int,
     rng: np.random.Generator,
     workers: Workers,
+    keep_spare: bool = True,
 ) -> np.ndarray:
     """Return an orthonormal basis that holds the leading item vectors, by subspace iteration.
 
     `power_step` takes item vectors to the users and back, and divides by both sides' curvatures.
     """
-    Q = padded_zeros(len(active), n_directions)
+    Q = padded_zeros(len(active), n_components + _SPARE_DIRECTIONS)
     Q[active] = rng.random((int(active.sum()), Q.shape[1]), dtype=np.float32) - 0.5
-    for _ in range(_POWER_STEPS):
+    for step in range(1, _POWER_STEPS + 1):
         Q = power_step(Q)
         Q /= max(np.abs(Q).max(), 1e-30)
-        Q = project(Q, matrix_power(gramian(Q, item_curvature, workers), -0.5), workers)
+        gram = gramian(Q, item_curvature, workers)
+        to_basis = matrix_power(gram, -0.5)
+        if step == _POWER_STEPS and not keep_spare:
+            to_basis = to_basis @ leading_axes(gram, n_components)
+        Q = project(Q, to_basis, workers)
     return Q
 
 

@@ -8,6 +8,8 @@ _PROBED_USERS, _PROBED_ITEMS = 2000, 50_000
 # The last percent of quality takes most of the epochs. A small log can afford them, so the change
 # that counts as settled grows with the rows, up to this many times `tol`.
 _MOST_TOLS, _ROWS_FOR_MOST = 4, 10_000_000
+# A start that two bold epochs turn by under this many times that change was nearly the solution.
+_START_SLACK = 40
 
 
 def stalled(losses: list[float], tol: float | None) -> bool:
@@ -21,10 +23,9 @@ def stalled(losses: list[float], tol: float | None) -> bool:
 class StoppingRule:
     """Follows a fit's loss, and some users' scores for all items, from one epoch to the next."""
 
-    def __init__(self, tol: float | None, n_rows: int, pace: float = 1) -> None:
-        """`pace` says how much longer than usual the steps are; changes grow with its square."""
+    def __init__(self, tol: float | None, n_rows: int) -> None:
         self.tol = tol
-        self.most_change = (tol or 0.0) * _MOST_TOLS * min(n_rows / _ROWS_FOR_MOST, 1) * pace**2
+        self.most_change = (tol or 0.0) * _MOST_TOLS * min(n_rows / _ROWS_FOR_MOST, 1)
         self.losses: list[float] = []
         self.probed: list[np.ndarray] = []
 
@@ -37,8 +38,18 @@ class StoppingRule:
         if not self.most_change:
             return False
         earlier = self.probed
-        self.probed = [probed_users(users), items[:: len(items) // _PROBED_ITEMS + 1].copy()]
+        self.probed = probe(users, items)
         return bool(earlier) and score_change(earlier, self.probed) < self.most_change
+
+    @property
+    def most_bold_change(self) -> float:
+        """How far bold epochs may turn the start's scores, if they are to be the only ones."""
+        return _START_SLACK * self.most_change
+
+
+def probe(users: np.ndarray, items: np.ndarray) -> list[np.ndarray]:
+    """Copy enough of the vectors to tell later how far the scores have turned."""
+    return [probed_users(users), items[:: len(items) // _PROBED_ITEMS + 1].copy()]
 
 
 def probed_users(users: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from .start import spectral_start
 from .stopping import HOLD_OUT_EPOCHS, StoppingRule, stalled
 
 _FEWEST_LAST_EPOCHS, _FEWEST_IF_SETTLED = 6, 3
+_BOLD_EPOCHS = 2
 _ROWS_FOR_MEAN_USER = 5
 _FEW_ACTIVE = 0.5  # below this share of users with rows, as in a sample, the others are set aside
 _WARM_NOISE, _LEAST_NOISE = 0.2, 1e-3
@@ -62,7 +63,8 @@ def train(
 
     SGD runs at its full rate until the loss stalls or the ranking settles, or for two thirds of
     `max_iter`. The rate then falls to zero over half as many epochs again, which removes the noise
-    of the steps. A large log whose ranking has settled has little noise, and needs fewer.
+    of the steps. A large log begins with bold epochs. If they hardly turn the start's scores, they
+    are all that it needs.
     """
     rng, k = np.random.default_rng(seed), schedule.n_components
     active = objective.user_counts > 0
@@ -87,17 +89,17 @@ def train(
             prior.choose_variances(side, workers)
     factors.priors = priors
     factors.fit_priors()
+    rule, fewest_last = StoppingRule(schedule.tol, len(objective)), _FEWEST_LAST_EPOCHS
+    most_bold_change = rule.most_bold_change if objective.is_large else 0.0
     solver = (
-        SGD(factors, grid, schedule.learning_rate, rng)
+        SGD(factors, grid, schedule.learning_rate, rng, most_bold_change)
         if schedule.solver == "sgd"
         else ALS(factors)
     )
 
-    held = objective.held
+    held, losses = objective.held, rule.losses
     holding, held_scores = len(held) > 0, np.empty(0)
     validation: list[float] = []
-    rule = StoppingRule(schedule.tol, len(objective), solver.pace)
-    losses, settled = rule.losses, False
 
     def run(solver: SGD | ALS, share: float) -> None:
         losses.append(solver.epoch(share, holding) / len(objective))
@@ -111,15 +113,14 @@ def train(
                 ridge = objective.ridge * (2 * factors.spectrum.sum() - factors.explained)
                 validation.append((factors.loss(held) - ridge) / len(objective))
             holding = schedule.early_stopping or len(losses) < HOLD_OUT_EPOCHS
-        if settled := rule.has_settled(*factors.vectors):
+        settled = rule.has_settled(*factors.vectors)
+        if settled or (solver.is_bold and len(losses) == _BOLD_EPOCHS):
+            fewest_last = _FEWEST_IF_SETTLED
             break
         if stalled(validation, schedule.tol or 0.0) or (not holding and rule.has_stalled()):
             break
-    if settled and objective.is_large:
-        n_last = len(losses) // 3 if solver.anneals else 0
-    else:
-        fewest = _FEWEST_IF_SETTLED if settled else _FEWEST_LAST_EPOCHS
-        n_last = max(len(losses) // 2, fewest) if solver.anneals or holding else 0
+    winds_down = not solver.is_bold and (solver.anneals or holding)
+    n_last = max(len(losses) // 2, fewest_last) if winds_down else 0
     n_last, holding = min(n_last, schedule.max_iter - len(losses)), False
     for remaining in range(n_last, 0, -1):
         run(solver, remaining / (n_last + 1))
