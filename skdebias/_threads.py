@@ -7,7 +7,7 @@ Numba's ``prange``, that survives ``fork`` and calls from several threads at onc
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -63,14 +63,22 @@ class Workers:
             finally:
                 queue.clear()  # after an error or Ctrl-C, nobody starts another task
 
-        helpers = []
-        if (n_helpers := min(self.count, len(queue)) - 1) > 0:
-            self._pool = self._pool or ThreadPoolExecutor(self.count - 1)
-            helpers = [self._pool.submit(drain) for _ in range(n_helpers)]
+        helpers = [self._submit(drain) for _ in range(min(self.count, len(queue)) - 1)]
         drain()
         for helper in helpers:
-            helper.result()
+            if not helper.cancel():  # one that has not begun is queued behind a `meanwhile` task
+                helper.result()
         return results
+
+    def meanwhile(self, task: Callable[[], Result]) -> Callable[[], Result]:
+        """Start a task on another thread, if there is one; return a call that awaits its result.
+
+        The caller and the task may both use these workers, and so fill each other's serial steps.
+        """
+        if self.count > 1:
+            return self._submit(task).result
+        result = task()
+        return lambda: result
 
     def slices(
         self, function: Callable[[slice], Result], length: int, size: int = 1 << 18
@@ -86,6 +94,10 @@ class Workers:
 
         self.slices(fill_part, len(out), _FILLED_AT_ONCE)
         return out
+
+    def _submit(self, task: Callable[[], Result]) -> Future[Result]:
+        self._pool = self._pool or ThreadPoolExecutor(self.count - 1)
+        return self._pool.submit(task)
 
 
 SERIAL = Workers(1)

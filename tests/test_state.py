@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import skdebias
 from skdebias import CoClickEmbedding, GradedIPSMF, PropensityEstimator
 from skdebias._state import turn
-from skdebias._threads import serial_blas
+from skdebias._threads import Workers, serial_blas
 from skdebias.compat import ImplicitAdapter
 from skdebias.datasets import make_coclick_log, make_graded_log
 from skdebias.metrics import ranking_scorer
@@ -169,3 +169,20 @@ def test_a_child_forked_during_an_update_starts_clean(all_blas_threads):
             finally:
                 os._exit(2)
         assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2, 4])
+def test_a_task_run_meanwhile_and_its_caller_can_both_use_the_workers(n_jobs):
+    caller_is_done = threading.Event()
+
+    def task():
+        assert n_jobs == 1 or caller_is_done.wait(30)
+        return workers.map(abs, range(-9, 0))
+
+    with Workers(n_jobs) as workers:
+        result = workers.meanwhile(task)
+        assert workers.map(str, range(3)) == ["0", "1", "2"]
+        caller_is_done.set()
+        assert result() == list(range(9, 0, -1))
+        with pytest.raises(ZeroDivisionError):
+            workers.meanwhile(lambda: 1 / 0)()

@@ -87,6 +87,12 @@ class SparseMatrix:
         appended = other.indptr[1:] + self.size, other.columns, other.values
         return type(self)(*map(np.concatenate, zip(self.arrays(), appended, strict=True)))
 
+    def run_of_rows(self, rows: slice) -> Self:
+        """Return consecutive rows, which share the columns and values."""
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        entries = slice(indptr[0], indptr[-1])
+        return type(self)(indptr - indptr[0], self.columns[entries], self.values[entries])
+
     def entry_rows(self) -> np.ndarray:
         """Return the row of each entry."""
         return np.arange(len(self), dtype=np.int32).repeat(np.diff(self.indptr))

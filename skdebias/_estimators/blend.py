@@ -134,7 +134,7 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         aim, seed = read_aim(self.aim), draw_seed(self.random_state)
         members = self._members(seed)
         given = _given_weights(self.weights, len(members))
-        data = data if data.common is not None else data._replace(common={})
+        data = data.sharing()
         fitted = [_fit_member(member, data) for member in members]
         _check_features_taken(data, fitted)
 

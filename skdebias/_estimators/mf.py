@@ -224,9 +224,11 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         parameters, seed = checked_parameters(self), draw_seed(self.random_state)
         check_memory(sum(data.log.shape), self.n_components)
-        propensity = fit_nested(self.propensity, data, seed)
         start = self._previous_vectors(data.log) if self.warm_start else None
+        data = data.sharing()
+        workers.meanwhile(data.history)  # for the snapshot
         trainer = MFTrainer(data, parameters, seed, workers)
+        propensity = fit_nested(self.propensity, data, seed)
         return fit_snapshot(self, trainer, propensity, parameters, start)
 
     def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:

@@ -15,7 +15,7 @@ from .._models.two_heads.held_out import HeldOutClicks, held_clicks
 from .._models.two_heads.projected import ClickPredictions, ProjectedHeads
 from .._solvers.mf.objective import Objective
 from .._solvers.mf.training import Schedule, Solution, priors_of, train
-from .._solvers.relevance.fit import fit_relevance
+from .._solvers.relevance.fit import RelevanceFit, fit_relevance
 from .._threads import Workers
 from .._weights.grading import GradedLog, click_grades_vary
 from .._weights.propensity import PropensityEstimator
@@ -155,8 +155,13 @@ class MFTrainer:
         self.data, self.seed, self.workers = data, seed, workers
         holds_out = click_grades_vary(data.grades) or parameters.schedule.early_stopping
         self.held_rows = held_clicks(data.grades, seed) if holds_out else NO_ROWS
-        zero_weight = parameters.zero_weight
-        self.relevance = fit_relevance(data, self.held_rows, zero_weight, seed, workers)
+        given = data, self.held_rows, parameters.zero_weight, seed, workers
+        self._relevance = workers.meanwhile(lambda: fit_relevance(*given))
+
+    @property
+    def relevance(self) -> RelevanceFit | None:
+        """The relevance head, which is fitted while the caller goes on with the click head."""
+        return self._relevance()
 
     def fit(
         self,

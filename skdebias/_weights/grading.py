@@ -121,8 +121,8 @@ class Grading:
 class GradedLog(NamedTuple):
     """A merged log, its float32 grades, and the fitted choices that produced them.
 
-    A log with times keeps its `events` during the fit, so that it can be split by time. A blend
-    gives it a dictionary in which its members keep the results that they have in `common`.
+    A log with times keeps its `events` during the fit, so that it can be split by time. While it
+    is `sharing`, a fit's steps and a blend's members keep the results that they have in `common`.
     """
 
     log: Log
@@ -138,8 +138,12 @@ class GradedLog(NamedTuple):
         events = self.events and self.events.extended(log.user_map, log.item_map)
         return self._replace(log=log, events=events, features=features)
 
+    def sharing(self) -> "GradedLog":
+        """Remember, from now on, what `once` computes."""
+        return self if self.common is not None else self._replace(common={})
+
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """Compute something from this log, unless a member of the same blend has, by this key."""
+        """Compute something from this log, unless that has been done and shared, by this key."""
         if self.common is None:
             return compute()
         if key not in self.common:

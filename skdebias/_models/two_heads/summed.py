@@ -16,7 +16,6 @@ from ..._data.derived import derived
 from ..._data.events import Log
 from ..._data.history import History, ItemRows
 from ..._data.patched import SparseTable, Vectors, whole, with_values
-from ..._data.ragged import SparseMatrix
 from ..._rankers.factors import Factors
 from ..._rankers.item_weights import ItemWeights
 from ..._rankers.protocol import Ranker
@@ -195,13 +194,13 @@ class SummedHeads(TwoHeads[ClickHead, Sketch]):
 
 def _product(table: SparseTable, dense: np.ndarray, workers: Workers) -> np.ndarray:
     """Multiply a sparse matrix by a dense one."""
-    if isinstance(table, SparseMatrix) and len(table) == 1:  # SciPy would take longer to start
-        return table.values[None] @ dense[table.columns]
+    if len(matrix := whole(table)) == 1:  # SciPy would take longer to start
+        return matrix.values[None] @ dense[matrix.columns]
 
-    def rows(part: slice) -> np.ndarray:
-        return table[np.arange(part.start, part.stop)].scipy(len(dense)) @ dense
+    def multiply(rows: slice) -> np.ndarray:
+        return matrix.run_of_rows(rows).scipy(len(dense)) @ dense
 
-    return np.vstack([dense[:0], *workers.slices(rows, len(table), CHUNK)])
+    return np.vstack([dense[:0], *workers.slices(multiply, len(matrix), CHUNK)])
 
 
 def _scaled(clicks: ItemWeights, scales: np.ndarray) -> ItemWeights:

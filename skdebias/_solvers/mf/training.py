@@ -21,7 +21,7 @@ _BOLD_EPOCHS = 2
 _ROWS_FOR_MEAN_USER = 5
 _FEW_ACTIVE = 0.5  # below this share of users with rows, as in a sample, the others are set aside
 _WARM_NOISE, _LEAST_NOISE = 0.2, 1e-3
-_LAST_STEPS, _LAST_STEPS_IF_LARGE = 8, 2
+_LAST_STEPS, _LAST_STEPS_IF_LARGE, _LAST_STEPS_IF_BOLD = 8, 2, 1
 
 
 class Schedule(NamedTuple):
@@ -125,11 +125,12 @@ def train(
     for remaining in range(n_last, 0, -1):
         run(solver, remaining / (n_last + 1))
 
+    n_steps = _LAST_STEPS_IF_LARGE if objective.is_large else _LAST_STEPS
+    n_steps = _LAST_STEPS_IF_BOLD if solver.is_bold else n_steps
     del solver, grid  # the largest arrays, which the last step does not need
     # Scores grow once the held-out entries rejoin; theirs are put on the final scale.
     held_scores = held_scores * np.linalg.norm(factors.spectrum)
     # Ending on the users' own least squares makes them agree with fold-in and `explain`.
-    n_steps = _LAST_STEPS_IF_LARGE if objective.is_large else _LAST_STEPS
     improve(factors, USERS, user_rows(objective, hold_out=False), n_steps)
     P, Q = (np.ascontiguousarray(side[:, :k]) for side in factors.vectors)
     Q[objective.item_counts == 0] = 0
