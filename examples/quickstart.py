@@ -8,7 +8,7 @@ are noisy, and items that were clicked early get shown more, so the log's favour
 
 import pandas as pd
 
-from skdebias import GradedIPSMF
+from skdebias import BlendedRecommender
 from skdebias.baselines import ItemPop
 from skdebias.datasets import make_graded_log
 
@@ -16,7 +16,7 @@ data = make_graded_log(grade_noise=0.2, feedback_rounds=3, random_state=0)
 X, y = data.X[["user", "item"]], data.y
 print(f"{len(X):,} graded clicks. Fitting; the first run also compiles, which takes a moment.\n")
 
-model = GradedIPSMF(random_state=0).fit(X, y)
+model = BlendedRecommender(random_state=0).fit(X, y)
 lists = model.recommend([0, 1], k=3)
 print(lists.assign(truth=data.relevance[lists["user"], lists["item"]]).round(2))
 
