@@ -111,6 +111,11 @@ class Log(Events):
         """Return each item's number of rows."""
         return sums_by(self.items, None, len(self.item_map))
 
+    @derived
+    def signal_range(self) -> tuple[float, float]:
+        """Return the smallest signal and the largest."""
+        return float(self.signal.min(initial=np.inf)), float(self.signal.max(initial=0))
+
     def keys(self) -> np.ndarray:
         """Return one integer per row, which identifies and orders its pair."""
         return self.users.astype(np.int64) * len(self.item_map) + self.items

@@ -147,7 +147,7 @@ class GradedLog(NamedTuple):
         if self.common is None:
             return compute()
         if key not in self.common:
-            self.common[key] = compute()
+            self.common.setdefault(key, compute())  # another thread may have been faster
         return self.common[key]
 
     def history(self) -> History:
@@ -224,7 +224,7 @@ def read_graded(
     grader = fit_grader(grader, log)
     sizes = np.diff(log.indptr())
     warn_of_largest_share("user", log.user_map.ids, sizes, "rows", len(log), len(sizes))
-    binary = is_binary(estimator.grader, grader, log.signal.min())
+    binary = is_binary(estimator.grader, grader, log.signal_range()[0])
     grading = Grading(layout, rule, grader, binary, clock)
     return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
 
@@ -331,7 +331,7 @@ def fit_grader(grader: Any, log: Log) -> Any:
     """Fit a copy of the grader on a merged log; None stands for the identity."""
     if is_per_event(grader):
         return grader
-    if (grader := auto_grader(grader, log.signal.max())) is not None:
+    if (grader := auto_grader(grader, log.signal_range()[1])) is not None:
         grader = clone(grader, safe=False)
         grader.fit(_frame(grader, log), log.signal)
     return grader
@@ -347,19 +347,22 @@ def follows_users(grader: Any, log: Log) -> bool:
 
 def grade(grader: Any, log: Log) -> np.ndarray:
     """Return the grades of a merged log under a fitted grader."""
+    smallest, largest = log.signal_range()
     if grader is None:
-        if log.signal.max(initial=0) > 1:
+        if largest > 1:
             raise ValueError(
                 f"y must hold grades in [0, 1] when there is no grader, but after merging "
                 f"{np.count_nonzero(log.signal > 1)} pair(s) exceed 1, up to "
-                f"{log.signal.max():g}. Pass a grader, such as QuantileGrader(), and refit."
+                f"{largest:g}. Pass a grader, such as QuantileGrader(), and refit."
             )
+        if smallest >= SMALLEST_GRADE:
+            return log.signal
         grades = log.signal
     elif isinstance(grader, ImpressionGrader):
         grades = grade_totals(grader, log.signal, log.extras[EXAMINATIONS])
     else:
         grades = np.minimum(log.signal, 1) if is_per_event(grader) else _checked_grades(grader, log)
-    if grades.min(initial=1) >= SMALLEST_GRADE and log.signal.all():
+    if grades.min(initial=1) >= SMALLEST_GRADE and smallest > 0:
         return grades
     return np.where((grades > 0) & (log.signal > 0), np.maximum(grades, SMALLEST_GRADE), 0.0)
 
