@@ -253,7 +253,7 @@ def weights_for_relevance(members: list[Snapshot]) -> Weights | None:
 
     The others have only the grades to tell users apart by, and a thin log has too few.
     """
-    used = np.array([member.model.core.relevance_uses_clicks for member in members])
+    used = np.array([member.model.relevance_uses_clicks for member in members])
     return tuple((used / used.sum()).tolist()) if used.any() else None
 
 

@@ -183,6 +183,10 @@ class Wrapper(Model):
         return self.model.untrended_contributions(score)
 
     @property
+    def relevance_uses_clicks(self) -> bool:
+        return self.model.relevance_uses_clicks
+
+    @property
     def takes_trend(self) -> bool:
         return self.model.takes_trend
 
