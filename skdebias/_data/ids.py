@@ -18,8 +18,6 @@ from .derived import derived
 
 _FEW = 32
 _INT64 = 2**63
-
-
 _CHUNK = 1 << 16  # ids that stay in cache between two passes
 
 

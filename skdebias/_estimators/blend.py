@@ -139,7 +139,7 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         _check_features_taken(data, fitted)
 
         def fit_trials(train: GradedLog) -> list[Snapshot]:
-            pairs, train = zip(members, fitted, strict=True), train._replace(common={})
+            pairs, train = zip(members, fitted, strict=True), train.sharing()
             return [_fit_member(member, train, own) for member, own in pairs]
 
         reads_order = [member.__skdebias_needs_order__() for member in members]

@@ -21,7 +21,7 @@ from .._weights.grading import GradedLog
 from .choice import chances_of_being_best, standard_error
 from .split import Split
 
-_MOST_ROWS = 1_000_000
+_MOST_ROWS = 1_000_000  # for the trials; a larger log is sampled by user
 _CANDIDATES = 40  # from each member's list
 _STEPS, _MOST_MIXES = 10, 300
 _REPEAT_WEIGHTS = 0.0, 2.0, 5.0, 15.0, 50.0, 150.0, 500.0

@@ -355,8 +355,6 @@ def grade(grader: Any, log: Log) -> np.ndarray:
                 f"{np.count_nonzero(log.signal > 1)} pair(s) exceed 1, up to "
                 f"{largest:g}. Pass a grader, such as QuantileGrader(), and refit."
             )
-        if smallest >= SMALLEST_GRADE:
-            return log.signal
         grades = log.signal
     elif isinstance(grader, ImpressionGrader):
         grades = grade_totals(grader, log.signal, log.extras[EXAMINATIONS])

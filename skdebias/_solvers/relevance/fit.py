@@ -32,8 +32,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.events import Log
 from ..._data.features import ITEMS, USERS, Sides
-from ..._data.pairs import expand_ranges, offsets, row_offsets
+from ..._data.pairs import row_offsets
 from ..._kernels.moments import SUMS, add_moments
 from ..._kernels.simd import padded, padded_zeros
 from ..._threads import Workers
@@ -99,7 +100,7 @@ def _fit(
     held_weights, entries.weights[held] = entries.weights[held], 0
     counts = np.diff(log.indptr()), log.item_counts()
     em = _VariationalEM(counts[ITEMS], workers)
-    em.start(*_dense_sample(entries, counts), seed)
+    em.start(*_dense_sample(entries, log, counts), seed)
 
     blocks = _Blocks.of(entries, log.indptr(), log.shape[1])
     em.sweep(blocks)
@@ -315,7 +316,7 @@ def _prior_covariance(residuals: np.ndarray, posterior_covariance: np.ndarray) -
 
 
 def _dense_sample(
-    entries: Entries, counts: tuple[np.ndarray, np.ndarray]
+    entries: Entries, log: Log, counts: tuple[np.ndarray, np.ndarray]
 ) -> tuple[Entries, np.ndarray]:
     """Return the entries of some active users on the most rated items, renumbered, and the items.
 
@@ -330,7 +331,7 @@ def _dense_sample(
     users = np.flatnonzero(user_counts >= np.median(user_counts[user_counts > 0]))
     n_rows = user_counts[users].sum() * item_counts[items].sum() / len(entries.owners)
     users = users[:: max(int(n_rows // _SAMPLE_ROWS), 1)]
-    rows = expand_ranges(offsets(user_counts)[users], user_counts[users])
+    rows = log.entries_of(users)
     owners = np.arange(len(users), dtype=np.int32).repeat(user_counts[users])
     others = places.take(entries.others.take(rows))
     kept = np.flatnonzero(others >= 0)
