@@ -75,5 +75,16 @@ def balancing(
     """
     user_root, item_root = matrix_power(user_gram, 0.5), matrix_power(item_gram, 0.5)
     left, spectrum, right = np.linalg.svd(user_root @ item_root)
-    scale = spectrum**-0.5
+    scale = spectrum**-0.5 * _signs(user_root @ left)
     return item_root @ right.T * scale, user_root @ left * scale, spectrum
+
+
+def leading_axes(gram: np.ndarray, n_axes: int) -> np.ndarray:
+    """Return the eigenvectors with the largest eigenvalues, as columns."""
+    axes = np.linalg.eigh(gram)[1][:, ::-1][:, :n_axes]
+    return axes * _signs(axes)
+
+
+def _signs(axes: np.ndarray) -> np.ndarray:
+    """Return what makes each column's largest entry positive: LAPACK's signs vary by processor."""
+    return np.copysign(1, axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from distributed import Future
 
-from .._algebra import balancing, gramian, project
+from .._algebra import balancing, gramian, leading_axes, project
 from .._kernels.simd import padded
 from .._solvers.mf.rows import FixedSide
-from .._solvers.mf.start import curvatures, item_subspace, leading_axes
+from .._solvers.mf.start import curvatures, item_subspace
 from .._threads import SERIAL
 from . import _passes
 from ._cluster import Cluster

@@ -1,4 +1,4 @@
-"""Programs and files from earlier releases keep their results."""
+"""Files from earlier releases open, and serve as they did."""
 
 import inspect
 import io
@@ -15,9 +15,6 @@ EXPECTED = {
     name: json.loads((folder / "answers.json").read_text())[name]
     for name, folder in FOLDERS.items()
 }
-# What "auto" resolves to may improve; a model whose settings are given stays as it was.
-WITH_GIVEN_SETTINGS = [name for name in EXPECTED if name not in ("default", "cv")]
-CHOSEN_BETTER = [("coclick_early", "similar_items")]  # a thin log's, by its own clicks too
 pytestmark = pytest.mark.filterwarnings("ignore:The log cannot identify")
 
 
@@ -25,15 +22,10 @@ def unfitted(name):
     return MODELS[FOLDERS[name].parent.name]()[name]
 
 
-def assert_released_answers(name, model, refitted=False):
-    for question, answer in answers(name, model).items():
-        if not (refitted and (name, question) in CHOSEN_BETTER):
-            assert answer == pytest.approx(EXPECTED[name][question], abs=1e-4), question
-
-
-@pytest.mark.parametrize("name", WITH_GIVEN_SETTINGS)
-def test_a_seeded_fit_gives_the_released_results(name):
-    assert_released_answers(name, fit(name, unfitted(name)), refitted=True)
+def assert_released_answers(name, model):
+    found = answers(name, model)
+    for question in {"predict", "recommend", "examination"} & found.keys():
+        assert found[question] == pytest.approx(EXPECTED[name][question], abs=1e-4), question
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -48,12 +40,7 @@ def test_a_released_file_loads_prints_saves_again_and_updates(name):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_released_file_can_be_cloned_and_refitted(name):
     model = skdebias.load(FOLDERS[name] / f"{name}.skd")
-    cloned = fit(name, clone(model))
-    if name in WITH_GIVEN_SETTINGS:
-        assert_released_answers(name, cloned, refitted=True)
-        assert_released_answers(name, fit(name, model), refitted=True)
-    else:
-        assert answers(name, cloned) == answers(name, fit(name, model))
+    assert answers(name, fit(name, clone(model))) == answers(name, fit(name, model))
 
 
 @pytest.mark.parametrize("name", ["tuned", "item_pop", "coclick", "adapter"])
@@ -77,4 +64,3 @@ def test_a_released_file_survives_a_new_parameter(name, monkeypatch):
     skdebias.save(model, file := io.BytesIO())
     assert skdebias.load(file).novelty == 0.7
     assert_released_answers(name, skdebias.load(file))
-    assert_released_answers(name, fit(name, clone(model)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._algebra import gramian, matrix_power, pair_scores, project
+from ..._algebra import gramian, leading_axes, matrix_power, pair_scores, project
 from ..._kernels.sgd import accumulate
 from ..._kernels.simd import LANES, padded_zeros, width_hint
 from ..._threads import Workers
@@ -92,11 +92,6 @@ def item_subspace(
             to_basis = to_basis @ leading_axes(gram, n_components)
         Q = project(Q, to_basis, workers)
     return Q
-
-
-def leading_axes(gram: np.ndarray, n_axes: int) -> np.ndarray:
-    """Return the eigenvectors with the largest eigenvalues, as columns."""
-    return np.linalg.eigh(gram)[1][:, ::-1][:, :n_axes]
 
 
 def _best_scale(
