@@ -3,6 +3,7 @@
 import os
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +21,19 @@ from skdebias.preprocessing import RatingGrader
 
 warnings.filterwarnings("ignore", message=".*(OpenBLAS|OpenMP).*")
 SEEDS = range(5)
+PAIR = ["user", "item"]
+WORLDS = "random", "following", "loop"
 
 
 def data_folder(name):
     if "SKDEBIAS_DATA" not in os.environ:
         raise SystemExit("Set SKDEBIAS_DATA to the folder that holds the data sets.")
     return Path(os.environ["SKDEBIAS_DATA"]) / name
+
+
+@cache
+def retail():
+    return load_online_retail(data_folder("retail"))
 
 
 def dense_scores(model, shape, k, exclude_seen):
@@ -132,9 +140,14 @@ def kuairec():
     return held_out_fifth(rows[["user", "item"]], rows["ratio"].to_numpy())
 
 
+def kuairand_feed():
+    feed = pd.read_csv(data_folder("kuairand") / "feed.csv.gz").drop_duplicates()
+    return held_out_fifth(feed, np.ones(len(feed)), graded=False)
+
+
 def baskets():
     """The first five lines of each Online Retail invoice, with invoices as users."""
-    lines = load_online_retail(data_folder("retail")).lines
+    lines = retail().lines
     lines = lines[lines["quantity"] > 0].groupby("invoice").head(5)
     X = lines[["invoice", "item"]].set_axis(["user", "item"], axis=1).drop_duplicates()
     return held_out_fifth(X, np.ones(len(X)), graded=False)
@@ -161,7 +174,7 @@ def low_rank_ratings(n_users=943, n_items=1682, rank=8):
 
 def customers():
     """Online Retail's customers, and the quantity of each product that they have bought."""
-    data = load_online_retail(data_folder("retail"))
+    data = retail()
     return data.X.assign(y=data.y).groupby(["user", "item"], as_index=False)["y"].sum()
 
 
@@ -190,6 +203,28 @@ def ratings_of_films():
 def films():
     rows = ratings_of_films()
     return held_out_fifth(rows[["user", "item"]], rows["stars"].to_numpy(), raw=True)
+
+
+def in_order(rows):
+    """Number the ids and the steps, for the users who have two distinct items or more."""
+    rows = rows.drop_duplicates(PAIR)
+    rows = rows[rows.groupby("user")["item"].transform("size") > 1]
+    log = rows[PAIR].apply(lambda ids: pd.factorize(ids)[0]).assign(time=np.arange(len(rows)))
+    return log.reset_index(drop=True)
+
+
+def retail_lines():
+    """The first ten lines of each invoice, with invoices as users."""
+    lines = retail().lines.query("quantity > 0").drop_duplicates(["invoice", "item"])
+    return in_order(lines.assign(user=lines["invoice"]).groupby("user").head(10))
+
+
+def retail_customers():
+    return in_order(retail().X)
+
+
+def films_in_order():
+    return in_order(ratings_of_films().sort_values("time", kind="stable"))
 
 
 def click_logs():

@@ -1,0 +1,229 @@
+"""Every job on the real data, untuned, beside the simplest baseline that could beat us.
+
+    python benchmarks/scorecard.py after.json --against before.json
+
+It uses only the public interface, so it runs on any release. `--only` takes a regular expression
+for the jobs' names. Figures are means over the seeds, which vary the fit and any draws.
+"""
+
+import argparse
+import json
+import re
+import time
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import protocols as logs
+from peers import ItemMean
+from protocols import PAIR
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF, SequentialRecommender
+from skdebias.baselines import ItemPop
+from skdebias.datasets import load_coat
+from skdebias.metrics import ndcg_at_k
+
+MODELS = {
+    "blend": BlendedRecommender,
+    "mf": GradedIPSMF,
+    "ease": GradedIPSEASE,
+    "sequence": SequentialRecommender,
+}
+UNTIMED = "blend", "mf", "ease"
+DAY = pd.Timedelta("1D")
+LEAST_KEPT = 0.99  # of an earlier figure, unless the loss is within two standard errors
+
+
+def models(names, seed, **parameters):
+    return {name: MODELS[name](random_state=seed, **parameters) for name in names}
+
+
+def ndcg(model, test, **options):
+    return ndcg_at_k(model.recommend(test["user"].unique(), **options), test[PAIR])
+
+
+def held_out_clicks(load, seed):
+    task = load()
+    tried = models(UNTIMED, seed) | {"baseline": ItemPop()}
+    return {name: task.ndcg(model.fit(task.X, task.y)) for name, model in tried.items()}
+
+
+def liking(load, seed):
+    """Judge by true relevance, at the default aim and the highest, beside the mean grade."""
+    figures = []
+    for task in load(2 * seed), load(2 * seed + 1):
+        row = {"baseline": task.ndcg(ItemMean(task.shape).fit(task.X, task.y))}
+        for suffix, aim in ("", "auto"), (", relevance", "relevance"):
+            for name, model in models(UNTIMED, seed, aim=aim).items():
+                row[name + suffix] = task.ndcg(model.fit(task.X, task.y))
+        figures.append(row)
+    return pd.DataFrame(figures).mean().to_dict()
+
+
+def coat_with_features(seed):
+    data, task = load_coat(logs.data_folder("coat")), logs.coat(seed)
+    features = {"user_features": data.user_features, "item_features": data.item_features}
+    tried = models(["blend", "mf"], seed).items()
+    return {name: task.ndcg(model.fit(task.X, task.y, **features)) for name, model in tried}
+
+
+def own_counts(train):
+    """List each customer's most bought products; of equals, the latest bought."""
+    counts = train.groupby(PAIR)["time"].agg(["size", "max"]).reset_index()
+    counts = counts.sort_values(["size", "max"], ascending=False)
+    return counts.assign(rank=counts.groupby("user").cumcount() + 1)
+
+
+def next_weeks(seed):
+    """Retail's next 28 days, from two cuts: new products only, and with repeats."""
+    figures, X = [], logs.retail().X
+    for cut in X["time"].max() - DAY * np.array([28, 84]):
+        train, test = X[X["time"] < cut], X[(X["time"] >= cut) & (X["time"] < cut + 28 * DAY)]
+        test = test[test["user"].isin(train["user"]) & test["item"].isin(train["item"])]
+        new = test[~pd.MultiIndex.from_frame(test[PAIR]).isin(train.set_index(PAIR).index)]
+        row = {"baseline": ndcg(ItemPop(time_col="time").fit(train), new)}
+        row["baseline, repeats"] = ndcg_at_k(own_counts(train), test[PAIR])
+        for name, model in models(UNTIMED, seed, time_col="time").items():
+            row[name] = ndcg(model.fit(train), new)
+            row[f"{name}, repeats"] = ndcg(model, test, exclude_seen=False)
+        figures.append(row)
+    return pd.DataFrame(figures).mean().to_dict()
+
+
+def counting(train, test):
+    """Score by decayed counts of the items up to 20 steps later, and 0.7 of those earlier."""
+    train = train.sort_values(["user", "time"])
+    users, items = train["user"].to_numpy(), train["item"].to_numpy()
+    n_items = max(test["item"].max(), items.max()) + 1
+    counts = sparse.csr_array((n_items, n_items))
+    for lag in range(1, 21):
+        same = users[lag:] == users[:-lag]
+        weights = np.full(same.sum(), np.exp(-(lag - 1) / 3))
+        counts += sparse.csr_array((weights, (items[:-lag][same], items[lag:][same])), counts.shape)
+    sizes = np.bincount(items, minlength=n_items) + 10.0
+    weights = (counts + 0.7 * counts.T).toarray() * sizes[:, None] ** -0.5 * sizes**-0.25
+    steps_back = train.groupby("user").cumcount(ascending=False).to_numpy()
+    scores = sparse.csr_array((np.exp(-steps_back / 2), (users, items)), (users[-1] + 1, n_items))
+    scores = scores @ weights
+    scores[users, items] = -np.inf
+    scores = scores[test["user"]]
+    ranks = (scores >= scores[np.arange(len(test)), test["item"]][:, None]).sum(axis=1)
+    return np.mean((ranks <= 10) / np.log2(ranks + 1))
+
+
+def next_item(load, seed):
+    """Each user's last item. A fifth of the users are visitors, whom the fit has not seen."""
+    log = load()
+    is_last = log.groupby("user").cumcount(ascending=False) == 0
+    train, test = log[~is_last], log[is_last]
+    visits, known = train[train["user"] % 5 == 0], train[train["user"] % 5 > 0]
+    row = {"baseline": counting(known, test[test["user"] % 5 > 0])}
+    for name, model in models(["blend", "sequence"], seed, time_col="time").items():
+        row[name] = ndcg(model.fit(known), test[test["user"] % 5 > 0])
+        row[f"{name}, visits"] = ndcg(model, test[test["user"] % 5 == 0], history=(visits, None))
+    return row
+
+
+def carts(seed):
+    """Find one product of each basket of Retail's last 28 days, from up to four of its others."""
+    X = logs.retail().X
+    cut = X["time"].max() - 28 * DAY
+    train, later = X[X["time"] < cut], X[X["time"] >= cut].drop_duplicates()
+    later = later[later["item"].isin(train["item"])].sample(frac=1, random_state=0)
+    baskets = [b[:5] for b in later.groupby(["user", "time"])["item"].agg(list) if len(b) > 1]
+
+    def hit_rate(model):
+        lists = ((wanted, model.recommend_for(cart)["item"]) for wanted, *cart in baskets)
+        return np.mean([wanted in listed.to_numpy() for wanted, listed in lists])
+
+    tried = models(["blend", "sequence"], seed, time_col="time")
+    tried["baseline"] = ItemPop(time_col="time")
+    return {name: hit_rate(model.fit(train)) for name, model in tried.items()}
+
+
+def by_descriptions(train, names, new):
+    """List the new products by their TF-IDF against the sum over each customer's past ones."""
+    vectors, (rows, users) = TfidfVectorizer().fit_transform(names), pd.factorize(train["user"])
+    bought = np.ones(len(train)), (rows, names.index.get_indexer(train["item"]))
+    profiles = sparse.csr_array(bought, (len(users), len(names))) @ vectors
+    best = np.argsort(-(profiles @ vectors[names.index.get_indexer(new)].T).toarray())[:, :10]
+    ranks = np.tile(np.arange(1, 11), len(users))
+    return pd.DataFrame({"user": users.repeat(10), "item": new[best.ravel()], "rank": ranks})
+
+
+def new_items(seed):
+    """A tenth of Retail's products lose their rows, and are ranked by their descriptions."""
+    data, rng = logs.retail(), np.random.default_rng(seed)
+    X = data.X[PAIR].drop_duplicates()
+    names = data.item_names.reindex(np.sort(X["item"].unique())).fillna("")
+    new = names.index[rng.random(len(names)) < 0.1]
+    train, test = X[~X["item"].isin(new)], X[X["item"].isin(new)]
+    test = test[test["user"].isin(train["user"])]
+    return {"baseline": ndcg_at_k(by_descriptions(train, names, new), test)} | {
+        name: ndcg(model.fit(train, item_features=names), test, items=new)
+        for name, model in models(["blend", "mf"], seed).items()
+    }
+
+
+def jobs():
+    """Return each job by name: a function from a seed to its figures."""
+    clicks = {"Last.fm": logs.lastfm, "KuaiRec": logs.kuairec, "KuaiRand": logs.kuairand_feed}
+    clicks |= {"baskets": logs.baskets, "regular customers": logs.regular_customers}
+    clicks |= {"mostly one row": logs.mostly_one_row, "a few hits": logs.few_hits}
+    orders = {"Retail lines": logs.retail_lines, "Retail customers": logs.retail_customers}
+    if logs.data_folder("movielens").exists():
+        clicks["MovieLens"], orders["MovieLens"] = logs.films, logs.films_in_order
+    tastes = {f"Jester, {world}": partial(logs.jester, world) for world in logs.WORLDS}
+    return {
+        **{f"Clicks: {n}": partial(held_out_clicks, cache(load)) for n, load in clicks.items()},
+        "Next weeks: Retail": next_weeks,
+        **{f"Next item: {n}": partial(next_item, cache(load)) for n, load in orders.items()},
+        "Carts: Retail": carts,
+        "New items: Retail": new_items,
+        "Liking: Coat": partial(liking, logs.coat),
+        "Liking: Coat, features": coat_with_features,
+        **{f"Liking: {name}": partial(liking, load) for name, load in tastes.items()},
+    }
+
+
+def summary(run):
+    figures = {(job, name): v for job, own in run.items() for name, v in own.items()}
+    by_seed = pd.DataFrame(figures).T
+    return pd.DataFrame({"mean": by_seed.mean(axis=1), "error": by_seed.sem(axis=1)})
+
+
+def comparison(now, before):
+    table = now.join(before, how="inner", rsuffix=" before")
+    table = table[~table.index.get_level_values(1).str.startswith("baseline")]
+    table["ratio"] = table["mean"] / table["mean before"]
+    noise = 2 * np.hypot(table["error"], table["error before"]).fillna(0)
+    has_fallen = (table["ratio"] < LEAST_KEPT) & (table["mean before"] - table["mean"] > noise)
+    return table.assign(verdict=np.where(has_fallen, "FALLEN", ""))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--against", type=Path, help="an earlier run's output")
+    parser.add_argument("--only", default="")
+    parser.add_argument("--seeds", type=int, default=3)
+    options, run = parser.parse_args(), {}
+    for name, job in jobs().items():
+        if re.search(options.only, name):
+            start = time.perf_counter()
+            run[name] = pd.DataFrame(map(job, range(options.seeds))).to_dict("list")
+            options.output.write_text(json.dumps(run, indent=1))
+            print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
+    table = summary(run)
+    if options.against:
+        table = comparison(table, summary(json.loads(options.against.read_text())))
+    print(table.round(4).to_string())
+    if options.against:
+        print(f"Mean ratio: {table['ratio'].mean():.4f}")
+
+
+if __name__ == "__main__":
+    main()
