@@ -21,12 +21,12 @@ if len(sys.argv) != 2:
 data = load_online_retail(sys.argv[1])
 
 models = {
-    "recent best sellers": ItemPop(time_col="time"),
-    "factors without time": GradedIPSMF(random_state=0),
-    "factors with time": GradedIPSMF(time_col="time", random_state=0),
+    "recent best sellers": ItemPop(),
+    "factors without time": GradedIPSMF(time_col=None, random_state=0),
+    "factors with time": GradedIPSMF(random_state=0),
 }
-last_weeks = TimeSplit(2, test_size=0.15, time_col="time")
-scorer = ranking_scorer("ndcg", exclude_seen=True, unknown_users="skip")
+last_weeks = TimeSplit(2, test_size=0.15)
+scorer = ranking_scorer("ndcg", unknown_users="skip")
 print("NDCG@10 of products that are new to the customer")
 for name, model in models.items():
     scores = cross_val_score(model, data.X, cv=last_weeks, scoring=scorer, error_score="raise")
@@ -36,7 +36,7 @@ for name, model in models.items():
 # Much of what these customers buy, they have bought before. The blend learns how much, and one
 # fit serves both kinds of list.
 
-model = BlendedRecommender(time_col="time", random_state=0).fit(data.X)
+model = BlendedRecommender(random_state=0).fit(data.X)
 customer = data.X["user"].iloc[-1]
 print(f"\nHalf-life: {model.half_life_.round('h')}. For customer {customer}:")
 for title, exclude_seen in ("Something new", True), ("Anything", False):

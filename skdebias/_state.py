@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from ._threads import Workers, serial_blas
@@ -44,10 +45,21 @@ def snapshot_of(estimator: Any) -> Any:
 def publish(estimator: Any, snapshot: Publishable) -> None:
     """Swap in a snapshot, along with the public attributes that describe it."""
     state, attributes = vars(estimator), snapshot.attributes()
+    attributes = {name: handed_out(value) for name, value in attributes.items()}
     outdated = state[SNAPSHOT].attributes().keys() - attributes if is_fitted(estimator) else ()
     state.update(attributes | {SNAPSHOT: snapshot})
     for name in outdated:
         state.pop(name, None)
+
+
+def handed_out(value: Any) -> Any:
+    """Return a part of a snapshot in a form through which the snapshot cannot be changed."""
+    if isinstance(value, np.ndarray):
+        (view := value.view()).flags.writeable = False
+        return view
+    if isinstance(value, dict):
+        return {key: handed_out(item) for key, item in value.items()}
+    return list(value) if isinstance(value, list) else value
 
 
 def copy_with(estimator: Any, snapshot: Publishable) -> Any:

@@ -13,6 +13,7 @@ from functools import cache
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
+import joblib
 import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -26,10 +27,16 @@ def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None and -1 mean every core allowed to this process, -2 all but one."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
-    allowed: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    allowed = _allowed_cores()
     if n_jobs is None:
         return allowed
     return int(n_jobs) if n_jobs > 0 else max(1, allowed + 1 + int(n_jobs))
+
+
+@cache
+def _allowed_cores() -> int:
+    """joblib honours a container's quota, and Numba its own environment variable."""
+    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 class Workers:

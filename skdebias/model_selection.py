@@ -10,8 +10,9 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from ._data.arrow import plain_arrow
-from ._data.checks import check_count, check_number, warn
-from ._data.events import Events
+from ._data.checks import check_count, check_number
+from ._data.columns import find_layout
+from ._data.events import TIME, Events
 from ._data.pairs import PairGroups, group_pairs
 from ._data.reading import read_events
 from ._data.splitting import deal_folds, held_out_pairs
@@ -91,8 +92,9 @@ class TimeSplit(_PairSplitter):
         The number of consecutive test stretches, which end with the log.
     test_size : float in (0, 1), default=None
         The share of rows in each. None is ``1 / (n_splits + 1)``.
-    time_col : str or int, default=None
-        The column of X that holds datetimes or numbers. None means the only one beside the ids.
+    time_col : str or int, default="auto"
+        The column of X that holds datetimes or numbers. "auto" is the one column of dates, or else
+        the only one beside the ids.
     repeats : bool, default=False
         Test on every later row, for lists that are served with ``exclude_seen=False``.
     user_col, item_col : str or int, default=0 and 1
@@ -111,7 +113,7 @@ class TimeSplit(_PairSplitter):
         n_splits: int = 3,
         *,
         test_size: float | None = None,
-        time_col: Column | None = None,
+        time_col: Column | None = "auto",
         repeats: bool = False,
         user_col: Column = 0,
         item_col: Column = 1,
@@ -144,14 +146,12 @@ class TimeSplit(_PairSplitter):
             yield np.flatnonzero(train), np.flatnonzero(test)
 
     def _times(self, table: Table) -> np.ndarray:
-        if self.time_col is not None:
-            position = table.position(self.time_col, "time_col")
+        columns = {"user": self.user_col, "item": self.item_col, TIME: self.time_col}
+        positions = find_layout(table, columns).positions
+        if TIME in positions:
+            position = positions[TIME]
         elif table.n_columns == 3:
-            ids = (
-                table.position(self.user_col, "user_col"),
-                table.position(self.item_col, "item_col"),
-            )
-            position = min({0, 1, 2} - set(ids))
+            position = min({0, 1, 2} - set(positions.values()))
         else:
             raise ValueError(f"X has {table.n_columns} columns: say which is the time in time_col.")
         return _read_times(table, position)
@@ -171,9 +171,9 @@ class LastEventSplit(_PairSplitter):
         The number of consecutive test stretches, which end with each user's last step.
     test_size : int, default=1
         The number of steps in each.
-    time_col : str or int, default=None
-        The column of X that holds datetimes or numbers. None means that each user's rows are in
-        order, oldest first, as for :class:`~skdebias.SequentialRecommender`.
+    time_col : str, int or None, default="auto"
+        As for :class:`~skdebias.SequentialRecommender`: "auto" is the one column of dates, and
+        without one, each user's rows are in order, oldest first.
     repeats : bool, default=False
         Test on repeated pairs too, for lists that are served with ``exclude_seen=False``.
     user_col, item_col : str or int, default=0 and 1
@@ -192,7 +192,7 @@ class LastEventSplit(_PairSplitter):
         n_splits: int = 1,
         *,
         test_size: int = 1,
-        time_col: Column | None = None,
+        time_col: Column | None = "auto",
         repeats: bool = False,
         user_col: Column = 0,
         item_col: Column = 1,
@@ -225,17 +225,9 @@ class LastEventSplit(_PairSplitter):
             yield np.flatnonzero(train), np.flatnonzero(test)
 
     def _times(self, table: Table) -> np.ndarray:
-        if self.time_col is not None:
-            return _read_times(table, table.position(self.time_col, "time_col"))
-        for position in range(table.n_columns):
-            if (times := table.series(position)).dtype.kind == "M" and not (
-                times.is_monotonic_increasing
-            ):
-                warn(
-                    f"The rows are taken to be in order, although {table.label(position)} holds "
-                    "times. To go by those, set time_col."
-                )
-        return np.arange(len(table))
+        columns = {"user": self.user_col, "item": self.item_col, TIME: self.time_col}
+        position = find_layout(table, columns).positions.get(TIME)
+        return np.arange(len(table)) if position is None else _read_times(table, position)
 
 
 def pair_train_test_split(

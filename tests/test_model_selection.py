@@ -84,5 +84,6 @@ def test_last_events_are_whole_steps_and_never_a_users_first():
     assert folds(test_size=5) == [([0, 4, 5], [1, 2, 3])]
     with pytest.raises(ValueError, match="Split 0 has no test rows"):
         folds(3)
-    with pytest.warns(UserWarning, match="set time_col"):
-        next(LastEventSplit().split(X.assign(time=pd.to_datetime(X["time"], unit="D"))))
+    dated = X.assign(time=pd.to_datetime(X["time"], unit="D"), note="")
+    assert next(LastEventSplit().split(dated))[1].tolist() == [1, 2]
+    assert next(TimeSplit(1).split(dated))[1].tolist() == [1, 2, 3]

@@ -12,6 +12,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from registry import LOG, RECOMMENDERS, unfitted
+from scipy import sparse
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -186,3 +188,15 @@ def test_a_task_run_meanwhile_and_its_caller_can_both_use_the_workers(n_jobs):
         assert result() == list(range(9, 0, -1))
         with pytest.raises(ZeroDivisionError):
             workers.meanwhile(lambda: 1 / 0)()
+
+
+@pytest.mark.parametrize("name", RECOMMENDERS)
+def test_nothing_that_a_model_hands_out_can_change_it(name):
+    model = unfitted(name).fit(LOG, LOG["plays"])
+    before = model.recommend(model.user_ids_)
+    for attribute in (name for name in dir(model) if name.endswith("_") and name[0] != "_"):
+        value = getattr(model, attribute, None)
+        value = value.data if sparse.issparse(value) else value
+        if isinstance(value, np.ndarray) and value.flags.writeable:
+            value[:] = value[::-1]
+    assert model.recommend(before["user"].unique()).equals(before)

@@ -16,7 +16,7 @@ from .._state import publish, snapshot_of, writing
 from .._threads import Workers
 from .likelihood import log_likelihood
 from .pages import LoggedPages, page_layout
-from .rerank import improved_order, ranked_frame, todays_order
+from .rerank import improved_order, ranked_frame, shown_order, todays_order
 from .snapshot import ClickSnapshot
 
 _APPEAL = ["item", "context"]
@@ -163,8 +163,8 @@ class ClickModel(BaseEstimator):
         layout : {"auto", "logged", "new"}, default="auto"
             Who laid the pages out. The "logged" ranker puts better items first, so for an item with
             few impressions in its context, its position is evidence of its appeal. In a "new" order
-            of your own it is none: use that to compare layouts. "auto" is "logged", with a warning
-            if there is no y and that evidence adds over 3% to the clicks.
+            of your own it is none: use that to compare layouts. "auto" is "logged", unless there
+            is no y and that evidence would add over 3% to the clicks, which marks a new order.
 
         Returns
         -------
@@ -181,11 +181,11 @@ class ClickModel(BaseEstimator):
         self,
         candidates: Any,
         *,
-        current: Column | None = None,
+        current: Column | None = "auto",
         confidence: float = 0.85,
         max_move: int | None = None,
     ) -> pd.DataFrame:
-        """Improve each session's order, or without `current`, order its rows by appeal alone.
+        """Improve each session's order where the clicks show a better one.
 
         Your ranker knows more than a few clicks do. So each slot, from the top, keeps the first
         item that is left in today's order, unless the clicks show another to be better. With no
@@ -195,10 +195,10 @@ class ClickModel(BaseEstimator):
         ----------
         candidates : dataframe or array
             Rows with a session, an item and any context.
-        current : str or int, default=None
-            The column of today's order, with the lowest value first, such as ``"position"``. Its
-            values must be distinct within a session. None throws that order away, which loses to
-            a good ranker unless every item has many impressions.
+        current : str, int or None, default="auto"
+            The column of today's order, with the lowest value first. Its values must be distinct
+            within a session. "auto" is the fitted position column if the candidates have it, and
+            otherwise the order of their rows. None orders by appeal alone.
         confidence : float in [0.5, 1), default=0.85
             How sure it must be that an item is better, before it passes another.
         max_move : int, default=None
@@ -208,9 +208,8 @@ class ClickModel(BaseEstimator):
         -------
         DataFrame
             The same rows and columns, by session and then best first, with ``rank`` (from 1) and
-            ``score``, which is the appeal. Without `current` the scores fall, and equal ones keep
-            their order. A column of yours with either name is kept as ``original_rank`` or
-            ``original_score``.
+            ``score``, which is the appeal. A column of yours with either name is kept as
+            ``original_rank`` or ``original_score``.
         """
         fitted, table = snapshot_of(self), Table(candidates, "candidates")
         _check_caution(current, confidence, max_move)
@@ -218,9 +217,12 @@ class ClickModel(BaseEstimator):
         (scores, cells), session = fitted.appeal_of(table, at), table.ids(at["session"])
         if current is None:
             return ranked_frame(table, np.lexsort((-scores, session.codes)), session, scores)
-        with Workers(self.n_jobs) as workers:
-            today = todays_order(table, table.position(current, "current"), session, workers)
-        evidence = fitted.evidence_for("rerank(current=...)")
+        if current == "auto":
+            today = shown_order(table, fitted.layout, session)
+        else:
+            with Workers(self.n_jobs) as workers:
+                today = todays_order(table, table.position(current, "current"), session, workers)
+        evidence = fitted.evidence_for("rerank, unless current=None,")
         moves = improved_order(evidence, cells[today], session.codes[today], confidence, max_move)
         return ranked_frame(table, today[moves], session, scores)
 

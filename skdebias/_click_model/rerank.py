@@ -6,10 +6,22 @@ from scipy.special import ndtri
 
 from .._data.ids import Coded
 from .._data.pairs import group_pairs, row_offsets
-from .._data.table import Table
+from .._data.table import Layout, Table
 from .._kernels.rerank import cautious_order
+from .._position.lookup import read_positions
 from .._threads import Workers
 from .evidence import ClickEvidence
+
+
+def shown_order(table: Table, layout: Layout, session: Coded) -> np.ndarray:
+    """Sort the rows by session, and then by their fitted column of positions if they have it."""
+    keys = [session.codes]
+    if "position" in layout.positions:
+        if named := [name for name in layout.names_of("position") if name in (table.names or [])]:
+            keys.insert(0, read_positions(table, table.position(named[-1], "current")).codes)
+        elif table.names is None and table.n_columns == layout.n_columns:
+            keys.insert(0, read_positions(table, layout.positions["position"]).codes)
+    return np.lexsort(keys)
 
 
 def todays_order(table: Table, column: int, session: Coded, workers: Workers) -> np.ndarray:

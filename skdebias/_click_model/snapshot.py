@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._data.checks import warn
 from .._data.ids import Coded, IdMap
 from .._data.pairs import group_pairs, look_up, sums_by
 from .._data.table import Layout, Table
@@ -19,7 +18,7 @@ from .likelihood import MOST_CHANCE
 from .pages import LoggedPages, Pages
 
 _MOST_GAP = 25  # positions since the last click; any more count as this many
-_SILENT_GAIN = 0.03
+_MOST_LOGGED_GAIN = 0.03  # on the logged ranker's own pages, its hints add up to nothing
 _DOUBTFUL_IMPRESSIONS = 10  # no cell is surer of a click than if one of these had gone without
 _STATES_PER_PASS = 1 << 22
 
@@ -172,9 +171,11 @@ class ClickSnapshot:
         if layout != "new":
             # Where the ranker puts a row now is one more hint, which matters for cells with few.
             hints = rank_hints(self.rank_effects[own] - self.ranks[cells], self.shown[cells])
-            if layout == "auto" and clicked is None:
-                _warn_if_flattered(hints, appeal * self.examination[own, 0])
-            appeal *= hints
+            gain = np.average(hints, weights=appeal * self.examination[own, 0]) - 1
+            if layout == "auto" and clicked is None and gain > _MOST_LOGGED_GAIN:
+                layout = "new"
+            else:
+                appeal *= hints
         if self.examination.shape[1] == 1:
             return np.minimum(appeal * self.examination[own, 0], MOST_CHANCE)
         examination, most = self.examination, np.full(len(cells), MOST_CHANCE)
@@ -212,15 +213,6 @@ def _marginal(
         out[rows] = clicking.sum(axis=1)
         last[page[rows], : code + 2] = np.column_stack([before - clicking, out[rows]])
     return out
-
-
-def _warn_if_flattered(hints: np.ndarray, chances: np.ndarray) -> None:
-    if (gain := np.average(hints, weights=chances) - 1) > _SILENT_GAIN:
-        warn(
-            f"These pages get {gain:.0%} more clicks because their positions count as evidence of "
-            "appeal. That holds only for the logged ranker's pages: pass layout='new' to forecast "
-            "an order of your own, or layout='logged' if they are that ranker's."
-        )
 
 
 def _gaps(slots: np.ndarray, above: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ def check_probabilities(values: np.ndarray, name: str) -> np.ndarray:
 
 def check_one_propensity(owner: Any) -> None:
     """Refuse both a model of propensities and a column of known ones."""
-    if owner.propensity is not None and owner.propensity_col is not None:
+    if owner.propensity is not None and owner.propensity_col not in (None, "auto"):
         raise ValueError("Give propensity or propensity_col, not both.")
 
 

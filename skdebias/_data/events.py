@@ -12,9 +12,12 @@ from .derived import derived
 from .ids import IdMap
 from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets, sums_by
 
-# The extras of a log with times: when each pair last and first occurred, and how often.
+# The extras of a log with times: when each pair was last and first clicked, and how often. A pair
+# without a click has the times of its other rows.
 TIME, FIRST_TIME, N_EVENTS = "time", "first_time", "n_events"
 EXAMINATIONS = "examinations"  # in an impression log, how often each pair is expected to be seen
+PROPENSITY = "propensity"
+DISLIKED = "disliked"  # when a pair was last disliked, or -inf; without times, 0 stands for any
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +71,32 @@ class Events:
         extras = {TIME: times, FIRST_TIME: times, N_EVENTS: np.broadcast_to(1.0, len(times))}
         return replace(self, extras=self.extras | extras, time_kind=kind)
 
+    def with_dislikes(self) -> Self:
+        """Turn negative signals into zeros that, in `merged`, override all but later events."""
+        disliked = np.where(self.signal < 0, self.extras.get(TIME, 0.0), -np.inf)
+        return replace(self, signal=self.signal.clip(0), extras=self.extras | {DISLIKED: disliked})
+
     def merged(self, rule: str, workers: Workers = SERIAL) -> "Log":
         """Merge repeated pairs: the signal by `rule`, other numbers by mean, labels by first."""
         groups = group_pairs(self.users, self.items, self.shape, workers)
+        signals, extras = self.signal, self.extras
+        if DISLIKED in extras:
+            last_dislikes = groups.reduce(extras[DISLIKED], "max", workers)[groups.inverse()]
+            signals = signals * (extras.get(TIME, 0.0) > last_dislikes)
         if rule == "last":
-            signal = _last_signals(self.signal, self.extras[TIME], groups, workers)
+            signal = _last_signals(signals, extras[TIME], groups, workers)
         else:
-            signal = groups.reduce(self.signal, rule, workers)
+            signal = groups.reduce(signals, rule, workers)
         if len(signal) < len(self) and not np.isfinite(signal).all():
             raise ValueError("y is so large that merging a repeated pair overflows; rescale it.")
-        extras = {
-            role: _merged(role, values, groups, workers) for role, values in self.extras.items()
-        }
+        if TIME in extras and not signals.all():
+            is_dated = (signals > 0) | (signal == 0)[groups.inverse()]
+            extras = extras | {
+                TIME: np.where(is_dated, extras[TIME], -np.inf),
+                FIRST_TIME: np.where(is_dated, extras[FIRST_TIME], np.inf),
+                N_EVENTS: extras[N_EVENTS] * (signals > 0),
+            }
+        extras = {role: _merged(role, values, groups, workers) for role, values in extras.items()}
         maps = self.user_map, self.item_map
         return Log(groups.rows, groups.columns, signal, *maps, extras, self.counted)
 
@@ -119,6 +136,12 @@ class Log(Events):
     def keys(self) -> np.ndarray:
         """Return one integer per row, which identifies and orders its pair."""
         return self.users.astype(np.int64) * len(self.item_map) + self.items
+
+    def find(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Return the row of each of these pairs, or -1. An item of -1 matches nothing."""
+        keys, wanted = np.append(self.keys(), -1), users * np.int64(len(self.item_map)) + items
+        places = keys[:-1].searchsorted(wanted)
+        return np.where((keys[places] == wanted) & (items >= 0), places, -1)
 
     def entries_of(self, users: np.ndarray) -> np.ndarray:
         """Return the numbers of all these users' rows."""
@@ -166,8 +189,10 @@ def _last_signals(
 def _merged(role: str, values: np.ndarray, groups: PairGroups, workers: Workers) -> np.ndarray:
     if role == FIRST_TIME:
         return -groups.reduce(-values, "max", workers)
-    if role in (TIME, N_EVENTS, EXAMINATIONS):
-        return groups.reduce(values, "max" if role == TIME else "sum", workers)
+    if role in (TIME, DISLIKED):
+        return groups.reduce(values, "max", workers)
+    if role in (N_EVENTS, EXAMINATIONS):
+        return groups.reduce(values, "sum", workers)
     if values.dtype.kind == "f" and len(groups.rows) < len(values):
         return groups.reduce(values, "mean", workers)
     return values[groups.order[groups.starts[:-1]]]

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -11,7 +12,7 @@ from .checks import refuse_rows
 from .encoding import Encoding
 from .events import Log
 from .ids import IdMap, factorize, read_ids
-from .table import Layout
+from .table import Layout, Table, has_no_rows
 
 USERS, ITEMS = 0, 1  # the places of the two sides, in any pair of values
 
@@ -60,6 +61,8 @@ def read_features(
             f"not {type(features).__module__.partition('.')[0]}.{type(features).__name__}."
         )
     if not sparse.issparse(table):
+        if nw.dependencies.is_into_dataframe(table) and len(table):
+            table = Table(table, name).to_pandas()
         table = plain_arrow(pd.DataFrame(table)).infer_objects().rename(columns=str)
         if table.columns.has_duplicates:
             raise ValueError(f"{name} has repeated column names: {list(table.columns)}.")
@@ -77,17 +80,29 @@ def read_features(
     return Features(coded.ids, encoding.design(table, name)[np.argsort(coded.codes)], encoding)
 
 
+def is_empty(features: Any) -> bool:
+    """Tell whether features, in any form, list no id."""
+    return has_no_rows(features[0] if isinstance(features, tuple | list) and features else features)
+
+
 def join_features(
-    log: Log, layout: Layout, user_features: Any, item_features: Any
+    log: Log, layout: Layout, n_rows: int, user_features: Any, item_features: Any
 ) -> tuple[Log, Sides]:
-    """Add to a log the ids that only the features list, and align the features with its ids."""
+    """Add the ids that only the features list to a log, read from `n_rows`, and align the two."""
     maps, sides = [log.user_map, log.item_map], []
     for side, (role, given) in enumerate([("user", user_features), ("item", item_features)]):
         name = f"{role}_features"
         features = None
         if given is not None:
             features = read_features(given, name, layout.names_of(role))
-            if (maps[side].find(features.ids, name) < 0).all():
+            n_described = np.count_nonzero(maps[side].find(features.ids, name) >= 0)
+            is_table = isinstance(given, pd.DataFrame | pd.Series)
+            if is_table and len(given) == n_rows and 0 < n_described < len(maps[side]):
+                raise ValueError(
+                    f"{name} has as many rows as X, and lacks some of its ids: a search may have "
+                    f"cut it like X. Pass it as a tuple, {name}=(table.index, table)."
+                )
+            if n_described == 0:
                 raise ValueError(
                     f"No id of {name} occurs in X. Index the table by id, as in "
                     "frame.set_index('id')."

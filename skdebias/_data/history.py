@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.grouping import mark_rows
 from .derived import derived
-from .events import TIME, Log
+from .events import PROPENSITY, TIME, Log
 from .ids import IdMap
 from .pairs import sums_by
 from .patched import Patched, gathered, whole, with_rows
@@ -177,8 +177,14 @@ class History:
     @derived
     def typical_propensity(self) -> float:
         """Return the median of some rows' known propensities."""
-        known = self.sample().log.extras["propensity"]
+        known = self.sample().log.extras[PROPENSITY]
         return float(np.median(known)) if len(known) else 1.0
+
+    @derived
+    def typical_signal(self) -> float:
+        """Return the median of some clicks' signals."""
+        signal = self.sample().log.signal
+        return float(np.median(signal[signal > 0])) if signal.any() else 1.0
 
     def with_users(self, new: UserRows, user_map: IdMap) -> Self:
         """Replace some users' rows. Both maps may extend the present ones."""

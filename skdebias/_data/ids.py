@@ -128,6 +128,9 @@ def factorize(column: Any, name: str, workers: Workers = SERIAL) -> Coded:
     """Validate a 1-d array or series of ids, and code it."""
     if isinstance(column, nw.Series):
         refuse_rows(column.is_null().to_numpy(), name, "a missing id")
+        if column.dtype == nw.Unknown or column.dtype.is_nested():
+            kind = getattr(column.to_native(), "type", column.dtype)
+            raise ValueError(f"{name} must hold integer or string ids, not {kind}: cast it.")
         if not column.dtype.is_numeric() and len(column):
             column = column.cast(nw.String) if _is_text(column) else column
             distinct = column.unique()

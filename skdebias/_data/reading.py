@@ -9,7 +9,8 @@ from scipy import sparse
 
 from .._threads import SERIAL, Workers
 from .checks import check_probabilities, warn
-from .events import TIME, Events
+from .columns import AUTO, find_layout
+from .events import PROPENSITY, TIME, Events
 from .ids import IdMap
 from .limits import check_matrix_shape
 from .mistakes import refuse_dense_matrix, warn_of_wrong_columns
@@ -24,10 +25,10 @@ def read_events(
 ) -> tuple[Events, Layout]:
     """Read training input. `columns` gives the column of "user", "item" and each extra role."""
     if sparse.issparse(X):
-        roles = [role for role, column in columns.items() if column is not None]
+        roles = [role for role, column in columns.items() if column not in (None, AUTO)]
         return _from_matrix(X, y, roles), Layout({"user": 0, "item": 1}, None, *X.shape[::-1])
     table = Table(X)
-    layout = Layout.of(table, columns)
+    layout = find_layout(table, columns)
     if y is None:
         refuse_dense_matrix(table, layout)
     events = _from_table(table, y, layout.positions, workers)
@@ -92,7 +93,7 @@ def read_extras(table: Table, positions: dict[str, int]) -> dict[str, np.ndarray
     extras = {}
     for role, position in positions.items():
         values = np.asarray(table.column(position))
-        if role == "propensity":
+        if role == PROPENSITY:
             values = _read_propensities(table, position)
         elif pd.api.types.infer_dtype(values) in NUMBER_KINDS:
             values = table.numbers(position)

@@ -18,6 +18,7 @@ from .ids import Coded, factorize
 
 Column = int | str
 NUMBER_KINDS = "integer", "floating", "mixed-integer-float", "decimal"  # in pandas's infer_dtype
+_HEAD_ROWS = 100
 
 
 class Table:
@@ -102,6 +103,10 @@ class Table:
             return values.dt.tz_localize("UTC").dt.tz_convert(kind.time_zone)
         return values
 
+    def head(self) -> "Table":
+        """Return the first few rows."""
+        return Table(self.data[:_HEAD_ROWS], self.name)
+
     def to_pandas(self) -> pd.DataFrame:
         """Return all the columns, as `series` does."""
         if isinstance(self.data, pd.DataFrame):
@@ -136,6 +141,7 @@ class Layout:
     names: list[str] | None
     n_columns: int
     n_matrix_rows: int | None = None  # if `fit` was given a sparse matrix
+    optional: tuple[str, ...] = ()  # the roles that "auto" found, which later rows may lack
 
     @classmethod
     def of(cls, table: Table, columns: dict[str, Column | None]) -> "Layout":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from .checks import refuse_rows, warn
 from .table import NUMBER_KINDS
@@ -23,12 +24,19 @@ _SILENT_LEAD = 0.05  # of the log's duration: users no further ahead may just fo
 _EXACT_INTEGERS = 2**53
 # Numbers this large count from 1970, and so two that differ this many times are in other units.
 _LEAST_STAMP, _UNIT_RATIO = 1e8, 30
-# pandas reads much else too, and wrongly: "1,5D" as 15 days, and "P1M" as a minute.
+# pandas reads much else too, and wrongly: "1,5D" as 15 days, and "3m" or "P1M" as minutes.
 _DURATION = re.compile(
-    r"""((\d+\.?\d*|\.\d+) \s* (?!MS?\b)[^\W\d_]+ [\s,]*)+  (\+?\d+:\d\d:\d\d(\.\d+)?)?
+    r"""((\d+\.?\d*|\.\d+) \s* (?!(MS?|m)(?![^\W\d_]))[^\W\d_]+ [\s,]*)+
+    (\+?\d+:\d\d:\d\d(\.\d+)?)?
     | P(\d+W)?(\d+D)? (T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?""",
     re.VERBOSE,
 )
+_DEPRECATED_UNIT = re.compile(r"(?<![^\W\d_])[dwHS](?![^\W\d_])")  # pandas wants the other case
+
+
+def holds_dates(values: pd.Series) -> bool:
+    """Tell whether a column has datetimes or dates, of any library's type."""
+    return values.dtype.kind == "M" or infer_dtype(values.astype(object)) in (*_DATED, "period")
 
 
 def read_times(values: pd.Series, name: str) -> tuple[np.ndarray, str]:
@@ -36,8 +44,10 @@ def read_times(values: pd.Series, name: str) -> tuple[np.ndarray, str]:
     values = values.reset_index(drop=True)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
-    refuse_rows(values.isna().to_numpy(), name, "a missing time")
-    content = pd.api.types.infer_dtype(values)
+    refuse_rows(
+        values.isna().to_numpy(), name, "a missing time (fill it in, or pass time_col=None)"
+    )
+    content = infer_dtype(values)
     if content in NUMBER_KINDS:
         numbers = values.to_numpy(np.float64)
         refuse_rows(np.isinf(numbers), name, "an infinite time")
@@ -192,8 +202,14 @@ def _seconds(duration: Any) -> float:
         return np.inf
     try:
         if isinstance(duration, str) and not _DURATION.fullmatch(duration.strip().lstrip("+-")):
-            raise ValueError("a number has no unit, a unit longer than weeks, or a comma")
-        seconds = pd.Timedelta(duration).total_seconds()
+            raise ValueError(
+                "a number has no unit, a unit longer than weeks, a comma, or 'm', which may be "
+                "months or minutes ('min')"
+            )
+        spelled = duration
+        if isinstance(duration, str) and "P" not in duration:
+            spelled = _DEPRECATED_UNIT.sub(lambda unit: unit[0].swapcase(), duration)
+        seconds = pd.Timedelta(spelled).total_seconds()
     except (ValueError, OverflowError) as error:
         raise ValueError(f"half_life={duration!r} is no duration such as '7D': {error}.") from error
     return np.inf if seconds >= _FOREVER else seconds

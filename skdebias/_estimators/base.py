@@ -17,7 +17,7 @@ from .._state import is_fitted, publish, snapshot_of, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
 from .._weights.kept_log import KeptIds, KeptLog
-from .._weights.log_update import LogUpdate
+from .._weights.log_update import LogUpdate, without_redelivered
 from .._weights.missing import with_estimated_propensities
 from ..metrics import ranking_scorer
 
@@ -98,6 +98,8 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
             if has_no_rows(X) and (y is None or has_no_rows(y)):
                 return self
             events = grading.read(X, y, history, type(self).__name__, workers)
+            if len(events := without_redelivered(grading, history, events)) == 0:
+                return self
             update = LogUpdate.of(grading, history, events, workers)
             if self._keeps_settings:
                 _warn_if_outgrown(snapshot.n_fitted_rows, update)
@@ -152,7 +154,7 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
 def warn_of_idle_propensities(column: Column | None, estimators: list[Any]) -> None:
     """Warn if there is a column of propensities, and none of the estimators corrects for them."""
     parameters = (estimator.get_params(deep=False) for estimator in estimators)
-    if column is not None and not any(
+    if column not in (None, "auto") and not any(
         "propensity_col" in own and own.get("ips_power") != 0 for own in parameters
     ):
         warn(

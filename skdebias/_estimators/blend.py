@@ -27,10 +27,10 @@ from .sequential import SequentialRecommender
 _READING = {
     "grader": "auto",
     "aggregate": "auto",
-    "propensity_col": None,
+    "propensity_col": "auto",
     "user_col": 0,
     "item_col": 1,
-    "time_col": None,
+    "time_col": "auto",
     "half_life": "auto",
 }
 
@@ -45,8 +45,7 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     ----------
     estimators : list of recommenders, default=None
         Any of skdebias's, of which copies are fitted. None is ``GradedIPSMF()`` and
-        ``GradedIPSEASE()``, and with `time_col` also ``SequentialRecommender()``, unless there
-        are just two `weights`.
+        ``GradedIPSEASE()``, and for a log with times also ``SequentialRecommender()``.
     weights : list of float or "auto", default="auto"
         How much each counts, once their scores are on one scale. "auto" chooses what finds most
         clicks on an internal split, by time if there are times, for which every member is fitted
@@ -100,10 +99,10 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         aim: float | str = "auto",
         grader: Any = "auto",
         aggregate: str = "auto",
-        propensity_col: Column | None = None,
+        propensity_col: Column | None = "auto",
         user_col: Column = 0,
         item_col: Column = 1,
-        time_col: Column | None = None,
+        time_col: Column | None = "auto",
         half_life: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -132,7 +131,7 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
 
     def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
         aim, seed = read_aim(self.aim), draw_seed(self.random_state)
-        members = self._members(seed)
+        members = self._members(seed, timed=data.grading.clock is not None)
         given = _given_weights(self.weights, len(members))
         data = data.sharing()
         fitted = [_fit_member(member, data) for member in members]
@@ -152,12 +151,9 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
             raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
         return Snapshot.of(data, blend, workers, aim)
 
-    def _given_members(self) -> list[Recommender]:
+    def _given_members(self, timed: bool = False) -> list[Recommender]:
         if (given := self.estimators) is None:
-            given = [GradedIPSMF(), GradedIPSEASE()]
-            # Two given weights are for these two alone.
-            if self.time_col is not None and np.shape(self.weights) != (len(given),):
-                given.append(SequentialRecommender())
+            given = [GradedIPSMF(), GradedIPSEASE(), *[SequentialRecommender()] * timed]
         if not isinstance(given, list | tuple) or not given:
             raise TypeError(f"estimators must be None or a list of recommenders, not {given!r}.")
         for member in given:
@@ -172,9 +168,9 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         estimators = [self, *self._given_members()]
         return {name: _agreed(name, estimators) for name in _READING}
 
-    def _members(self, seed: int) -> tuple[Recommender, ...]:
+    def _members(self, seed: int, timed: bool) -> tuple[Recommender, ...]:
         """Return unfitted members, which have taken on the blend's shared parameters."""
-        members, reading = tuple(map(clone, self._given_members())), self._reading()
+        members, reading = tuple(map(clone, self._given_members(timed))), self._reading()
         for member in members:
             own = member.get_params(deep=False)
             shared = {"n_jobs": self.n_jobs, "random_state": seed}
@@ -203,6 +199,8 @@ def _agreed(name: str, estimators: list[Any]) -> Any:
     default = _READING[name]
     values = {repr(value): value for value in (getattr(e, name, default) for e in estimators)}
     values.pop(repr(default), None)
+    if name.endswith("_col") and len(values) > 1:
+        values.pop(repr(None), None)  # a column that is named outweighs none
     if len(values) > 1:
         raise ValueError(
             f"A blend reads the log once, so it cannot have {name} both {' and '.join(values)}."

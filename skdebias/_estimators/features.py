@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from .._data.features import ITEMS, USERS, read_features
+from .._data.features import ITEMS, USERS, is_empty, read_features
 from .._state import publish, snapshot_of, writing
 from .base import Recommender
 
@@ -72,6 +72,8 @@ class FeatureRecommender(Recommender):
             history, encoding = snapshot.history, snapshot.model.feature_encoding(side)
             if encoding is None:
                 raise ValueError(f"add_{role}s needs a model that was fitted with {role}_features.")
+            if is_empty(features):
+                return self
             names = snapshot.grading.layout.names_of(role)
             new = read_features(features, "features", names, encoding)
             maps = [history.user_map, history.item_map]

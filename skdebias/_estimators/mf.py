@@ -76,18 +76,19 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         otherwise a :class:`~skdebias.preprocessing.QuantileGrader`. None refuses signals above 1.
     aggregate : {"auto", "sum", "max", "mean", "last"}, default="auto"
         How repeated pairs merge. "auto" takes the grader's own rule; failing that, the largest
-        if y is given and never exceeds 1, and otherwise the sum. "last" goes by `time_col`, and
-        takes the smallest of any events at the same time.
+        if y holds grades or stars, and otherwise the sum. "last" goes by `time_col`, and takes the
+        smallest of any events at the same time.
     propensity : PropensityEstimator, default=None
         Estimates θ from the log. None is ``PropensityEstimator()``.
-    propensity_col : str or int, default=None
+    propensity_col : str, int or None, default="auto"
         The column of X that holds known propensities. Only the rows in which it is missing get
-        an estimate.
+        an estimate. "auto" is any column named ``propensity``, unless `propensity` is given.
     user_col, item_col : str or int, default=0 and 1
         The id columns of X, by name or position.
-    time_col : str or int, default=None
+    time_col : str, int or None, default="auto"
         The column of X that holds datetimes or numbers. Each item's scores are then multiplied by
-        its trend: the share of its clicks that are recent, over the average share.
+        its trend: the share of its clicks that are recent, over the average share. "auto" is the
+        one column of dates, if X has any; later rows that lack it are the latest.
     half_life : "auto", duration, float or None, default="auto"
         How fast a click stops being recent: "7D" or a timedelta for datetimes, and a number in
         their own unit for numbers. "auto" takes what best foretells the last fifth of the log,
@@ -178,10 +179,10 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         grader: Any = "auto",
         aggregate: str = "auto",
         propensity: PropensityEstimator | None = None,
-        propensity_col: Column | None = None,
+        propensity_col: Column | None = "auto",
         user_col: Column = 0,
         item_col: Column = 1,
-        time_col: Column | None = None,
+        time_col: Column | None = "auto",
         half_life: Any = "auto",
         max_iter: int = 100,
         learning_rate: float = 0.6,

@@ -34,9 +34,9 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
 
     Parameters
     ----------
-    time_col : str or int, default=None
-        The column of X that holds datetimes or numbers. None means that each user's rows are in
-        order, oldest first, and that those of each later call follow them.
+    time_col : str, int or None, default="auto"
+        The column of X that holds datetimes or numbers; "auto" is the one column of dates. Without
+        one, each user's rows are in order, oldest first, and those of each later call follow them.
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         As for :class:`GradedIPSMF`.
     memory : float or "auto", default="auto"
@@ -84,7 +84,7 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
 
     def __init__(
         self,
-        time_col: Column | None = None,
+        time_col: Column | None = "auto",
         *,
         aim: float | str = "auto",
         memory: float | str = "auto",
@@ -99,7 +99,7 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
         grader: Any = "auto",
         aggregate: str = "auto",
         propensity: PropensityEstimator | None = None,
-        propensity_col: Column | None = None,
+        propensity_col: Column | None = "auto",
         user_col: Column = 0,
         item_col: Column = 1,
         n_jobs: int | None = None,

@@ -76,10 +76,14 @@ class Repeats:
     def features(self, log: Log) -> np.ndarray:
         """Describe each pair: how often and how lately it occurred, and its user and its item."""
         ages = ((self.now - log.extras[role]).clip(0) / self.horizon for role in (TIME, FIRST_TIME))
-        columns = [log.extras[N_EVENTS], *(age + _RECENT for age in ages), self.trend[log.items]]
+        columns = [
+            log.extras[N_EVENTS].clip(1),
+            *(age + _RECENT for age in ages),
+            self.trend[log.items],
+        ]
         user_repeat_rates = _repeat_rates(log.users, log, log.shape[0])
         columns += [self.item_repeat_rates[log.items], user_repeat_rates[log.users]]
-        columns.append(np.diff(log.indptr())[log.users])
+        columns.append(sums_by(log.users, log.signal > 0, log.shape[0]).clip(1)[log.users])
         return np.log(np.column_stack(columns))
 
     def chances(self, log: Log, aim: float) -> np.ndarray:
@@ -104,4 +108,4 @@ def _present(log: Log, scale: float) -> float:
 def _repeat_rates(codes: np.ndarray, log: Log, size: int) -> np.ndarray:
     """Return each id's share of pairs that have recurred, shrunk toward a fifth."""
     recurred = sums_by(codes, log.extras[N_EVENTS] > 1, size)
-    return (recurred + 1) / (sums_by(codes, None, size) + _PRIOR_PAIRS)
+    return (recurred + 1) / (sums_by(codes, log.signal > 0, size) + _PRIOR_PAIRS)

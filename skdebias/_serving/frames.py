@@ -30,7 +30,7 @@ def lay_out(
     ids.append(candidate_ids[lists.items])
     columns = (*ids, lists.places + 1, link(lists.scores), *lists.further)
     labels = _labels(roles, explores=bool(lists.further))
-    if create_dataframe_from_blocks is None or len(lists.items) == 0:
+    if create_dataframe_from_blocks is None:
         return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)
     blocks = [(_block(column), np.array([place])) for place, column in enumerate(columns)]
     return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(lists.items)), labels.view())

@@ -41,6 +41,7 @@ def recommendations(
     """Answer `recommend`; `recent` is its history, from `read_history`."""
     check_count(k, "k")
     users, history, layout = read_ids(users, "users"), snapshot.history, snapshot.grading.layout
+    users = users if len(users) else history.user_map.ids[:0]  # so that the column has their type
     rules = read_eligibility(users, history.item_map, layout, items, exclude, workers)
     rules = rules._replace(caps=Caps.of(item_groups, max_per_group, rules.item_map))
     only_clicks = _excludes_only_clicks(exclude_seen)
@@ -59,7 +60,7 @@ def recommendations(
     else:
         places = recent.user_map.find(users, "users")
         given, others = np.flatnonzero(places != UNKNOWN), np.flatnonzero(places == UNKNOWN)
-        if len(given) == 0 and (rows == UNKNOWN).any():
+        if len(recent) and len(given) == 0 and (rows == UNKNOWN).any():
             warn("history has no row of these users, so it changes nothing.")
         fitted_rows = history.user_map.find(recent.user_map.ids, "history")
         folded = snapshot.folded_in(recent, fitted_rows, workers)

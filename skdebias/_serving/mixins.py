@@ -11,7 +11,7 @@ from .._data.patched import whole
 from .._data.reading import locate_pairs
 from .._data.times import shown_span
 from .._models.two_heads.heads import click_head
-from .._state import is_fitted, publish, snapshot_of, turn
+from .._state import handed_out, is_fitted, publish, snapshot_of, turn
 from .._threads import Workers
 from .aiming import at_aim
 from .explanations import explanation, read_explained
@@ -28,12 +28,12 @@ class ServingMixin:
     @property
     def user_ids_(self) -> np.ndarray:
         """The known users; a factor model's ``user_factors_`` has a row for each."""
-        return snapshot_of(self).history.user_map.ids
+        return handed_out(snapshot_of(self).history.user_map.ids)
 
     @property
     def item_ids_(self) -> np.ndarray:
         """The known items; a factor model's ``item_factors_`` has a row for each."""
-        return snapshot_of(self).history.item_map.ids
+        return handed_out(snapshot_of(self).history.item_map.ids)
 
     def __sklearn_is_fitted__(self) -> bool:
         return is_fitted(self)
@@ -225,7 +225,7 @@ class FactorsMixin:
     @property
     def user_factors_(self) -> np.ndarray:
         """A vector for each of ``user_ids_``."""
-        return snapshot_of(self).user_factors()
+        return handed_out(snapshot_of(self).user_factors())
 
     @user_factors_.setter
     def user_factors_(self, vectors: np.ndarray) -> None:
@@ -234,7 +234,7 @@ class FactorsMixin:
     @property
     def item_factors_(self) -> np.ndarray:
         """A vector for each of ``item_ids_``."""
-        return snapshot_of(self).factors.scaled_items()
+        return handed_out(snapshot_of(self).factors.scaled_items())
 
     @item_factors_.setter
     def item_factors_(self, vectors: np.ndarray) -> None:
@@ -308,7 +308,7 @@ class ItemWeightsMixin:
     def item_weights_(self) -> Any:
         """A sparse array: row j holds what item j of ``item_ids_`` adds to each item's score."""
         ranker = click_head(snapshot_of(self).model).ranker
-        return whole(ranker.weights).scipy(ranker.n_items)
+        return whole(ranker.weights).scipy(ranker.n_items).copy()
 
 
 class FactorizationMixin(FactorsMixin, ExplainMixin):

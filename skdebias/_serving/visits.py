@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.derived import derived
-from .._data.events import FIRST_TIME, N_EVENTS, TIME, Events, Log
+from .._data.events import FIRST_TIME, N_EVENTS, PROPENSITY, TIME, Events, Log
 from .._data.ids import IdMap, read_ids
 from .._data.reading import split_argument
 from .._data.table import has_no_rows
@@ -26,7 +26,9 @@ def read_history(snapshot: Snapshot, history: Any, owner: str, workers: Workers)
     grading = snapshot.grading
     events = grading.read(X, y, snapshot.history, owner, workers, lenient=True)
     events = events.recoded(events.user_map, snapshot.history.item_map)
-    given = events.take(events.items != UNKNOWN).merged(grading.aggregate, workers)
+    events = events.take(events.items != UNKNOWN)  # and the users who have no other rows go too
+    users = IdMap.of_sorted(events.user_map.ids[np.unique(events.users)])
+    given = events.recoded(users, events.item_map).merged(grading.aggregate, workers)
     stored, _ = snapshot.history.of_users(given.user_map)
     if len(stored) == 0:
         return given
@@ -48,10 +50,10 @@ def read_visit(snapshot: Snapshot, items: Any, name: str) -> tuple[Log, np.ndarr
     extras: dict[str, np.ndarray] = {}
     if grading.clock:
         has_order = not isinstance(items, set | frozenset)
-        times = grading.clock.after(history.latest, 1 + has_order * np.array([lasts, firsts]))
+        times = grading.clock.after(history.latest, has_order * np.array([lasts, firsts]))
         extras |= {TIME: times[0], FIRST_TIME: times[1], N_EVENTS: counts.astype(float)}
-    if "propensity" in grading.layout.positions:
-        extras["propensity"] = np.full(len(known), history.typical_propensity())
+    if PROPENSITY in grading.layout.positions:
+        extras[PROPENSITY] = np.full(len(known), history.typical_propensity())
     signal = counts.astype(float) if grading.aggregate == "sum" else np.ones(len(known))
     maps = _nobody(history.user_map), history.item_map
     log = Log(np.zeros(len(known), dtype=np.int32), known, signal, *maps, extras, counted=True)

@@ -1,24 +1,26 @@
 """Write and read the model file: a ZIP archive of one JSON manifest and its arrays."""
 
+import io
 import json
 import os
 import shutil
 import uuid
 import zipfile
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
 
-from . import version1, version2
+from . import version1, version2, version3
 from .codec import Encoder, decode, map_records
 from .schema import VERSION, build, describe
 
 FORMAT = "skdebias-model"
-_UPGRADES = {1: version1.upgrade, 2: version2.upgrade}  # each leads from its version to the next
+_UPGRADES = {1: version1.upgrade, 2: version2.upgrade, 3: version3.upgrade}  # each to the next
 _MANIFEST = "model.json"
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -55,7 +57,9 @@ def save(model: Any, path: File) -> None:
         "model": encoder.encode(model, "the model"),
     }
     if not isinstance(path, str | os.PathLike):
-        _write(path, manifest, encoder.arrays)
+        # Given no `seek`, zipfile only appends, as a gzip file or an upload needs.
+        stream: Any = SimpleNamespace(write=path.write, flush=getattr(path, "flush", lambda: None))
+        _write(stream, manifest, encoder.arrays)
         return
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -73,15 +77,15 @@ def save(model: Any, path: File) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: File) -> Any:
+def load(path: File | bytes) -> Any:
     """Load what :func:`save` wrote, in this or any earlier release.
 
     It runs no code from the file, and builds only skdebias's own classes.
 
     Parameters
     ----------
-    path : path or binary file
-        The model file.
+    path : path, binary file or bytes
+        The model file. A stream that cannot seek is read into memory first.
 
     Returns
     -------
@@ -92,21 +96,33 @@ def load(path: File) -> Any:
     ValueError
         If the file is damaged, is no model file, or comes from a newer release.
     """
-    with open(path, "rb") if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
+    name = path if isinstance(path, str | os.PathLike) else "This"
+    with _opened(path) as file:
         try:
             version, model = _read(file)
         except MemoryError:
             raise
         except Exception as error:  # damage surfaces as nearly any kind
             raise ValueError(
-                f"{path} is not a skdebias model file, or it is truncated or damaged: {error}."
+                f"{name} is not a skdebias model file, or it is truncated or damaged: {error}."
             ) from error
     if version > VERSION:
         raise ValueError(
-            f"{path} has format version {version}, from a newer release; this one reads up to "
+            f"{name} has format version {version}, from a newer release; this one reads up to "
             f"version {VERSION}. Upgrade skdebias."
         )
     return model
+
+
+def _opened(source: Any) -> AbstractContextManager[IO[bytes]]:
+    if isinstance(source, str | os.PathLike):
+        return open(source, "rb")
+    if isinstance(source, io.TextIOBase):
+        raise TypeError("A model file must be opened in binary mode, 'rb'.")
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    can_seek = hasattr(source, "seekable") and source.seekable()
+    return nullcontext(source) if can_seek else io.BytesIO(source.read())
 
 
 def _read(file: IO[bytes]) -> tuple[int, Any]:

@@ -14,7 +14,7 @@ from .._data.patched import whole
 from .._state import SNAPSHOT, is_fitted, publish, snapshot_of
 from .codec import Record
 
-VERSION = 3
+VERSION = 4
 # The snapshot has a field of its own. The others serve only a search, or a fit in this process.
 _NOT_STORED = SNAPSHOT, "_metadata_request", "fit_callback"
 
@@ -42,7 +42,7 @@ _WITH_ATTRIBUTES = {
     "ImplicitAdapter": ("skdebias.compat", "estimator_"),
     "ImpressionGrader": ("skdebias.preprocessing", "examination_ rate_"),
     "PairKFold": ("skdebias.model_selection", ""),
-    "QuantileGrader": ("skdebias.preprocessing", "_users _percentiles"),
+    "QuantileGrader": ("skdebias.preprocessing", "_users _percentiles _everyone"),
     "RatingGrader": ("skdebias.preprocessing", "max_rating_"),
     "SaturatingGrader": ("skdebias.preprocessing", "midpoint_"),
     "WatchTimeGrader": ("skdebias.preprocessing", "length_power_ bin_edges_ _percentiles"),
@@ -75,13 +75,13 @@ VALUES = {
         "._click_model.evidence:ClickEvidence",
         "clicks examined variances position_appeal strength",
     ),
-    "Clock": ("._weights.trend:Clock", "kind half_life chosen_on"),
+    "Clock": ("._weights.trend:Clock", "kind half_life chosen_on in_baskets"),
     "EmbeddingSnapshot": (
         "._coclick.snapshot:EmbeddingSnapshot",
         "layout item_map vectors base_rate examination corrects losses item_bias anchor_bias "
         "bonuses",
     ),
-    "Encoding": ("._data.encoding:Encoding", "numeric means scales categories words"),
+    "Encoding": ("._data.encoding:Encoding", "numeric means scales categories words usual_lengths"),
     "EqualWeights": ("._weights.weighers:EqualWeights", ""),
     "Evidence": (
         "._models.two_heads.evidence:Evidence",
@@ -119,7 +119,7 @@ VALUES = {
         "._rankers.item_weights:ItemWeights",
         "weights norms popularity inputs scales pulls=popularity_weights multipliers",
     ),
-    "Layout": ("._data.table:Layout", "positions names n_columns n_matrix_rows"),
+    "Layout": ("._data.table:Layout", "positions names n_columns n_matrix_rows optional"),
     "Link": ("._models.link:Link", "center scale offset slopes knots"),
     "Percentiles": (".preprocessing._percentiles:Percentiles", "groups"),
     "Popularity": (".baselines._popularity:Popularity", "ranker"),

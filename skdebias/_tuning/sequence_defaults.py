@@ -43,7 +43,7 @@ class SequenceDefaults:
 
     def resolved(self, given: TransitionParameters) -> TransitionParameters:
         """Search for the settings that order new items, and then for the weight of repeats."""
-        if given.repeat_weight is None and self.data.log.extras[N_EVENTS].max() == 1:
+        if given.repeat_weight is None and self.data.log.extras[N_EVENTS].max() <= 1:
             given = replace(given, repeat_weight=0.0)
         names = [name for name in _SEARCHED if getattr(given, name) is None]
         parameters = replace(given, **{name: _SEARCHED[name][0] for name in names})

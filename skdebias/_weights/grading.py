@@ -9,8 +9,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from .._data.checks import check_choice, refuse_rows, warn
-from .._data.events import EXAMINATIONS, TIME, Events, Log
+from .._data.checks import check_choice, refuse_rows
+from .._data.columns import AUTO
+from .._data.events import EXAMINATIONS, PROPENSITY, TIME, Events, Log
 from .._data.features import NO_FEATURES, Sides, join_features
 from .._data.history import History, latest_of
 from .._data.outliers import warn_of_few_above, warn_of_largest_share
@@ -21,6 +22,7 @@ from .._data.times import ROW_ORDER, check_half_life, check_one_unit, warn_of_st
 from .._threads import SERIAL, Workers
 from ..preprocessing._events import EventGrader
 from ..preprocessing._graders import (
+    LONGEST_SCALE,
     SMALLEST_GRADE,
     Grader,
     QuantileGrader,
@@ -32,6 +34,7 @@ from ..preprocessing._impressions import ImpressionGrader, examinations, grade_t
 from .trend import Clock
 
 _SAMPLE, _TOP_SHARE = 10_000, 0.05
+_SHORTEST_SCALE, _FEWEST_RATINGS, _LEAST_HIGH_SHARE = 3, 20, 0.2
 Result = TypeVar("Result")
 
 
@@ -64,21 +67,22 @@ class Grading:
     ) -> Events:
         """Read events that follow those in `history`.
 
-        A missing propensity is a typical one. If `lenient`, that column may be absent, and so may
-        the times: the rows are then the latest, in their order.
+        A missing propensity or y is a typical one, and rows without times are the latest. Those
+        columns may be absent if "auto" found them, or if `lenient`.
         """
         roles, clock = list(self.layout.positions), self.clock
-        optional = [role for role in (TIME, "propensity") if lenient and role in roles]
+        optional = [role for role in (TIME, PROPENSITY) if role in roles]
+        optional = optional if lenient else list(self.layout.optional)
         if optional and not sparse.issparse(X):
             table = Table(X)
             optional = [role for role in optional if self.layout.lacks(table, role)]
         roles = [role for role in roles if role not in optional]
         events = read_like(X, y, self.layout, roles, owner, workers)
-        if "propensity" in optional:
-            events.extras["propensity"] = np.full(len(events), np.nan)
-        if (known := events.extras.get("propensity")) is not None and np.isnan(known).any():
+        if PROPENSITY in optional:
+            events.extras[PROPENSITY] = np.full(len(events), np.nan)
+        if (known := events.extras.get(PROPENSITY)) is not None and np.isnan(known).any():
             typical = history.typical_propensity()
-            events.extras["propensity"] = np.where(np.isnan(known), typical, known)
+            events.extras[PROPENSITY] = np.where(np.isnan(known), typical, known)
         if clock and TIME not in roles:
             events = _in_row_order(events, X, history.last_times.max(initial=-np.inf), clock)
         elif clock and events.time_kind != clock.kind:
@@ -87,11 +91,8 @@ class Grading:
             )
         elif clock:
             check_one_unit(events.extras[TIME], history.latest, clock.kind)
-        if events.counted and not (history.counted or self.binary) and np.ptp(history.signal) > 0:
-            warn(
-                "The model was fitted on a signal y, but these rows come without one, so each "
-                "counts as 1. Pass their y too."
-            )
+        if events.counted and not (history.counted or is_per_event(self.grader)):
+            events = replace(events, signal=np.full(len(events), history.typical_signal()))
         return grade_events(self.grader, events)
 
     def grade(self, log: Log) -> np.ndarray:
@@ -131,10 +132,12 @@ class GradedLog(NamedTuple):
     events: Events | None = None
     features: Sides = NO_FEATURES
     common: dict[Hashable, Any] | None = None
+    n_read: int = 0  # the number of rows in X
 
     def with_features(self, user_features: Any, item_features: Any) -> "GradedLog":
         """Read a fit's side features, and add the ids that only they list."""
-        log, features = join_features(self.log, self.grading.layout, user_features, item_features)
+        given = self.grading.layout, self.n_read, user_features, item_features
+        log, features = join_features(self.log, *given)
         events = self.events and self.events.extended(log.user_map, log.item_map)
         return self._replace(log=log, events=events, features=features)
 
@@ -188,10 +191,12 @@ class GradedLog(NamedTuple):
 
 def columns_of(estimator: Any) -> dict[str, Column | None]:
     """Return, by role, the columns that an estimator's parameters name."""
+    propensity_col = getattr(estimator, "propensity_col", None)
+    has_model = getattr(estimator, "propensity", None) is not None
     return {
         "user": estimator.user_col,
         "item": estimator.item_col,
-        "propensity": getattr(estimator, "propensity_col", None),
+        PROPENSITY: None if has_model and propensity_col == AUTO else propensity_col,
         **grader_columns(estimator.grader),
         TIME: getattr(estimator, "time_col", None),
     }
@@ -213,11 +218,11 @@ def read_graded(
     events, kind = grade_events(grader, events), events.time_kind
     check_any_signal(largest := events.signal.max())
     _warn_of_stray_signals(events, grader, largest)
-    rule = merge_rule(estimator.aggregate, grader, largest, events.counted, kind is not None)
-    log, kept = events.merged(rule, workers), None if kind is None else events
+    rule = merge_rule(estimator.aggregate, grader, events.signal, events.counted, kind is not None)
+    log, kept, n_read = events.merged(rule, workers), None if kind is None else events, len(events)
     del events  # as large as the log, which grading is about to copy
-    if rule == "last" and not log.signal.any():
-        raise ValueError("y has no positive value once each pair keeps only its last.")
+    if not log.signal.any():
+        raise ValueError("y has no positive value once each pair keeps its last or its dislike.")
     if kind not in (None, ROW_ORDER):
         warn_of_stray_times(log.extras[TIME], np.empty(0), latest_of(log), kind)
     clock = None if kind is None else Clock.of(half_life, kind, log)
@@ -226,12 +231,13 @@ def read_graded(
     warn_of_largest_share("user", log.user_map.ids, sizes, "rows", len(log), len(sizes))
     binary = is_binary(estimator.grader, grader, log.signal_range()[0])
     grading = Grading(layout, rule, grader, binary, clock)
-    return GradedLog(log.compact(), grade(grader, log).astype(np.float32), grading, kept)
+    grades = grade(grader, log).astype(np.float32)
+    return GradedLog(log.compact(), grades, grading, kept, n_read=n_read)
 
 
 def _in_row_order(events: Events, X: Any, time: float, clock: Clock) -> Events:
     """Give events times that rise from just after a time. A matrix's entries have no order."""
-    steps = np.ones(len(events)) if sparse.issparse(X) else np.arange(1, len(events) + 1)
+    steps = np.zeros(len(events)) if sparse.issparse(X) else np.arange(len(events))
     return events.timed(clock.after(time, steps), clock.kind)
 
 
@@ -280,9 +286,9 @@ def grader_columns(grader: Any) -> dict[str, Column]:
 
 
 def merge_rule(
-    aggregate: str, grader: Any, largest: float, counted: bool, timed: bool = False
+    aggregate: str, grader: Any, signal: np.ndarray, counted: bool, timed: bool = False
 ) -> str:
-    """Resolve `aggregate`: the grader's own rule, else the largest grade, else the sum."""
+    """Resolve `aggregate`: the grader's own rule, else the largest grade or rating, or the sum."""
     check_choice(aggregate, "aggregate", ["auto", *RULES, "last"])
     if aggregate == "last" and not timed:
         raise ValueError("aggregate='last' needs times, from a recommender's time_col.")
@@ -290,10 +296,19 @@ def merge_rule(
         raise ValueError(f"ImpressionGrader adds up clicks, so aggregate cannot be {aggregate!r}.")
     if aggregate != "auto":
         return aggregate
-    graded = largest <= 1 and not (counted and grader is not None)
-    rule = getattr(grader, "aggregate", "max" if graded else "sum")
+    graded = signal.max() <= 1 and not (counted and grader is not None)
+    rule = getattr(grader, "aggregate", "max" if graded or _are_stars(signal) else "sum")
     check_choice(rule, "The grader's aggregate", RULES)
     return rule
+
+
+def _are_stars(signal: np.ndarray) -> bool:
+    """Tell ratings, in half steps up a short scale, from counts, which crowd at its bottom."""
+    if not _SHORTEST_SCALE <= (top := signal.max()) <= LONGEST_SCALE:
+        return False
+    ratings = signal[signal > 0]
+    in_half_steps = len(ratings) >= _FEWEST_RATINGS and not (ratings % 0.5).any()
+    return in_half_steps and np.mean(ratings > (1 + top) / 2) >= _LEAST_HIGH_SHARE
 
 
 def auto_grader(grader: Any, largest: float) -> Any:
@@ -324,6 +339,9 @@ def grade_events(grader: Any, events: Events) -> Events:
     if isinstance(grader, ImpressionGrader):  # its grades come from sums, which later rows add to
         extras[EXAMINATIONS] = examinations(grader, _frame(grader, events))
         return replace(events, signal=np.sign(events.signal), extras=extras)
+    if isinstance(grader, EventGrader) and min(grader.grades_.values()) < 0:
+        signal = grader.grade(_frame(grader, events), events.signal)
+        return replace(events, signal=signal, extras=extras).with_dislikes()
     return replace(events, signal=_checked_grades(grader, events), extras=extras)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import warn
-from .._data.events import TIME, Events
+from .._data.events import FIRST_TIME, TIME, Events
 from .._data.history import History, UserRows
 from .._data.ids import IdMap
 from .._data.outliers import warn_of_largest_share
@@ -17,6 +17,7 @@ from .grading import GradedLog, Grading, follows_users
 # What only the whole log can tell, such as a median, is learned again once it has grown this much.
 _REGRADED_GROWTH = 0.01
 _FEW_ROWS = 10_000  # up to which a pass over the log costs little
+_REDELIVERED_SHARE = 0.9
 STALE_GROWTH = 1.2  # an item is solved again once it has this many times the rows
 
 
@@ -96,6 +97,35 @@ class LogUpdate(NamedTuple):
     def data(self) -> GradedLog:
         """Return the whole log."""
         return GradedLog(self.history.log(), self.history.grades, self.grading)
+
+
+def without_redelivered(grading: Grading, history: History, new: Events) -> Events:
+    """Drop the events that a timed log has taken before.
+
+    A history keeps only each pair's first and last time, so single events cannot be told from late
+    ones. A batch can: nearly all of its events from before the present fit into pairs that are
+    there, and some have those very times.
+    """
+    if not (grading.clock and grading.clock.is_real):
+        return new
+    times = new.extras[TIME]
+    if not (is_past := times <= history.last_times.max()).any():
+        return new
+    stored, _ = history.of_users(new.user_map)
+    rows = stored.find(
+        new.users, history.item_map.renumber(new.items, new.item_map, "the item column")
+    )
+    first, last, signal = (
+        np.append(values, np.nan)[rows]
+        for values in (stored.extras[FIRST_TIME], stored.extras[TIME], stored.signal)
+    )
+    is_click = new.signal > 0
+    fits = np.where(is_click, (first <= times) & (times <= last), (rows >= 0) & is_past)
+    if grading.aggregate in ("sum", "max"):
+        fits &= new.signal <= signal
+    is_proof = fits & ((times == first) | (times == last)) & (is_click == (signal > 0))
+    is_redelivery = is_proof.any() and fits[is_past].mean() >= _REDELIVERED_SHARE
+    return new.take(~fits) if is_redelivery else new
 
 
 def _warn_of_ungraded_signals(grading: Grading, new: Events) -> None:

@@ -47,19 +47,21 @@ class Clicks(NamedTuple):
 class Clock:
     """The kind of a log's times, and the half-life in their unit; infinity is no decay.
 
-    A half-life that was "auto" notes the number of rows that it was `chosen_on`.
+    A half-life that was "auto" notes the number of rows that it was `chosen_on`. A log is
+    `in_baskets` if most of a user's items share their time with the one before: they have no order.
     """
 
     kind: str
     half_life: float
     chosen_on: int | None = None
+    in_baskets: bool = False
 
     @classmethod
     def of(cls, half_life: Any, kind: str, log: Log) -> Self:
         """Resolve the `half_life` parameter for a log."""
         if isinstance(half_life, str) and half_life == "auto":
-            return cls(kind, _best_half_life(log), len(log))
-        return cls(kind, read_half_life(half_life, kind))
+            return cls(kind, _best_half_life(log), len(log), _is_in_baskets(log))
+        return cls(kind, read_half_life(half_life, kind), None, _is_in_baskets(log))
 
     @property
     def is_real(self) -> bool:
@@ -72,7 +74,8 @@ class Clock:
         return self.half_life < np.inf
 
     def after(self, time: float, steps: np.ndarray) -> np.ndarray:
-        """Return times that lie some steps after one: the shortest steps that keep them apart."""
+        """Return times just after one: in the order of some steps from 0, if the log had order."""
+        steps = 1 + steps * (not self.in_baskets)
         time = time if np.isfinite(time) else 0.0  # the model has kept no rows
         return time + steps * (2 * np.spacing(max(abs(time), 1.0)) if self.is_real else 1.0)
 
@@ -149,6 +152,15 @@ def present(times: np.ndarray, latest: float, scale: float, n_times: int | None 
     return last if last <= latest + _SCALES_AHEAD * scale else latest
 
 
+def _is_in_baskets(log: Log) -> bool:
+    clicks = Clicks.of(log.take(slice(_MOST_CLICKS)))
+    n_users, n_visits = (
+        len(np.unique(clicks.users)),
+        len(np.unique(clicks.users + 1j * clicks.times)),
+    )
+    return len(clicks.users) - n_visits > n_visits - n_users
+
+
 def _best_half_life(log: Log) -> float:
     """Find the decay under which the items' clicks best foretell their next ones, with no fit.
 
@@ -164,9 +176,11 @@ def _best_half_life(log: Log) -> float:
     items, times = log.items[clicks], log.extras[FIRST_TIME][clicks]
     times = np.minimum(times, present(times, latest_of(log), 0))
     weights = np.minimum(np.median(activity[activity > 0]) / activity[log.users[clicks]], 1)
-    shares = [0.01, *np.linspace(1 - _JUDGED_SHARE, 1, _N_STRETCHES + 1)[:-1]]
-    start, *cuts = times[(weights.cumsum() / weights.sum()).searchsorted(shares)]
-    edges, duration = np.unique([0, *times.searchsorted(cuts), len(times)]), times[-1] - start
+    shares = np.linspace(1 - _JUDGED_SHARE, 1, _N_STRETCHES + 1)[:-1]
+    cuts = times[(weights.cumsum() / weights.sum()).searchsorted(shares)]
+    edges = np.unique([0, *times.searchsorted(cuts), len(times)])
+    # By the later half of the distinct times, which placeholders such as 1970 do not reach.
+    duration = 2 * (times[-1] - np.median(np.unique(times)))
     if len(edges) < 3 or duration == 0:
         return np.inf
     stretches = [slice(*ends) for ends in pairwise(edges)]

@@ -87,7 +87,7 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
         aggregate: str = "auto",
         user_col: Column = 0,
         item_col: Column = 1,
-        time_col: Column | None = None,
+        time_col: Column | None = "auto",
         half_life: Any = "auto",
         n_jobs: int | None = None,
     ) -> None:

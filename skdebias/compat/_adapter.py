@@ -34,8 +34,8 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
     Ids are the row and column numbers of the matrix, empty ones included. Lists are int32 arrays
     with float32 scores, padded with id -1 and the lowest float; under ``items=``, the liked ones
     among them come first in that padding. Scores are dot products or cosines, as in `implicit`.
-    Pass the raw signal, not confidence weights: a stored zero means "shown and not wanted", and
-    negative values are refused.
+    Pass the raw signal, not confidence weights: a stored zero means "shown and not wanted", and so
+    does a negative value.
 
     Parameters
     ----------
@@ -71,6 +71,7 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         model, callback = self.unfitted(), callback or self.fit_callback
         if "verbose" in model.get_params():
             model.set_params(verbose=int(show_progress))
+        matrix = arrays.without_negatives(arrays.csr(user_items, "user_items"))
         times = [time.perf_counter()]
 
         def on_epoch(loss: float) -> None:
@@ -79,7 +80,7 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
                 callback(len(times) - 2, times[-1] - times[-2], loss)
 
         with turn(self), listening(on_epoch):
-            self.estimator_ = model.fit(arrays.csr(user_items, "user_items"))
+            self.estimator_ = model.fit(matrix)
         return self
 
     def recommend(

@@ -75,6 +75,14 @@ def csr(matrix: Any, name: str) -> Any:
     return (matrix if matrix.ndim == 2 else matrix.reshape(1, -1)).tocsr()
 
 
+def without_negatives(matrix: Any) -> Any:
+    """Store each of implicit's dislikes as a zero: shown, and not wanted."""
+    if (matrix.data < 0).any():
+        matrix = matrix.copy()
+        matrix.data.clip(0, out=matrix.data)
+    return matrix
+
+
 def rows_of(matrix: Any, name: str, n_rows: int | None, snapshot: Snapshot) -> Any:
     """Read "user_items" or "item_users", whose entries must all lie in known columns."""
     matrix, history, layout = csr(matrix, name), snapshot.history, snapshot.grading.layout
@@ -106,7 +114,7 @@ def liked(matrix: Any) -> Skip:
 def entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a matrix's rows, columns and values."""
     coo = matrix.tocoo()
-    signal = read_signal(coo.data, coo.nnz, "The matrix, read entry by entry,")
+    signal = read_signal(coo.data.clip(0), coo.nnz, "The matrix, read entry by entry,")
     return coo.row.astype(np.int32), coo.col.astype(np.int32), signal
 
 

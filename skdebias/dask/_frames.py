@@ -4,25 +4,27 @@ from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
+from dask.dataframe.utils import meta_nonempty
 
+from .._data.columns import find_layout
 from .._data.mistakes import warn_of_wrong_columns
 from .._data.table import Column, Layout, Table
 
 
 def header(frame: Any, name: str) -> Table:
-    """Return a one-row stand-in for a Dask DataFrame, to resolve columns with."""
+    """Return a stand-in of the same types for a Dask DataFrame, to resolve columns with."""
     if not isinstance(frame, dd.DataFrame):
         raise TypeError(
             f"{name} must be a Dask DataFrame, not {type(frame).__name__}; data that fits in "
             "memory is better served by the local estimators."
         )
-    return Table(pd.DataFrame([range(len(frame.columns))], columns=frame.columns), name)
+    return Table(meta_nonempty(frame._meta), name)
 
 
 def by_user(X: Any, y: Any, columns: dict[str, Column | None]) -> tuple[Any, Layout]:
     """Return one column per role, and "y", with all of a user's rows in the same partition."""
     table = header(X, "X")
-    layout = Layout.of(table, columns)
+    layout = find_layout(table, columns)
     warn_of_wrong_columns(table, columns)
     if isinstance(y, str):
         y = X[X.columns[table.position(y, "y")]]

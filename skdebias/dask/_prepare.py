@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from distributed import Future
 
-from .._data.events import Events, Log
+from .._data.events import PROPENSITY, TIME, Events, Log
 from .._data.history import History, ItemTotals
 from .._data.ids import IdMap, concatenate_ids, factorize
 from .._data.limits import check_memory
@@ -91,7 +91,7 @@ def prepare(
 
     levels = Exposure.of_items(propensity.model, counts, None)
     publish(propensity, PropensitySnapshot(grading, no_users.user_map, no_users.item_map, levels))
-    estimator = propensity if model.propensity_col is None else None
+    estimator = None if PROPENSITY in grading.layout.positions else propensity
     weigher = InversePropensity(estimator, parameters.weighting())
     shared = cluster.share(weigher), cluster.share(grading.grader)
     weighting, size = cluster.fetch(cluster.run(_weigh_sample, *shared, sample, model.max_weight))
@@ -121,14 +121,14 @@ def prepare(
 
 def _graded(cluster: Cluster, model: Any, X: Any, y: Any) -> _Graded:
     frame, layout = by_user(X, y, columns_of(model))
-    check_half_life(model.half_life, model.time_col is not None)
+    check_half_life(model.half_life, timed := TIME in layout.positions)
     parts = cluster.partitions(frame)
-    if y is None and model.time_col is None:  # then merging need not wait for the whole shuffle
-        largest, time_kind = 1.0, None
+    if y is None and not timed:  # then merging need not wait for the whole shuffle
+        signal, time_kind = np.ones(1), None
     else:
         signals, kinds = zip(*cluster.gather(_shards.glance, parts), strict=True)
-        largest, time_kind = max(signals), next(filter(None, kinds), None)
-    rule = merge_rule(model.aggregate, model.grader, largest, y is None, model.time_col is not None)
+        signal, time_kind = np.concatenate(signals), next(filter(None, kinds), None)
+    rule = merge_rule(model.aggregate, model.grader, signal, y is None, timed)
     logs = cluster.each(_shards.merge, parts, rule)
     del parts
     surveys = cluster.gather(_shards.survey, logs)

@@ -25,6 +25,8 @@ from .._weights.exposure import ItemCounts
 from .._weights.grading import grade
 from .._weights.weighers import InversePropensity
 
+_GLANCED_ROWS = 1000
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -53,13 +55,13 @@ def _size(value: Any) -> int:
     return sum(sizeof(field) for field in vars(value).values())
 
 
-def glance(frame: pd.DataFrame) -> tuple[float, str | None]:
-    """Return what decides the rule for merging: a partition's largest y, and its kind of times."""
+def glance(frame: pd.DataFrame) -> tuple[np.ndarray, str | None]:
+    """Return what decides the rule for merging: some y with the largest, and the kind of times."""
     if frame.empty:
-        return 0.0, None
-    largest = pd.to_numeric(frame["y"], errors="coerce").max() if "y" in frame else 1.0
+        return np.zeros(1), None
+    y = pd.to_numeric(frame.get("y", pd.Series([1.0])), errors="coerce").fillna(0).to_numpy(float)
     kind = read_times(frame[TIME].iloc[:1], "The time column")[1] if TIME in frame else None
-    return float(np.nan_to_num(largest)), kind
+    return np.append(y[:_GLANCED_ROWS], y.max()), kind
 
 
 def merge(frame: pd.DataFrame, rule: str) -> Log | None:

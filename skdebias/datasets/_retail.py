@@ -69,7 +69,10 @@ def _columns(file: Path, names: list[str]) -> pd.DataFrame:
     except FileNotFoundError:
         raise
     except (ValueError, OSError, EOFError, ZlibError) as error:
-        raise ValueError(f"{file} is not a whole UTF-8 table with equal rows: {error}") from error
+        cause = "UTF-8 text" if isinstance(error, UnicodeError) else "a whole table with commas"
+        raise ValueError(
+            f"{file} is not {cause}. Save it as CSV UTF-8, separated by commas: {error}"
+        ) from error
     header = table.iloc[0].str.strip().str.lower().tolist()
     if not {name.lower() for name in names} <= set(header):
         raise ValueError(f"{file} must start with the comma-separated names {names}, not {header}.")

@@ -27,7 +27,7 @@ def by_name(models: Any, caller: str) -> Mapping[Any, Any]:
     """Name a model or frame, or each of a list of them."""
     if isinstance(models, Mapping):
         return models
-    if hasattr(models, "shape") and "rank" not in getattr(models, "columns", []):
+    if hasattr(models, "shape") and "rank" not in _column_names(models):
         raise TypeError(f"{caller} takes the models first, then X and y.")
     models = list(models) if isinstance(models, list | tuple) else [models]
     names = ["lists" if is_frame(m) else type(unwrap(m)[0]).__name__ for m in models]
@@ -35,6 +35,12 @@ def by_name(models: Any, caller: str) -> Mapping[Any, Any]:
         name if names.count(name) == 1 else f"{name}-{names[: n + 1].count(name)}": model
         for n, (name, model) in enumerate(zip(names, models, strict=True))
     }
+
+
+def _column_names(table: Any) -> list[Any]:
+    return list(
+        getattr(table, "column_names", getattr(table, "columns", []))
+    )  # Arrow's, or others'
 
 
 def read_lists(frame: Any, name: Any) -> tuple[Coded, Coded, np.ndarray]:

@@ -13,7 +13,8 @@ from .._data.checks import (
     check_one_propensity,
     check_probabilities,
 )
-from .._data.events import Events, Log
+from .._data.columns import AUTO
+from .._data.events import PROPENSITY, Events, Log
 from .._data.ids import IdMap
 from .._data.reading import PAIR, read_events, read_extras, read_like, split_argument
 from .._data.table import Column, Layout, Table, read_signal
@@ -34,6 +35,10 @@ from ._formulas import DEBIASED, PLAIN, REWEIGHTED
 from ._warnings import warn_of_any_time_split
 
 _PROPENSITY_SEED = 1
+_NO_PROPENSITIES = (
+    "debias needs propensities: name a column of known ones in propensity_col, or pass the whole "
+    "log as interactions=(X, y) to estimate them from."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +52,7 @@ class Options:
     grader: Any = "auto"
     aggregate: str = "auto"
     propensity: Any = None
-    propensity_col: Column | None = None
+    propensity_col: Column | None = "auto"
     interactions: Any = None
     unknown_users: str = "raise"
     user_col: Column = 0
@@ -74,10 +79,14 @@ class Options:
         if self.debias and self.candidates == "observed":
             raise ValueError("candidates='observed' is for randomised tests, which need no debias.")
         if self.debias and self.propensity_col is None and self.interactions is None:
-            raise ValueError(
-                "debias needs propensities: name a column of known ones in propensity_col, or "
-                "pass the whole log as interactions=(X, y) to estimate them from."
-            )
+            raise ValueError(_NO_PROPENSITIES)
+
+    def known_propensities(self, X: Any) -> Column | None:
+        """Resolve `propensity_col` for some held-out rows."""
+        if self.propensity_col != AUTO:
+            return self.propensity_col
+        names = [] if sparse.issparse(X) or self.propensity else Table(X).names or []
+        return PROPENSITY if PROPENSITY in names else None
 
 
 class HeldOut(NamedTuple):
@@ -133,11 +142,13 @@ def read_held_out(
             warn_of_any_time_split(
                 Table(X), Table(given[0]), _id_columns(options, reader, Table(X))
             )
-    if options.debias and options.propensity_col is not None:
-        roles = roles | {"propensity": options.propensity_col}
+    if options.debias and (column := options.known_propensities(X)) is not None:
+        roles = roles | {PROPENSITY: column}
+    elif options.debias and everything is None:
+        raise ValueError(_NO_PROPENSITIES)
     events = _read(options, reader, X, y, roles)
-    if "propensity" in roles:
-        check_probabilities(events.extras["propensity"], f"Column {options.propensity_col!r}")
+    if PROPENSITY in roles:
+        check_probabilities(events.extras[PROPENSITY], f"Column {roles[PROPENSITY]!r}")
     if strangers:
         events = replace(events, user_map=IdMap.of_strangers(events.shape[0]))
     grader = fit_event_grader(options.grader, events if everything is None else everything)
@@ -153,14 +164,14 @@ def read_held_out(
             values = read_signal(values, X.shape[0] if sparse.issparse(X) else len(events), name)
         events.extras[name] = values[events.users] if sparse.issparse(X) else values
 
-    rule = merge_rule(options.aggregate, options.grader, basis.signal.max(), basis.counted)
+    rule = merge_rule(options.aggregate, options.grader, basis.signal, basis.counted)
     log, whole = events.merged(rule), None if everything is None else everything.merged(rule)
     if not log.signal.any():
         raise ValueError("No held-out row has a positive y, so there is nothing to find.")
     if options.grader is None and not options.debias:
         return HeldOut(log, log.signal, None, whole)
     grader = fit_grader(grader, log if whole is None else whole)
-    theta = log.extras.get("propensity")
+    theta = log.extras.get(PROPENSITY)
     grading = Grading(Layout({"user": 0, "item": 1}, None, 2), rule, grader, binary=False)
     if options.debias and theta is None and whole is not None:
         data = GradedLog(whole, grade_later(grader, whole).astype(np.float32), grading)

@@ -22,7 +22,7 @@ from .._state import snapshot_of
 from .._threads import Workers
 from ._heldout import HeldOut, Options, Reader, read_held_out
 from ._predictions import predictions
-from ._warnings import warn_of_time_split, warn_of_unmasking
+from ._warnings import warn_of_time_split
 
 _HIDDEN_SHARE = 0.25
 _UNKNOWN_TO_WARN, _UNKNOWN_IF_WRONG_SPLIT = 0.5, 0.9  # shares of the held-out rows
@@ -120,17 +120,12 @@ def recommender_lists(
         hits = _rank_rows(log, scores, options.k)
         found = np.append(items, -1)[hits]
     else:
-        masked = np.full(len(scored), bool(options.exclude_seen))
-        if options.exclude_seen == "auto":
-            masked = ~scored
-            warn_of_unmasking(int(scored.sum()), len(log), int(masked.sum()))
-        skip = Skip.of_pairs(masked_users[masked], masked_items[masked], len(rows))
-        seeds = np.arange(1, len(rows) + 1)
-        found = audience.having_seen(skip).top_k(options.k, workers, tie_seeds=seeds).found
+        only_repeats = np.count_nonzero(scored) == len(log)
+        if not options.exclude_seen or (options.exclude_seen == "auto" and only_repeats):
+            audience = audience.having_seen(None)
+        found = audience.top_k(options.k, workers, tie_seeds=np.arange(1, len(rows) + 1)).found
         hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
-        if served:
-            audience = audience if options.exclude_seen else audience.having_seen(None)
-            listed = audience.top_k(options.k, workers).found
+        listed = audience.top_k(options.k, workers).found if served else None
     n_masked = int(np.count_nonzero(known.grades) - np.count_nonzero(scored))
     popularity = sums_by(known.items, None, n_items)
     return JudgedLists(

@@ -12,9 +12,11 @@ from .._position.lookup import examination_by_rank
 from .._rankers.protocol import UNKNOWN
 from .._serving.wrappers import recommend
 from ._frames import by_name, is_frame, read_lists, read_ranks
+from ._lists import find_pairs
 
 _Z_95, _Z_SURE = 1.96, 3.0
 _LEAST_SUPPORT, _MOST_SUPPORT = 0.95, 1.05
+_NUDGE = 1e-6
 _FEWEST_CLICKS = 10  # of equal weight, for an interval to mean much
 
 
@@ -39,7 +41,8 @@ def estimate_clicks(
     y : array-like
         The clicks on each row of `shown`, or any other reward of at least 0.
     examination : mapping or list of float, default=None
-        The curve that `recommend` was given.
+        How often each rank is looked at: the curve that `recommend` was given, if any. None
+        measures it on the rows that ``explored`` marks, and widens the intervals by its error.
     baseline : name, default=None
         The one of `models` to compare every other with.
 
@@ -63,19 +66,28 @@ def estimate_clicks(
           model  clicks   low  high  support
     0  always a     0.4  0.26  0.58      1.0
     """
-    models, log = by_name(models, "estimate_clicks"), _ServedLog.read(shown, y)
+    models, log = by_name(models, "estimate_clicks"), _ServedLog.read(shown, y, examination)
     if baseline is not None and baseline not in models:
         raise ValueError(f"baseline must be one of {list(models)}, not {baseline!r}.")
-    examined = examination_by_rank(examination, int(log.ranks.max()))[log.ranks - 1]
-    rows, totals = {}, {}
+    depth, rows, totals = int(log.ranks.max()), {}, {}
     for name, model in models.items():
-        lists = model if is_frame(model) else recommend(model, log.user.ids, int(log.ranks.max()))
-        weights, per_page = log.weights(lists, name, examination)
-        totals[name] = log.by_user(weights * log.rewards)
+        lists = log.matched(
+            model if is_frame(model) else recommend(model, log.user.ids, depth), name
+        )
+        if examination is None:
+            curve, errors = log.measured_curve(lists.depth)
+            by_curve = errors @ log.slopes(lists, curve)  # a user's rows move the curve too
+        else:
+            curve, by_curve = examination_by_rank(examination, max(depth, lists.depth)), np.zeros(1)
+        weights = log.weights(lists, curve)
+        totals[name] = log.by_user(weights * log.rewards) + by_curve
         clicks, low, high = _ratio(totals[name], log.n_pages, _Z_95)
-        support = _support(name, log.by_user(weights * examined), per_page * log.n_pages)
+        wanted = np.bincount(lists.users, curve[lists.ranks - 1], len(log.n_pages)) * log.n_pages
+        support = _support(
+            name, log.by_user(weights * curve[log.ranks - 1]), wanted, examination is None
+        )
         if support >= _LEAST_SUPPORT:
-            _warn_if_few_clicks(name, totals[name])
+            _warn_if_few_clicks(name, log.by_user(weights * log.rewards))
         row = {"model": name, "clicks": clicks, "low": max(low, 0), "high": high}
         rows[name] = row | {"support": support}
     if baseline is not None:
@@ -83,6 +95,15 @@ def estimate_clicks(
             difference, low, high = _ratio(totals[name] - totals[baseline], log.n_pages, _Z_95)
             row |= {"difference": difference, "difference_low": low, "difference_high": high}
     return pd.DataFrame(list(rows.values()))
+
+
+class _NewLists(NamedTuple):
+    """The entries of the logged users' new lists, and the new rank of each logged row, or 0."""
+
+    users: np.ndarray
+    ranks: np.ndarray
+    ranks_of_rows: np.ndarray
+    depth: int
 
 
 class _ServedLog(NamedTuple):
@@ -94,9 +115,11 @@ class _ServedLog(NamedTuple):
     propensities: np.ndarray
     rewards: np.ndarray
     n_pages: np.ndarray  # (n_users,)
+    explored: np.ndarray | None
+    lacks_curve: bool  # whether the propensities count every rank as seen
 
     @classmethod
-    def read(cls, shown: Any, y: Any) -> Self:
+    def read(cls, shown: Any, y: Any, examination: Any) -> Self:
         table, needed = Table(shown, "shown"), ["user", "item", "rank", "propensity"]
         if missing := [name for name in needed if name not in (table.names or [])]:
             raise ValueError(
@@ -106,39 +129,92 @@ class _ServedLog(NamedTuple):
         user, item, rank, propensity = (table.position(name, "column") for name in needed)
         users, ranks = table.ids(user), read_ranks(table, rank)
         propensities = check_probabilities(table.numbers(propensity), table.label(propensity))
-        n_pages = np.bincount(users.codes, ranks == 1)
-        if not n_pages.all():
-            raise ValueError(
-                f"{np.count_nonzero(n_pages == 0)} user(s) of shown have no row of rank 1, such as "
-                f"{users.ids[n_pages == 0].tolist()[0]!r}. Give whole pages, not only the clicks."
-            )
-        rewards = read_signal(y, len(table))
-        return cls(users, table.ids(item), ranks, propensities, rewards, n_pages)
+        rewards, explored, lacks_curve = read_signal(y, len(table)), None, False
+        n_pages = _count_pages(users, ranks, rewards)
+        if "explored" in (table.names or []):
+            explored = table.numbers(table.position("explored", "column")) > 0
+            by_rank = pd.Series(propensities[~explored]).groupby(ranks[~explored]).median()
+            is_level = len(by_rank) > 1 and np.allclose(by_rank, by_rank.iloc[0])
+            lacks_curve = examination is None if explored.all() else is_level
+        given = users, table.ids(item), ranks, propensities, rewards
+        return cls(*given, n_pages, explored, bool(lacks_curve))
 
     def by_user(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.user.codes, values)
 
-    def weights(self, lists: Any, name: Any, examination: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's weight under some new lists, and each user's list's examination."""
+    def matched(self, lists: Any, name: Any) -> _NewLists:
+        """Read a frame of new lists."""
         user, item, ranks = read_lists(lists, name)
         where = f"the lists of {name!r}"
         users = IdMap.of_sorted(self.user.ids).locate(user, where)
         items = IdMap.of_sorted(self.item.ids).locate(item, where)
-        examined = examination_by_rank(examination, int(ranks.max()))[ranks - 1]
         logged = users != UNKNOWN
-        per_page = np.bincount(users[logged], examined[logged], len(self.n_pages))
-        if n_missing := np.count_nonzero(per_page == 0):
+        if n_missing := len(self.n_pages) - len(np.unique(users[logged])):
             warn(
                 f"{name!r} has no list for {n_missing} of the log's users, who count as no clicks."
             )
-        both = logged & (items != UNKNOWN)
-        places = pd.Index(self._keys(users[both], items[both])).get_indexer(
-            self._keys(self.user.codes, self.item.codes)
+        places = find_pairs(
+            users,
+            np.where(logged, items, UNKNOWN),
+            self.user.codes,
+            self.item.codes,
+            len(self.item.ids),
         )
-        return np.append(examined[both], 0)[places] / self.propensities, per_page
+        return _NewLists(
+            users[logged], ranks[logged], np.append(ranks, 0)[places], int(ranks.max())
+        )
 
-    def _keys(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return users.astype(np.int64) * len(self.item.ids) + items
+    def measured_curve(self, least_depth: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the drawn rows' click rates by rank, and each user's part in their errors."""
+        depth, n_users = max(int(self.ranks.max()), least_depth), len(self.n_pages)
+        if depth == 1:
+            return np.ones(1), np.zeros((n_users, 1))
+        if self.explored is not None and self.lacks_curve:
+            cells = self.user.codes * np.int64(depth) + self.ranks - 1
+            n_drawn, rewards = (
+                np.bincount(cells, values, n_users * depth).reshape(n_users, depth)
+                for values in (self.explored, self.explored * self.rewards)
+            )
+            if rewards.any(axis=0).all():
+                rates = rewards.sum(axis=0) / n_drawn.sum(axis=0)
+                errors = (rewards - rates * n_drawn) / n_drawn.sum(axis=0)
+                return rates / rates.max(), errors / rates.max()
+        raise ValueError(
+            "Pass examination, how often each rank is looked at: the curve that recommend was "
+            "given. If it was given none, the curve is measured on the rows that the column "
+            "'explored' marks, which needs clicks on them at every rank."
+        )
+
+    def weights(self, lists: _NewLists, curve: np.ndarray) -> np.ndarray:
+        """Return each row's examination in the new lists, over its chance of one in the log."""
+        propensities = self.propensities
+        if self.explored is not None and self.lacks_curve:
+            examined = curve[self.ranks - 1]  # a drawn item could have landed at any rank
+            mean = self.by_user(examined) / np.bincount(self.user.codes)
+            propensities = propensities * np.where(self.explored, mean[self.user.codes], examined)
+        return np.append(0, curve)[lists.ranks_of_rows] / propensities
+
+    def slopes(self, lists: _NewLists, curve: np.ndarray) -> np.ndarray:
+        """Return how the estimated total changes with each rank's examination."""
+        nudges = _NUDGE * np.eye(len(curve))
+        totals = [self.weights(lists, curve + nudge) @ self.rewards for nudge in nudges]
+        return (totals - self.weights(lists, curve) @ self.rewards) / _NUDGE
+
+
+def _count_pages(users: Coded, ranks: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """Count each user's pages. On whole ones, no rank has more rows than the one above."""
+    counts = pd.Series(ranks).groupby([users.codes, ranks]).size()
+    owners, own_ranks = (counts.index.get_level_values(level).to_numpy() for level in (0, 1))
+    above = counts.reindex(pd.MultiIndex.from_arrays([owners, own_ranks - 1]), fill_value=0)
+    if len(broken := owners[(own_ranks > 1) & (counts.to_numpy() > above.to_numpy())]):
+        raise ValueError(
+            f"The pages of {len(np.unique(broken))} user(s) of shown are not whole, such as those "
+            f"of {users.ids[broken[:1]].tolist()[0]!r}: a rank has more rows than the one above. "
+            "Give whole pages, not only the clicks, and no row twice, as a join may leave it."
+        )
+    if rewards.all() and len(rewards) >= _FEWEST_CLICKS:
+        raise ValueError("Every row of shown has a click. Give whole pages, not only the clicks.")
+    return np.bincount(users.codes, ranks == 1)
 
 
 def _ratio(totals: np.ndarray, sizes: np.ndarray, z: float) -> tuple[float, float, float]:
@@ -156,17 +232,20 @@ def _ratio(totals: np.ndarray, sizes: np.ndarray, z: float) -> tuple[float, floa
     return float(total / size), float((middle - margin) / size), float((middle + margin) / size)
 
 
-def _support(name: Any, reached: np.ndarray, wanted: np.ndarray) -> float:
+def _support(name: Any, reached: np.ndarray, wanted: np.ndarray, is_measured: bool) -> float:
     """Return the support, given each user's estimated and true examination of the new lists.
 
     That estimate is the one of clicks, had every examined row been clicked.
     """
     share, low, high = _ratio(reached, wanted, _Z_SURE)
     if low > _MOST_SUPPORT:
-        warn(
+        finding = (
             f"The propensities in shown are too small for this examination: the lists of {name!r} "
             f"seem to be examined {share:.2f} times over. Pass the curve that recommend was given."
         )
+        if is_measured:
+            raise ValueError(finding)
+        warn(finding)
     if high >= 1 - 1e-9:
         return 1.0
     if share < _LEAST_SUPPORT:

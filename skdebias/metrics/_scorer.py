@@ -43,7 +43,7 @@ def ranking_scorer(
     grader: Any = "auto",
     aggregate: str = "auto",
     propensity: Any = None,
-    propensity_col: Column | None = None,
+    propensity_col: Column | None = "auto",
     interactions: Any = None,
     unknown_users: str = "raise",
     user_col: Column = 0,
@@ -69,16 +69,15 @@ def ranking_scorer(
         Rank the whole catalogue, or only each user's rows in X. "observed" is right for
         randomised test sets and for nothing else.
     exclude_seen : bool or "auto", default="auto"
-        True and False judge the lists that ``recommend`` gives with that value. "auto" masks a
-        user's training items unless they are being scored, which is True where no held-out pair is
-        a training pair; where some are, that inflates the score, and it warns.
+        True and False judge the lists that ``recommend`` gives with that value. "auto" is True,
+        as for ``recommend``, unless every held-out pair is a training pair.
     debias : {None, "ips", "snips", "dr"}, default=None
         Estimate the metric of true relevance, on its own scale. "ips" weights held-out clicks by
         inverse propensity, which is unbiased and unbounded. "snips" rescales those weights to add
         up to the number of candidate pairs, so the propensities' overall level drops out. "dr"
         weights only each grade's distance from the scorer's own prediction of it, which is far
-        less noisy; where all grades are equal it is "ips". Under those two, NDCG, precision and
-        recall stay in [0, 1]. "map" and "mrr" have no unbiased form: their hits are reweighted.
+        less noisy; where all grades are equal it is "ips". Noise can take an estimate past 0 or
+        1. "map" and "mrr" have no unbiased form: their hits are reweighted.
         The paper's own metrics cannot be debiased, and the weights hold only for random splits:
         a split by time gets a warning.
     max_weight : float, "auto" or None, default="auto"
@@ -90,8 +89,9 @@ def ranking_scorer(
         How repeated pairs merge.
     propensity : PropensityEstimator, default=None
         Estimates propensities from `interactions`. None is the default one.
-    propensity_col : str or int, default=None
-        The column of X that holds known propensities.
+    propensity_col : str, int or None, default="auto"
+        The column of X that holds known propensities. "auto" is any column named ``propensity``,
+        unless `propensity` is given.
     interactions : tuple (X, y), default=None
         The whole log, on which the grader and the propensity model are fitted. With it, any
         regressor can be scored, through its ``predict``.

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.events import PROPENSITY
 from .._weights.grading import GradedLog, grade_later
 from ._formulas import (
     DEBIASED,
@@ -19,34 +20,25 @@ from ._lists import JudgedLists, find_pairs
 from ._reference_model import ReferenceModel, ideal_dcg
 from ._warnings import warn_of_overshoot
 
-_OWN_ROLES = {"propensity", "sample_weight"}  # columns that no grader reads
+_OWN_ROLES = {PROPENSITY, "sample_weight"}  # columns that no grader reads
 _SHARES = "ndcg", "precision", "recall"  # the metrics that lie in [0, 1]
-_LOW_KNEE, _HIGH_KNEE = 0.001, 0.95
 
 
 class Values(NamedTuple):
     """A metric's value and weight for each user who counts.
 
-    `users` numbers them as the held-out log does, and then any others. If `bounded`, a mean that
-    noise has pushed near or past 0 or 1 is bent back inside, in a way that keeps any two apart.
+    `users` numbers them as the held-out log does, and then any others.
     """
 
     values: np.ndarray
     weights: np.ndarray
     users: np.ndarray
-    bounded: bool = False
 
     def mean(self, counts: np.ndarray | None = None) -> float:
         """Return the weighted mean, or NaN if nobody counts; `counts` resamples the users."""
         weights = self.weights if counts is None else self.weights * counts[self.users]
-        if not (total := weights.sum()) > 0:
-            return np.nan
-        mean = float(weights @ self.values / total)
-        if self.bounded and mean > _HIGH_KNEE:
-            return 1 - (1 - _HIGH_KNEE) ** 2 / (mean + 1 - 2 * _HIGH_KNEE)
-        if self.bounded and mean < _LOW_KNEE:
-            return _LOW_KNEE**2 / (2 * _LOW_KNEE - mean)
-        return mean
+        total = weights.sum()
+        return float(weights @ self.values / total) if total > 0 else np.nan
 
 
 class Truth(NamedTuple):
@@ -138,7 +130,7 @@ def inverse_click_rates(options: Options, lists: JudgedLists) -> np.ndarray:
     n_whole = 0 if held.whole is None else int(np.count_nonzero(held.whole.signal))
     n_all = max(int(np.count_nonzero(held.gains)) + lists.n_masked, n_whole)
     if isinstance(cap, str):
-        cap = ESTIMATED_CAP if options.propensity_col is None else None
+        cap = None if PROPENSITY in held.log.extras else ESTIMATED_CAP
     assert held.theta is not None
     return held_out_weights(held.theta, held.gains, lists.n_masked, n_all, cap)
 
@@ -184,8 +176,7 @@ def _debiased(
         if metric == "ndcg" and truth is not None:
             bottom = truth.ideal
         scale = Values(np.broadcast_to(bottom, len(top))[keep], user_weights, users).mean()
-        bounded = options.debias != "ips" and metric in _SHARES
-        results[metric] = Values(top[keep] / (scale or np.nan), user_weights, users, bounded)
-        if bounded and whole_catalogue:
-            warn_of_overshoot(metric, results[metric]._replace(bounded=False).mean())
+        results[metric] = Values(top[keep] / (scale or np.nan), user_weights, users)
+        if options.debias != "ips" and metric in _SHARES and whole_catalogue:
+            warn_of_overshoot(metric, results[metric].mean())
     return results

@@ -8,28 +8,17 @@ from .._data.checks import warn
 from .._data.table import Table
 from .._data.times import read_times
 
-_LEAST_LEAK = 0.01  # of the held-out rows
 _OVERSHOOT = 0.2
 _LEAST_EARLIER, _CHANCE = 0.1, 1e-6
 
 
-def warn_of_unmasking(n_leaked: int, n_held: int, n_masked: int) -> None:
-    """Warn if some training items are ranked and others masked, as no served list has them."""
-    if n_masked and n_leaked > _LEAST_LEAK * n_held:
-        warn(
-            f"{n_leaked / n_held:.0%} of the held-out pairs are training pairs too. They alone are "
-            "unmasked, which inflates the score: recommend never returns such a list. Pass "
-            "exclude_seen=True or False when scoring, as you will to recommend."
-        )
-
-
 def warn_of_overshoot(metric: str, estimate: float) -> None:
-    """Warn if the estimate of a share, before it is bounded, is further out than noise explains."""
+    """Warn if the estimate of a share is further out than noise explains."""
     if estimate < -_OVERSHOOT or estimate > 1 + _OVERSHOOT:
         warn(
-            f"The debiased {metric} came out far outside [0, 1] and was bent back, so it keeps its "
-            "order but estimates nothing: the propensities do not fit this log, as where exposure "
-            "is personal. Log them, or judge by debias=None."
+            f"The debiased {metric} came out far outside [0, 1], at {estimate:.2f}, so it "
+            "estimates nothing: the propensities do not fit this log, as where exposure is "
+            "personal. Log them, or judge by debias=None."
         )
 
 

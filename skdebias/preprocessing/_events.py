@@ -20,8 +20,10 @@ class EventGrader(BaseEstimator):
 
     Parameters
     ----------
-    grades : mapping from event type to a number in [0, 1]
-        0 means shown and not wanted. An event of any other type is refused.
+    grades : mapping from event type to a number in [-1, 1]
+        0 means shown and not wanted. A negative number is a dislike: the pair counts as a 0,
+        whatever its other events, unless their times are later. An event of any other type is
+        refused.
     event_col : str or int, default="event"
         The column of X that holds the types.
 
@@ -51,7 +53,7 @@ class EventGrader(BaseEstimator):
         if not isinstance(self.grades, Mapping | pd.Series) or len(self.grades) == 0:
             raise TypeError(f"grades must map event types to numbers, not be {self.grades!r}.")
         for event, grade in self.grades.items():
-            check_number(grade, f"The grade of {event!r}", 0, 1)
+            check_number(grade, f"The grade of {event!r}", -1, 1)
         self.grades_ = {event: float(grade) for event, grade in self.grades.items()}
         return self
 

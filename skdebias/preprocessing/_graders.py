@@ -14,7 +14,9 @@ from .._data.table import Column, Table, read_signal
 from ._percentiles import Percentiles
 
 SMALLEST_GRADE = 1e-6
-_USUAL_STARS, _LONGEST_SCALE = 5.0, 10.0
+_USUAL_STARS, LONGEST_SCALE = 5.0, 10.0
+_PRIOR_ROWS = 2  # how many of a user's own rows everyone's scale is worth
+_SCALE_POINTS = 1000
 
 
 class Grader(BaseEstimator, metaclass=ABCMeta):
@@ -98,7 +100,7 @@ class RatingGrader(Grader):
         self.max_rating_ = float(top)
 
     def _grade(self, table: Table, clicked: Any, signal: np.ndarray) -> np.ndarray:
-        top = self.max_rating_ if self.max_rating_ <= _LONGEST_SCALE else _USUAL_STARS
+        top = self.max_rating_ if self.max_rating_ <= LONGEST_SCALE else _USUAL_STARS
         stars = np.minimum(signal, self.max_rating_) * (top / self.max_rating_)
         gains = np.expm1(stars * np.log(2)) / np.expm1(top * np.log(2))
         return self.epsilon + (1 - self.epsilon) * gains
@@ -148,7 +150,9 @@ class QuantileGrader(Grader):
     ----------
     per_user : bool, default=True
         Rank each signal among the same user's, which puts light and heavy users on one scale.
-        A user whom `fit` did not see is ranked among their own rows. If False, rank among all.
+        A few rows make no scale, so with n rows that rank counts (n − 1) / (n + 1), and the rank
+        among everyone's signals makes up the rest. A user whom `fit` did not see is ranked among
+        their own rows. If False, rank among all.
     epsilon : float in [0, 1], default=0.1
         The grade that the smallest signals approach.
 
@@ -156,8 +160,8 @@ class QuantileGrader(Grader):
     --------
     >>> from skdebias.preprocessing import QuantileGrader
     >>> X, plays = [["ann", "a"], ["ann", "b"], ["bo", "a"], ["bo", "b"]], [1, 3, 214, 660]
-    >>> QuantileGrader().fit(X, plays).grade(X, plays)
-    array([0.55, 1.  , 0.55, 1.  ])
+    >>> QuantileGrader().fit(X, plays).grade(X, plays).round(2)
+    array([0.4, 0.7, 0.7, 1. ])
     """
 
     def __init__(self, *, per_user: bool = True, epsilon: float = 0.1) -> None:
@@ -184,16 +188,23 @@ class QuantileGrader(Grader):
         percentiles = Percentiles.of(users.codes, signal, len(users.ids))
         self._users = IdMap.of_sorted(users.ids)
         self._percentiles = percentiles if self.per_user else percentiles.thinned()
+        self._everyone = percentiles.pooled(_SCALE_POINTS)
 
     def _grade(self, table: Table, clicked: Any, signal: np.ndarray) -> np.ndarray:
         users = self._groups(table, clicked, signal)
         rows = self._users.find(users.ids, "the user column")
-        if (has_scale := self._percentiles.has_values(rows)).all():
+        sizes = self._percentiles.sizes(rows)
+        if sizes.all():
             ranks = self._percentiles.rank(users.codes, signal, rows)
         else:
-            ranks = Percentiles.of(users.codes, signal, len(rows)).rank(users.codes, signal)
-            known = has_scale[users.codes]
+            own, known = Percentiles.of(users.codes, signal, len(rows)), sizes[users.codes] > 0
+            ranks = own.rank(users.codes, signal)
             ranks[known] = self._percentiles.rank(users.codes[known], signal[known], rows)
+            sizes = np.where(sizes > 0, sizes, own.sizes(np.arange(len(rows))))
+        if self.per_user:
+            shrinkage = _PRIOR_ROWS / (sizes - 1 + _PRIOR_ROWS)
+            among_all = self._everyone.rank(np.zeros_like(users.codes), signal)
+            ranks += shrinkage[users.codes] * (among_all - ranks)
         ranks *= 1 - self.epsilon
         ranks += self.epsilon
         return ranks

@@ -47,10 +47,15 @@ class Percentiles:
         new = whole(other.groups)
         return type(self)(with_rows(self.groups, numbers, new, n_groups, new[np.array([-1])]))
 
-    def has_values(self, numbers: np.ndarray) -> np.ndarray:
-        """Tell whether each of these groups has any value; -1 has none."""
+    def pooled(self, size: int) -> Self:
+        """Put all values into one group, of at most `size`."""
+        values = np.sort(whole(self.groups).columns[_VALUES])
+        return type(self)(Ragged(offsets([len(values)]), {_VALUES: values})).thinned(size)
+
+    def sizes(self, numbers: np.ndarray) -> np.ndarray:
+        """Return each of these groups' number of values; -1 has none."""
         groups, places = gathered(self.groups, numbers)
-        return groups.lengths(places) > 0
+        return groups.lengths(places)
 
     def rank(
         self, codes: np.ndarray, values: np.ndarray, numbers: np.ndarray | None = None

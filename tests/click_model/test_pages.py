@@ -103,18 +103,15 @@ def test_a_flag_on_swapped_rows_or_pages_is_not_taken_for_a_shuffle():
 
 @pytest.mark.parametrize("kind", ["position", "browsing"])
 @pytest.mark.parametrize("order", [[6, 5, 4, 3, 2, 1], [3, 6, 1, 5, 2, 4]])
-def test_a_new_layout_is_forecast_without_bias_or_with_a_warning(kind, order):
+def test_a_new_layout_is_forecast_without_bias(kind, order):
     model = ClickModel(kind, context_col="query").fit(LOG, LOG["click"])
     layout = LOG.assign(position=np.array(order)[LOG["position"] - 1])
     expected = (layout["appeal"] * layout["position"].map(CURVE)).sum()
     assert model.predict_click(layout, layout="new").sum() == pytest.approx(
         expected, rel=0.05 if kind == "position" else 0.1
     )
-    with pytest.warns(UserWarning, match="layout='new'"):
-        unsaid = model.predict_click(layout)
-    logged, warned = with_warnings(lambda: model.predict_click(layout, layout="logged"))
-    assert not warned + with_warnings(lambda: model.predict_click(LOG))[1]
-    np.testing.assert_array_equal(unsaid, logged)
+    for pages, said in (layout, "new"), (LOG, "logged"):
+        assert (model.predict_click(pages) == model.predict_click(pages, layout=said)).all()
 
 
 def test_rerank_keeps_columns_that_have_its_own_names():

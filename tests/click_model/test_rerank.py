@@ -24,7 +24,7 @@ def fit(log, *args, weights=None, **options):
 def gains(log):
     """Return those of the appeal order and of the cautious one, on each query's last page."""
     model, last = fit(log), log[-3000:]
-    orders = model.rerank(last), model.rerank(last, current="position")
+    orders = model.rerank(last, current=None), model.rerank(last)
     return [ndcg_at_5(order) - ndcg_at_5(last) for order in orders]
 
 
@@ -45,6 +45,13 @@ def test_without_evidence_todays_order_comes_back_whatever_the_rows_order():
     found = fit(POOR).rerank(pages.sample(frac=1, random_state=0), current="rank")
     assert found["item"].equals(pages["item"]) and found["rank"].equals(pages["position"])
     assert found["original_rank"].equals(pages["rank"])
+
+
+def test_by_default_todays_order_is_the_position_column_or_else_the_rows():
+    model, pages = fit(POOR), POOR[-400:]
+    expected = model.rerank(pages, current="position")["item"]
+    for given in pages[::-1], pages.drop(columns="position"):
+        assert model.rerank(given)["item"].equals(expected)
 
 
 @pytest.mark.parametrize("max_move", [0, 1, 3])
@@ -78,7 +85,7 @@ def test_bad_requests_are_named():
             )
     for options, message in [
         ({"current": "rank"}, "current"),
-        ({"max_move": 2}, "needs current"),
+        ({"max_move": 2, "current": None}, "needs current"),
         ({"current": "position", "max_move": -1}, "max_move"),
         ({"current": "position", "confidence": 1}, "confidence"),
         ({"current": "position", "confidence": 0.2}, "confidence"),

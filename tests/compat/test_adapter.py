@@ -95,7 +95,7 @@ def test_recalculating_and_updating(adapter, matrix):
     np.testing.assert_allclose(
         adapter.recalculate_item([busy], columns[busy])[0], items[busy], atol=0.1
     )
-    assert adapter.user_factors is users and adapter.item_factors is items
+    assert (adapter.user_factors == users).all() and (adapter.item_factors == items).all()
 
     adapter.partial_fit_users([305, 2], matrix[[4, 4]])
     np.testing.assert_allclose(adapter.user_factors[[305, 2]], users[[4, 4]], atol=2e-3)
@@ -103,6 +103,17 @@ def test_recalculating_and_updating(adapter, matrix):
     assert set(adapter.similar_items(123, 2)[0]) == {123, busy}
     np.testing.assert_array_equal(adapter.item_factors[:121], items)
     np.testing.assert_array_equal(adapter.user_factors[3:301], users[3:])
+
+
+def test_a_negative_value_is_a_stored_zero(matrix):
+    disliked, ignored = matrix.astype(float), matrix.astype(float)
+    disliked.data[::5], ignored.data[::5] = -1, 0
+    one, other = (
+        ImplicitAdapter(GradedIPSMF(4, random_state=0)).fit(given, show_progress=False)
+        for given in (disliked, ignored)
+    )
+    assert (one.item_factors == other.item_factors).all() and disliked.data.min() == -1
+    assert (one.recalculate_user(0, disliked[0]) == one.recalculate_user(0, ignored[0])).all()
 
 
 def test_explain_callback_and_files(adapter, matrix, tmp_path):

@@ -187,8 +187,9 @@ def test_degenerate_shapes_give_finite_factors(matrix, solver):
 
 
 @pytest.mark.parametrize("rate", [1e3, 1e30])
-def test_a_wild_learning_rate_stays_stable(plays, model, rate):
-    wild = GradedIPSMF(8, learning_rate=rate, random_state=0).fit(*plays)
+def test_a_wild_learning_rate_stays_stable(plays, rate):
+    given = {"alpha": 3, "unobserved_weight": 0.5, "random_state": 0}
+    model, wild = (GradedIPSMF(8, learning_rate=r, **given).fit(*plays) for r in (0.6, rate))
     assert is_finite(wild) and wild.loss_curve_[-1] < 1.05 * model.loss_curve_[-1]
 
 

@@ -34,13 +34,18 @@ def test_features_that_were_left_unindexed_are_refused(sim):
 def test_likely_slips_are_warned_of(model, plays):
     X, y = plays
     for call, message in [
-        (lambda: model.recommend("u1", history=X[:3]), "without one"),
         (lambda: model.recommend("zz", history=(X[:3], y[:3])), "changes nothing"),
         (lambda: evaluate(model, X, y), "trained on most"),
         (lambda: small().fit(X.reset_index(), y), "user_col"),
     ]:
         with pytest.warns(UserWarning, match=message):
             call()
+
+
+def test_rows_without_a_y_count_as_typical_clicks(model, plays):
+    rows = plays[0][:3].assign(user="guest")
+    typical = model.recommend("guest", history=(rows, [np.median(plays[1])] * 3))
+    assert len(model.recommend("guest", history=rows).merge(typical, on="item")) >= 9
 
 
 def test_misshapen_arguments_are_named(model, plays):

@@ -27,6 +27,7 @@ def post(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     skdebias.save(model, "model.skd")
     exec(blocks(SERVICE)[0], names := {})
+    names["MOST_BYTES"] = 120
 
     def post(path, **arguments):
         connection = HTTPConnection("127.0.0.1", server.server_port, timeout=120)
@@ -54,6 +55,7 @@ def test_it_serves_while_updates_arrive(post, model):
     for path, query in ("/recommend", {"users": "u1"}), ("/cart", {"items": ["i3"]}):
         rows = post(path, k=2, explore=0.5, examination=[1, 0.5], **query)[1]
         assert all(row["explored"] or row["propensity"] == 0.5 / row["rank"] for row in rows)
+    assert post("/recommend", users=["u1"], exclude=["i1"] * 20)[0] == 413
     status, answer = post("/recommend", users=[7])
     assert status == 400 and "Type mismatch" in answer["error"]
 

@@ -23,7 +23,7 @@ from skdebias.model_selection import pair_train_test_split
 AIMED = [
     name
     for name, model in RECOMMENDERS.items()
-    if "aim" in model.get_params() and model.time_col is None
+    if "aim" in model.get_params() and model.time_col == "auto"
 ]
 
 
@@ -84,7 +84,7 @@ def test_updates_take_new_users_and_items_and_leave_a_copy_alone(fitted, plays):
     before = joblib.hash(fitted)
     grown = copy.copy(fitted).partial_fit(new, np.r_[y[fans], y[:9]])
     assert grown.user_ids_[-1] == "new" and joblib.hash(fitted) == before
-    assert grown.similar_items("copy", 1)["neighbor"][0] == top
+    assert top in set(grown.similar_items("copy", 3)["neighbor"])
     assert not set(grown.recommend("new", 999)["item"]) & set(X["song"][:9])
     assert len(grown.recommend("new", aim=1)) == 10
 

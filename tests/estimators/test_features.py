@@ -17,7 +17,7 @@ from skdebias import (
     GradedIPSMFCV,
     SequentialRecommender,
 )
-from skdebias._data import encoding
+from skdebias._data import encoding, text
 from skdebias.baselines import ExpoMF, ItemPop, NaiveMF
 from skdebias.model_selection import PairKFold
 
@@ -172,7 +172,6 @@ def test_other_spellings_of_a_feature_give_the_same_vectors(plain, other):
         (None, "missing"),
         ("shop", "the same"),
         ([f"{n}.99" for n in range(120)], "one id alone"),
-        (["jazz|live", "soul"] * 60, "split"),
     ],
 )
 def test_a_feature_that_yields_nothing_is_named(column, reason):
@@ -205,6 +204,62 @@ def test_plain_text_serves_new_items_and_survives_saving(model, tmp_path):
     assert on_genre(lists[0]) > 0.9 and lists[0].equals(lists[1])
 
 
+SPELLINGS = {
+    "vowel signs": ("किताब कुर्ता चाय", "किताब कुर्ता चाय", "{} नया {}"),
+    "accents": ("thé café crème", "the\u0301 cafe\u0301 CRE\u0300ME", "{} no {}"),
+    "no spaces": ("绿茶 跑鞋 手表", "红茶 皮鞋 怀表", "新款{}{}号"),
+    "joined tags": ("jazz punk soul", "jazz punk soul", "live|{}|{}"),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+@pytest.mark.parametrize("n_sizes", [1, 6])
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_words_of_any_script_place_new_items_however_many_share_a_title(name, n_sizes, dtype):
+    fitted, later, form = SPELLINGS[name]
+    titles = [form.format(fitted.split()[n % 3], n // 3 // n_sizes) for n in range(90)]
+    model = small().fit(X, item_features=pd.Series(titles, dtype=dtype))
+    model.add_items(pd.Series([form.format(kind, 777) for kind in later.split()], [300, 301, 302]))
+    assert on_genre(model.recommend(range(210), 1, items=[300, 301, 302])) > 0.9
+
+
+@pytest.mark.parametrize("join", [" ".join, list], ids=["words", "tags"])
+def test_a_longer_description_scores_no_higher(join):
+    rng, words = np.random.default_rng(0), [[f"{g}{n}" for n in range(12)] for g in GENRES]
+    texts = [join(rng.choice(words[n % 3], 3, replace=False).tolist()) for n in range(90)]
+    model = small().fit(X, item_features=pd.Series(texts))
+    model.add_items(pd.Series([join(words[0][:3]), join(words[0])], [300, 303]))
+    short, long = np.linalg.norm(model.item_factors_[-2:], axis=1)
+    assert long < 1.3 * short
+
+
+@pytest.mark.parametrize("cell", [np.asarray, list, lambda v: (20 * v).astype(np.int8)])
+def test_a_column_of_arrays_is_a_vector(cell):
+    vectors = np.eye(3)[np.arange(120) % 3] + np.random.default_rng(0).normal(0, 0.2, (120, 3))
+    column = pd.Series([None, *map(cell, vectors[1:])])
+    model = small().fit(X, item_features=column[:100]).add_items(column[100:])
+    assert on_genre(model.recommend(range(210), 5, items=range(90, 120))) > 0.9
+    with pytest.raises(ValueError, match="same length"):
+        model.add_items(pd.Series([[0.5, 0.5]], [500]))
+
+
+def test_the_columns_of_any_frame_go_by_name():
+    frame = pytest.importorskip("polars").from_dict(ITEMS.to_dict("list"))
+    model = small().fit(X, item_features=(range(120), frame))
+    model.add_items(([500], frame[119:].select("price", "genre")))
+    np.testing.assert_allclose(*model.item_factors_[-2:], atol=1e-6)
+
+
+def test_a_table_that_a_search_has_cut_like_x_is_refused():
+    rows = X[: len(ITEMS) * 4 : 4]
+    search = GridSearchCV(small(), {"alpha": [1]}, cv=PairKFold(2), error_score="raise")
+    with pytest.raises(ValueError, match="as a tuple"):
+        search.fit(rows, item_features=ITEMS)
+    assert (
+        len(search.fit(rows, item_features=(ITEMS.index, ITEMS)).best_estimator_.item_ids_) == 120
+    )
+
+
 def test_text_that_says_nothing_does_no_harm():
     noise = descriptions(90).sample(frac=1, random_state=0).reset_index(drop=True)
     plain, noisy = (
@@ -217,12 +272,10 @@ def test_text_that_says_nothing_does_no_harm():
 
 
 def test_a_vocabulary_keeps_the_commonest_words_and_categories_stay_whole(monkeypatch):
-    monkeypatch.setattr(encoding, "MOST_WORDS", 3)
+    monkeypatch.setattr(text, "MOST_WORDS", 3)
     table = pd.DataFrame({"title": descriptions(120), "city": ["New York", "York"] * 60})
     found = encoding.Encoding.of(table)
-    assert {name: list(words) for name, words in found.words.items()} == {
-        "title": ["jazz", "punk", "soul"]
-    }
+    assert list(found.words["title"]) == ["jazz", "punk", "soul"]
     assert list(found.categories["city"]) == ["New York", "York"]
 
 

@@ -61,7 +61,8 @@ def test_weights_and_scores_follow_the_formula(tie, backward):
     weights = textbook_weights(log, 30, backward)
     model.set_params(backward=backward)
     np.testing.assert_allclose(model.fit(log).item_weights_.toarray(), weights, rtol=1e-4)
-    scores = (1 + np.array([2, 1, 0]) / GIVEN["memory"]) ** -2 @ weights[[4, 20, 11]]
+    steps_back = np.array([2, 1, 0]) * (tie == 1)  # a log of baskets has no order for a cart
+    scores = (1 + steps_back / GIVEN["memory"]) ** -2 @ weights[[4, 20, 11]]
     listed = model.recommend_for([4, 20, 11], 8, exclude_seen=False)["item"]
     assert listed.tolist() == np.argsort(-scores)[:8].tolist()
 
@@ -156,9 +157,20 @@ def test_a_blend_follows_order_only_where_it_says_something():
     assert blend.weights_[2] == blend.visit_weights_[2] == 0
 
 
-def test_two_given_weights_are_for_the_models_without_order():
-    blend = BlendedRecommender(weights=[1, 2], time_col="time").fit(walks(50))
-    assert len(blend.estimators_) == 2
+def test_two_weights_for_three_members_are_refused():
+    with pytest.raises(ValueError, match="weights must be 'auto' or 3 numbers"):
+        BlendedRecommender(weights=[1, 2], time_col="time").fit(walks(50))
+
+
+def test_the_values_of_ids_do_not_decide_what_a_large_basket_links():
+    rows = [(user, item, 0) for user in range(300) for item in range(60)]
+    weights = SequentialRecommender(2, **GIVEN).fit(rows).item_weights_.toarray()
+    assert weights[0, 59] == pytest.approx(weights[0, 1], rel=0.3)
+
+
+def test_a_history_of_unknown_items_changes_nothing():
+    model = BlendedRecommender(time_col="time", random_state=0).fit(walks())
+    assert model.recommend(3, history=([[3, 999]], None)).equals(model.recommend(3))
 
 
 def test_explain_names_recent_items_repeats_and_trends():

@@ -40,7 +40,7 @@ def test_dr_estimates_the_true_precision_and_ndcg(whole_log):
 @pytest.mark.parametrize("debias", ["snips", "dr"])
 @pytest.mark.parametrize("graded", [False, True])
 @pytest.mark.filterwarnings("ignore:The debiased")
-def test_shares_stay_in_bounds_and_apart_under_wild_weights(sim, debias, graded):
+def test_shares_are_finite_and_apart_under_wild_weights(sim, debias, graded):
     rng = np.random.default_rng(0)
     X = sim.X.assign(propensity=np.where(sim.X["item"] < 5, 1e-5, 0.5))
     y = (rng.random(len(X)) < 0.7) * (sim.y if graded else 1)
@@ -49,7 +49,7 @@ def test_shares_stay_in_bounds_and_apart_under_wild_weights(sim, debias, graded)
     frames = {n: model.recommend(range(300), items=range(n, 120, 4)) for n in range(4)}
     options = {"propensity_col": "propensity", "debias": debias, "k": 3}
     table = evaluate(frames | {"pop": model}, X_test, y_test, **options)
-    assert table[["score", "low", "high"]].stack().between(0, 1).all()
+    assert np.isfinite(table[["score", "low", "high"]]).all(axis=None)
     assert table.groupby("metric")["score"].nunique().min() == 5
 
 
@@ -66,11 +66,20 @@ def test_a_model_and_the_frame_of_its_lists_get_the_same_row(sim, split, debias,
     assert scorer(model, X, y) == pytest.approx(table["score"].iloc[0])
 
 
-def test_an_estimate_far_past_its_scale_is_named(split):
+def test_an_estimate_far_past_its_scale_is_named_and_reported_as_it_is(split):
     model, X, y = split
     scorer = ranking_scorer("precision", debias="dr", propensity_col="propensity")
     with pytest.warns(UserWarning, match="far outside"):
-        assert 0 < scorer(model, X.assign(propensity=1e-6), y) < 1
+        assert abs(scorer(model, X.assign(propensity=1e-6), y)) > 2
+
+
+def test_a_column_named_propensity_and_lists_in_arrow_need_no_word(split):
+    model, X, y = split
+    lists = model.recommend(X["user"].unique())
+    expected = evaluate([model, lists], X, y, debias="ips", propensity_col="propensity")
+    arrow = pytest.importorskip("pyarrow").table(lists)
+    pd.testing.assert_frame_equal(evaluate([model, arrow], X, y, debias="ips"), expected)
+    assert evaluate(arrow, X, y)["score"].equals(evaluate(lists, X, y)["score"])
 
 
 def test_the_paired_interval_covers_zero_and_is_narrower_than_either_score():

@@ -22,9 +22,9 @@ def chances(lists):
     return DATA.relevance[lists["user"], lists["item"]] * np.take(CURVE, lists["rank"] - 1)
 
 
-def served(seed, explore=0.3, pages=4, **rules):
+def served(seed, explore=0.3, pages=4, curve=CURVE, **rules):
     rng = np.random.default_rng(seed)
-    options = {"explore": explore, "examination": CURVE, "random_state": rng}
+    options = {"explore": explore, "examination": curve, "random_state": rng}
     shown = TODAY.recommend(USERS.repeat(pages), 3, **options, **rules)
     return shown, rng.random(len(shown)) < chances(shown)
 
@@ -44,7 +44,19 @@ def test_estimates_are_unbiased_and_their_intervals_cover():
     assert (found["support"] == 1).all()
 
 
-@pytest.mark.filterwarnings("ignore:The log")
+@pytest.mark.parametrize("examination", [None, CURVE])
+def test_a_log_that_was_served_without_a_curve_gives_the_same_estimates(examination):
+    new = NEW.recommend(USERS, 3)
+    found = pd.concat(
+        estimate_clicks(new, *served(seed, pages=8, curve=None), examination=examination)
+        for seed in range(60)
+    )
+    truth = chances(new).sum() / len(USERS)
+    assert found["clicks"].mean() == pytest.approx(truth, rel=0.04)
+    assert (found["low"].le(truth) & found["high"].ge(truth)).mean() >= 0.88
+
+
+@pytest.mark.filterwarnings("ignore:The (log|propensities)")
 def test_a_click_counts_its_new_examination_over_its_propensity():
     rows = [("u", "a", 1, 0.8), ("u", "b", 2, 0.1), ("u", "b", 1, 0.1), ("v", "c", 1, 0.5)]
     shown = pd.DataFrame(rows, columns=["user", "item", "rank", "propensity"])
@@ -68,13 +80,14 @@ def test_it_warns_where_the_log_cannot_support_a_list():
     with pytest.warns(UserWarning, match="too thin|can support only"):
         estimate_clicks(new, *(part[:30] for part in served(0, pages=1)), examination=CURVE)
     with pytest.warns(UserWarning, match="Pass the curve"):
-        estimate_clicks(TODAY, *served(0))
+        estimate_clicks(TODAY, *served(0), examination=[1, 1, 1])
     with pytest.warns(UserWarning, match="no list for 1 of"):
         estimate_clicks(new[3:], *served(0), examination=CURVE)
 
 
 def test_bad_logs_are_named():
     shown, y = served(0)
+    y = pd.Series(y)
     for value in 0, 1.01, np.nan:
         with pytest.raises(ValueError, match=r"propensity.*first is row 7"):
             estimate_clicks(
@@ -82,8 +95,11 @@ def test_bad_logs_are_named():
             )
     with pytest.raises(ValueError, match=r"lacks the column\(s\) \['propensity'\]"):
         estimate_clicks(NEW, *served(0, explore=0))
-    with pytest.raises(ValueError, match="whole pages"):
-        estimate_clicks(NEW, shown[y], y[y])
+    for rows in y, y & (shown["rank"] == 1), np.r_[shown.index, shown.index[y]]:
+        with pytest.raises(ValueError, match="whole pages"):
+            estimate_clicks(NEW, shown.loc[rows], y.loc[rows], examination=CURVE)
+    with pytest.raises(ValueError, match="Pass examination"):
+        estimate_clicks(NEW, shown, y)
     with pytest.raises(ValueError, match="repeated item"):
         estimate_clicks(shown, shown, y)
     with pytest.raises(ValueError, match="baseline must be one of"):

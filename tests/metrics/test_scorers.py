@@ -159,7 +159,7 @@ def test_evaluate_gives_intervals_coverage_head_and_tail(plays):
     [
         ({"metric": "auc"}, "metric"),
         ({"k": 0}, "k"),
-        ({"debias": "ips"}, "interactions"),
+        ({"debias": "ips", "propensity_col": None}, "interactions"),
         ({"debias": "ips", "propensity_col": 2, "metric": "graded_map"}, "With debias"),
         ({"debias": "ips", "propensity_col": 2, "candidates": "observed"}, "randomised"),
     ],

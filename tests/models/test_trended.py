@@ -103,7 +103,7 @@ def as_polars(X):
 @pytest.mark.parametrize(
     ("convert", "half_life"),
     [
-        (lambda t: t, "2D"),
+        (lambda t: t, "2d"),
         (lambda t: t.astype("datetime64[s]"), timedelta(days=2)),
         (lambda t: t.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin"), np.timedelta64(48, "h")),
         (lambda t: t.dt.date, pd.Timedelta("2D")),
@@ -144,6 +144,7 @@ def test_one_wild_timestamp_is_named_and_changes_next_to_nothing(news):
         ([START, START], {"half_life": 7}, "no unit"),
         ([START, START], {"half_life": "7"}, "no unit"),
         ([date(2024, 1, 1)] * 2, {"half_life": "soon"}, "no duration"),
+        ([START, START], {"half_life": "3m"}, "months or minutes"),
         ([1, 2], {"half_life": 0}, "positive"),
         ([1, 2], {"half_life": 7, "time_col": None}, "needs times"),
         ([1, 2], {"aggregate": "last", "time_col": None}, "needs times"),
@@ -187,6 +188,51 @@ def test_events_are_graded_before_they_merge(aggregate, grades):
             model.partial_fit(X.assign(event=event))
 
 
+@pytest.mark.parametrize(("time_col", "grades"), [("day", [0, 0, 0.2]), (None, [0, 0, 0])])
+def test_a_dislike_overrides_all_but_later_events(time_col, grades):
+    rows = [(item, 5, "dislike") for item in "abc"] + [("a", 1, "buy"), ("b", 5, "buy")]
+    rows += [("c", 1, "buy"), ("c", 9, "view"), ("d", 1, "buy")]
+    X = pd.DataFrame(rows, columns=["item", "day", "event"]).assign(user=1)
+    grader = EventGrader({"view": 0.2, "buy": 1, "dislike": -1})
+    model = ItemPop(user_col="user", item_col="item", time_col=time_col, grader=grader)
+    for fitted in clone(model).fit(X), model.fit(X.iloc[[0, 1, 2, 7]]).partial_fit(X[3:7]):
+        assert snapshot_of(fitted).history.grades.tolist() == pytest.approx([*grades, 1])
+
+
+@pytest.mark.parametrize("model", MODELS[:2], ids=lambda model: type(model).__name__)
+def test_offers_that_were_ignored_are_not_dated(model, news):
+    ignored = news[news["day"] < 5].assign(day=40.0)
+    log, y = pd.concat([news, ignored]), np.r_[np.ones(len(news)), np.zeros(len(ignored))]
+    expected = timed(model).fit(news, y[: len(news)]).recommend(-1)
+    assert timed(model).fit(log, y).recommend(-1)["item"].equals(expected["item"])
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2])
+@pytest.mark.parametrize("placeholder", ["0001-01-01", "1970-01-01"])
+def test_placeholder_dates_leave_the_half_life_alone(news, share, placeholder):
+    times = np.datetime64("2024-03-01", "s") + (86_400 * news["day"].to_numpy()).astype(int)
+    clean = ItemPop().fit(news.assign(day=times)).half_life_
+    times[np.random.default_rng(0).random(len(times)) < share] = np.datetime64(placeholder)
+    assert 0.5 < ItemPop().fit(news.assign(day=times)).half_life_ / clean < 2
+
+
+@pytest.mark.parametrize("again", [(38, 39), (37, 38), (30, 37), (38.5, 40)])
+def test_events_that_are_delivered_again_count_once(news, again):
+    def days(first, last):
+        return news[news["day"].between(first, last)].sample(frac=1, random_state=0)
+
+    model = timed(ItemPop()).fit(days(0, 37)).partial_fit(days(37, 38)).partial_fit(days(38, 39))
+    assert snapshot_of(model.partial_fit(days(*again))).history.signal.sum() == len(
+        days(0, max(39, again[1]))
+    )
+
+
+def test_late_events_and_a_second_batch_of_the_same_day_all_count(news):
+    for log in news, news.assign(day=news["day"] // 1):
+        model = timed(ItemPop()).fit(log[::2]).partial_fit(log[1::2])
+        assert snapshot_of(model).history.signal.sum() == len(log)
+
+
 def test_scorers_grade_events_too():
     model = ItemPop().fit([[0, "a"], [1, "a"], [2, "b"], [3, "c"]])
     X = pd.DataFrame({"user": 3, "item": ["a", "b", "b"], "event": ["view", "view", "buy"]})
@@ -220,8 +266,8 @@ def test_a_score_describes_the_list_that_is_served(news):
         lists = model.recommend(later["user"].unique(), exclude_seen=exclude_seen)
         scores[exclude_seen] = ranking_scorer(exclude_seen=exclude_seen)(model, later)
         assert scores[exclude_seen] == pytest.approx(ndcg_at_k(lists, later))
-    with pytest.warns(UserWarning, match="inflates"):
-        assert model.score(later) > max(scores.values())
+    assert model.score(later) == scores[True]
+    assert model.score(past) == ranking_scorer(exclude_seen=False)(model, past) > 0
     with pytest.raises(ValueError, match="exclude_seen"):
         ranking_scorer(exclude_seen="yes")
 

@@ -49,9 +49,32 @@ def test_rating_grader_is_the_papers_formula():
 
 def test_quantile_grader_ranks_within_users_fitted_or_not(plays):
     X, y = plays
-    expected = 0.1 + 0.9 * pd.Series(y).groupby(X["user"]).rank(pct=True)
-    known = X["user"] < "u2"
-    np.testing.assert_allclose(QuantileGrader().fit(X[known], y[known]).grade(X, y), expected)
+    by_user, known = pd.Series(y).groupby(X["user"]), X["user"] < "u2"
+    shrinkage = 2 / (by_user.transform("size") + 1)
+    ranks = (1 - shrinkage) * by_user.rank(pct=True) + shrinkage * pd.Series(y).rank(pct=True)
+    grades = QuantileGrader().fit(X[known], y[known]).grade(X, y)
+    np.testing.assert_allclose(grades, 0.1 + 0.9 * ranks, atol=0.03)
+
+
+def test_a_lone_review_is_graded_among_everyones():
+    X, stars = [[user, 0] for user in range(50)], np.arange(50) % 5 + 1
+    assert (np.diff(QuantileGrader().fit(X, stars).grade(X, stars)[:5]) > 0.15).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "rule"),
+    [
+        ([1, 2, 3, 4, 5], "max"),
+        ([0.5, 3.5, 4, 5, 0], "max"),
+        ([2, 7, 8, 10], "max"),
+        ([1, 1, 1, 1, 1, 2, 2, 3, 5], "sum"),
+        ([3, 30, 40], "sum"),
+        ([1.3, 4.7, 5], "sum"),
+    ],
+)
+def test_stars_are_not_added_up_but_counts_are(plays, values, rule):
+    y = np.resize(values, len(plays[1]))
+    assert GradedIPSMF(2, max_iter=1).fit(plays[0], y).aggregate_ == rule
 
 
 @pytest.mark.parametrize("length_col", ["length", 3])

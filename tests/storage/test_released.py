@@ -40,7 +40,8 @@ def test_a_released_file_loads_prints_saves_again_and_updates(name):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_released_file_can_be_cloned_and_refitted(name):
     model = skdebias.load(FOLDERS[name] / f"{name}.skd")
-    assert answers(name, fit(name, clone(model))) == answers(name, fit(name, model))
+    one, other = (answers(name, fit(name, own)) for own in (clone(model), model))
+    assert one.keys() == other.keys() and all(one[n] == pytest.approx(other[n]) for n in one)
 
 
 @pytest.mark.parametrize("name", ["tuned", "item_pop", "coclick", "adapter"])

@@ -78,10 +78,12 @@ class Sequences(NamedTuple):
     ) -> Self:
         """Arrange events, of which the first `n_old` are counted already. They merge into `log`."""
         pairs = group_pairs(events.users, events.items, log.shape, workers)
-        weights = (grades > 0) * grades**grade_power / np.sqrt(log.extras[N_EVENTS])
+        weights = (grades > 0) * grades**grade_power / np.sqrt(log.extras[N_EVENTS].clip(1))
         weights = weights.astype(np.float32).repeat(pairs.counts())
         clicks = (weights > 0) & (events.signal[pairs.order] > 0)
-        rows, weights = pairs.order[clicks], weights[clicks]  # by item, to settle any ties
+        # A window cannot span a large basket, so ties fall at random, and not by id or by row.
+        clicks = np.random.default_rng(0).permutation(np.flatnonzero(clicks))
+        rows, weights = pairs.order[clicks], weights[clicks]
         events = events.take(rows)
         order = Order.of(events, workers)
         # A gap between users keeps any window from spanning two.
