@@ -4,8 +4,9 @@ import inspect
 import io
 import json
 
+import numpy as np
 import pytest
-from released_results import FIXTURES, MODELS, answers, fit
+from released_results import FIXTURES, MODELS, answers, fit, top_fives
 from sklearn.base import clone
 
 import skdebias
@@ -15,6 +16,11 @@ EXPECTED = {
     name: json.loads((folder / "answers.json").read_text())[name]
     for name, folder in FOLDERS.items()
 }
+RECOMMENDERS = [
+    file.with_name(f"{name}.skd")
+    for file in sorted(FIXTURES.rglob("top_fives.json"))
+    for name in json.loads(file.read_text())
+]
 pytestmark = pytest.mark.filterwarnings("ignore:The log cannot identify")
 
 

@@ -1,7 +1,8 @@
 """What the releases answer and save, through public names alone.
 
-``fixtures/v1/seeded`` was written by running this file under 221042e, and ``fixtures/v2/seeded``
-under cefe190, each with its folder's name as the argument. They are never rewritten.
+``fixtures/v1/seeded`` was written by running this file under 221042e, ``fixtures/v2/seeded`` under
+cefe190 and ``fixtures/v3/seeded`` under e7f642c, each with its folder's name as the argument. They
+are never rewritten.
 """
 
 import json
@@ -24,6 +25,7 @@ LOG = DATA.X.assign(length=DATA.X["item"] % 7 + 1.0, y=np.ceil(20 * DATA.y))
 LOG.loc[::23, "y"] = 0
 LOG["day"] = LOG["item"] % 5 * 10 + LOG.index % 37
 TRAIN, TEST = LOG[LOG.index % 6 > 0], LOG[LOG.index % 6 == 0]
+VISITS = pd.concat([TRAIN, *(TRAIN[::n].assign(day=TRAIN["day"] + 50 - 9 * n) for n in (2, 3, 4))])
 NEW = pd.concat([TEST[:5].assign(user=500), TEST[5:12].assign(item=600), TEST[12:20]])
 ITEMS = pd.DataFrame({"appeal": DATA.relevance.mean(axis=0), "kind": list("abcd") * 10})
 USERS = pd.DataFrame(DATA.relevance[:, :3], columns=list("abc"))
@@ -75,7 +77,37 @@ def models_of_version_2():
     }
 
 
-MODELS = {"v1": models_of_version_1, "v2": models_of_version_2}
+def models_of_version_3():
+    """Every estimator at its defaults, and blends of all kinds."""
+    seeded, timed = {"random_state": 0}, {"time_col": "day", "random_state": 0}
+    blend, ease = skdebias.BlendedRecommender, skdebias.GradedIPSEASE
+    inner = blend([baselines.NaiveMF(4), ease()])
+    return {
+        "mf": GradedIPSMF(8, **seeded),
+        "mf_bare": GradedIPSMF(8, **seeded),
+        "mf_clicks": GradedIPSMF(8, aim="clicks", **seeded),
+        "mf_relevance": GradedIPSMF(8, aim="relevance", half_life=20.0, **timed),
+        "mf_features": GradedIPSMF(8, **seeded),
+        "mf_cv": GradedIPSMFCV(8, **seeded),
+        "ease": ease(**seeded),
+        "ease_bare": ease(ips_power=0.3, **seeded),
+        "sequence": skdebias.SequentialRecommender(**seeded),
+        "sequence_visits": skdebias.SequentialRecommender(half_life=20.0, **timed),
+        "blend_default": blend(**seeded),
+        "blend_bare": blend(**seeded),
+        "blend_features": blend(**seeded),
+        "blend_relevance": blend(aim=0.9, **seeded),
+        "blend_visits": blend(half_life=20.0, **timed),
+        "blend_visits_bare": blend(**timed),
+        "blend_nested": blend([baselines.ItemPop(), inner], weights=[1, 3], **seeded),
+        "popular": baselines.ItemPop(time_col="day", half_life=20.0),
+        "naive_mf": baselines.NaiveMF(4, **seeded),
+        "rel_mf": baselines.RelMF(4, **seeded),
+        "expo_mf": baselines.ExpoMF(4, **seeded),
+    }
+
+
+MODELS = {"v1": models_of_version_1, "v2": models_of_version_2, "v3": models_of_version_3}
 
 
 def fit(name, model):
@@ -83,8 +115,9 @@ def fit(name, model):
         return model.fit(MATRIX, show_progress=False)
     if name.startswith(("coclick", "position")):
         return model.fit(PAIRS, CLICKS)
-    features = {"user_features": USERS, "item_features": ITEMS} if name == "features" else {}
-    return model.fit(TRAIN.drop(columns="y"), TRAIN["y"], **features)
+    features = {"user_features": USERS, "item_features": ITEMS} if "features" in name else {}
+    log = VISITS if "visits" in name else TRAIN
+    return model.fit(log.drop(columns="y"), None if "bare" in name else log["y"], **features)
 
 
 def answers(name, model):
@@ -110,6 +143,13 @@ def answers(name, model):
     return {
         key: np.ravel(values).astype(float).round(6).tolist() for key, values in results.items()
     }
+
+
+def top_fives(model):
+    """Return each user's first five items, with and without those that they have had."""
+    model = getattr(model, "estimator_", getattr(model, "estimator", model))
+    lists = (model.recommend(model.user_ids_, 5, exclude_seen=rule) for rule in (True, False))
+    return [own.tolist() for frame in lists for _, own in frame.groupby("user")["item"]]
 
 
 def _recommender_answers(name, model):
