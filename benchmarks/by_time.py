@@ -56,10 +56,8 @@ def retail():
 def simulate(lifetime, seed, n_users=2000, n_items=1500, n_rows=80_000, n_days=120):
     """Users have one of 12 topics. Items appear at random times, and fade with this lifetime."""
     rng = np.random.default_rng(seed)
-    born, appeal = (
-        rng.uniform(-min(3 * lifetime, n_days), n_days, n_items),
-        rng.lognormal(0, 1, n_items),
-    )
+    born = rng.uniform(-min(3 * lifetime, n_days), n_days, n_items)
+    appeal = rng.lognormal(0, 1, n_items)
     users, times = rng.integers(n_users, size=n_rows), np.sort(rng.uniform(0, n_days, n_rows))
     items = []
     for rows in np.array_split(np.arange(n_rows), 80):

@@ -81,10 +81,8 @@ def experiment2():
     for n_pages, n_components in [(10_000, 2), (100_000, 2), (100_000, 3)]:
         for seed in SEEDS:
             data, X, y = simulate("experiment2", seed, n_pages=n_pages)
-            position, system = (
-                {"examination": data.examination},
-                {"presentation_col": "presentation"},
-            )
+            position = {"examination": data.examination}
+            system = {"presentation_col": "presentation"}
             for name, options in {
                 "no correction": {"examination": None},
                 "IPS, system only": {"examination": None, "loss": "ips", **system},

@@ -196,7 +196,7 @@ def summary(run):
 
 
 def comparison(now, before):
-    table = now.join(before, how="inner", rsuffix=" before")
+    table = now.join(before.add_suffix(" before"), how="inner")
     table = table[~table.index.get_level_values(1).str.startswith("baseline")]
     table["ratio"] = table["mean"] / table["mean before"]
     noise = 2 * np.hypot(table["error"], table["error before"]).fillna(0)

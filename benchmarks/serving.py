@@ -67,10 +67,8 @@ def one_list():
     """Serve one user or cart of Online Retail, whose item ids are strings."""
     blend = BlendedRecommender(time_col="time", random_state=0)
     blend.fit(load_online_retail(data_folder("retail")).X)
-    user, stock = (
-        blend.user_ids_[5],
-        np.random.default_rng(0).permutation(blend.item_ids_)[:3000].tolist(),
-    )
+    user = blend.user_ids_[5]
+    stock = np.random.default_rng(0).permutation(blend.item_ids_)[:3000].tolist()
     calls = {
         "plain": lambda model: model.recommend(user),
         "3,000 in stock": lambda model: model.recommend(user, items=stock),

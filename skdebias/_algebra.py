@@ -9,6 +9,7 @@ from ._threads import SERIAL, Workers
 CHUNK = 2048
 _SUMMED_AT_ONCE = 1 << 16
 _FLOOR = 1e-6  # of the largest eigenvalue: below it, a float32 Gramian is rounding noise
+_TINY = 1e-24
 
 
 def pair_scores(
@@ -63,7 +64,7 @@ def project(
 def matrix_power(gram: np.ndarray, power: float) -> np.ndarray:
     """Raise a Gramian to a power, with its eigenvalues floored so that lost rank does no harm."""
     values, vectors = np.linalg.eigh(gram)
-    return vectors * np.maximum(values, max(_FLOOR * values[-1], 1e-24)) ** power @ vectors.T
+    return vectors * np.maximum(values, max(_FLOOR * values[-1], _TINY)) ** power @ vectors.T
 
 
 def balancing(
@@ -73,16 +74,22 @@ def balancing(
 
     Among all bases with the same scores, this one also has the smallest ridge penalty.
     """
-    user_root, item_root = matrix_power(user_gram, 0.5), matrix_power(item_gram, 0.5)
-    left, spectrum, right = np.linalg.svd(user_root @ item_root)
-    scale = spectrum**-0.5 * _signs(user_root @ left)
-    return item_root @ right.T * scale, user_root @ left * scale, spectrum
+    users, items = (gram + _floor(gram) * np.eye(len(gram)) for gram in (user_gram, item_gram))
+    root = np.linalg.cholesky(users)
+    squares, axes = np.linalg.eigh(root.T @ items @ root)
+    spectrum, axes = np.sqrt(squares[::-1].clip(squares[-1] * _FLOOR**2)), root @ axes[:, ::-1]
+    item_map = axes * _signs(axes) * spectrum**-0.5
+    return items @ item_map / spectrum, item_map, spectrum
 
 
 def leading_axes(gram: np.ndarray, n_axes: int) -> np.ndarray:
     """Return the eigenvectors with the largest eigenvalues, as columns."""
     axes = np.linalg.eigh(gram)[1][:, ::-1][:, :n_axes]
     return axes * _signs(axes)
+
+
+def _floor(gram: np.ndarray) -> float:
+    return max(_FLOOR * gram.diagonal().max(), _TINY)
 
 
 def _signs(axes: np.ndarray) -> np.ndarray:

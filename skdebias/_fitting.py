@@ -3,19 +3,57 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 from sklearn.utils import Tags, check_random_state
 from tqdm import tqdm
 
+from ._threads import Workers
+
 OnEpoch = Callable[[float], None]
 _listener: ContextVar[OnEpoch | None] = ContextVar("listener", default=None)
 
 
-def progress(estimator: Any, n_epochs: int) -> tqdm:
-    """Return a bar over epochs, shown only under the estimator's `verbose`."""
+def progress(estimator: Any, total: int | None = None, unit: str = "epoch") -> tqdm:
+    """Return a bar that is shown only under the estimator's `verbose`."""
     name = type(estimator).__name__
-    return tqdm(total=n_epochs, desc=name, unit="epoch", disable=not estimator.verbose)
+    return tqdm(total=total, desc=name, unit=unit, disable=not estimator.verbose)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the steps of one fit share: threads, a seed, and any progress bar."""
+
+    workers: Workers
+    seed: int
+    bar: tqdm | None = None
+    listener: OnEpoch | None = field(default_factory=_listener.get)
+
+    def expect(self, n_steps: int) -> None:
+        """Lengthen the bar."""
+        if self.bar is not None:
+            self.bar.total = (self.bar.total or 0) + n_steps
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """Show what is going on, and then move the bar on."""
+        if self.bar is not None:
+            self.bar.set_postfix_str(name)
+        yield
+        if self.bar is not None:
+            self.bar.update()
+
+    def on_epoch(self, epoch: int, most: int, loss: float) -> None:
+        """Report an epoch of a final fit."""
+        if self.bar is not None:
+            self.bar.set_postfix_str(f"epoch {epoch}/{most}, loss={loss:.5g}")
+        if self.listener is not None:
+            self.listener(loss)
+
+    def silent(self) -> "Run":
+        """Return the run for a trial, which reports nothing."""
+        return Run(self.workers, self.seed, None, None)
 
 
 @contextmanager
@@ -26,21 +64,6 @@ def listening(listener: OnEpoch) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
-
-
-@contextmanager
-def reporting(estimator: Any) -> Iterator[OnEpoch]:
-    """Yield a function that takes each epoch's loss to a `progress` bar, and to any listener."""
-    with progress(estimator, estimator.max_iter) as bar:
-
-        def on_epoch(loss: float) -> None:
-            bar.set_postfix(loss=f"{loss:.5g}", refresh=False)
-            bar.update()
-            if listener := _listener.get():
-                listener(loss)
-
-        yield on_epoch
-        bar.total = bar.n
 
 
 def draw_seed(random_state: Any) -> int:

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from ._click_model.estimator import ClickModel
-from ._coclick.estimator import CoClickEmbedding
+from ._clicks.click_model.estimator import ClickModel
+from ._clicks.coclick.estimator import CoClickEmbedding
 from ._estimators.blend import BlendedRecommender
 from ._estimators.ease import GradedIPSEASE
 from ._estimators.mf import GradedIPSMF
@@ -30,7 +30,8 @@ def warm_up() -> None:
     pairs, clicks, _ = coclick_pairs(pages)
 
     for width in range(LANES, WIDEST_UNROLLED + 2 * LANES, LANES):
-        GradedIPSMF(width, max_iter=1, random_state=0).fit(log, plays)
+        for solver in "als", "sgd":
+            GradedIPSMF(width, solver=solver, max_iter=1, random_state=0).fit(log, plays)
         CoClickEmbedding(width, max_iter=1, random_state=0).fit(pairs, clicks).similar_items(0)
     ClickModel().fit(pages, pages["click"]).rerank(pages, current="position")
 

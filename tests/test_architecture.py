@@ -14,13 +14,14 @@ import skdebias
 ROOT = Path(skdebias.__file__).parent
 # A part may import only from the parts before it.
 LAYERS = [
-    *("_kernels", "_threads", "_state", "_fitting", "_algebra", "_data", "_position"),
-    *("preprocessing", "_weights", "_rankers", "_solvers", "_models", "_serving", "_training"),
-    *("_click_model", "_coclick", "model_selection", "metrics", "_tuning", "_estimators"),
+    *("_kernels", "_threads", "_state", "_fitting", "_algebra", "_data", "_clicks.position"),
+    *("preprocessing", "_weights", "_rankers", "_methods", "_recommender", "_serving"),
+    *("_clicks.click_model", "_clicks.coclick", "model_selection", "metrics", "_estimators"),
     *("baselines", "datasets", "_storage", "inspection", "compat", "dask", "_warm_up", "__init__"),
 ]
-# Public members of named tuples and of Dask's frames, and the only way to give Numba a cache.
-NOT_PRIVATE = {"_asdict", "_fields", "_replace", "_meta", "_cache"}
+# Public members of named tuples and of Dask's frames, scikit-learn's diagrams, and the only
+# way to give Numba a cache.
+NOT_PRIVATE = {"_asdict", "_fields", "_replace", "_meta", "_sk_visual_block_", "_cache"}
 PUBLIC = ["", ".baselines", ".compat", ".datasets", ".inspection", ".metrics", ".model_selection"]
 PUBLIC += [".preprocessing"]
 
@@ -39,24 +40,18 @@ def imports(file):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_go_one_way(layer):
-    files = [*(ROOT / layer).rglob("*.py"), *ROOT.glob(f"{layer}.py")]
+    files = [*(ROOT / layer.replace(".", "/")).rglob("*.py"), *ROOT.glob(f"{layer}.py")]
     names = [name for file in files for name in imports(file)]
-    used = {name[1] for name in names if name[0] == "skdebias"}
+    used = {
+        ".".join(name[1 : 2 + (name[1] == "_clicks")]) for name in names if name[0] == "skdebias"
+    }
     assert files and used <= set(LAYERS[: LAYERS.index(layer) + 1])
     if layer == "_kernels":
         assert not {name[0] for name in names} & {"pandas", "sklearn", "scipy", "narwhals"}
 
 
-def test_solvers_know_nothing_of_serving():
-    assert LAYERS.index("_solvers") < LAYERS.index("_serving")
-    used = {
-        name[1] for file in (ROOT / "_solvers").rglob("*.py") for name in imports(file) if name[1:]
-    }
-    assert "_rankers" in used and "_serving" not in used
-
-
 def test_no_ability_of_a_model_is_discovered_at_run_time():
-    files = [file for part in ("_models", "_serving") for file in (ROOT / part).rglob("*.py")]
+    files = [file for part in ("_recommender", "_serving") for file in (ROOT / part).rglob("*.py")]
     code = "".join(file.read_text(encoding="utf-8") for file in files)
     # What users pass in, an estimator or a value, has to be inspected.
     assert re.findall(r"(?:getattr|hasattr)\((?!estimator|value)[\w.]+", code) == []
@@ -89,7 +84,9 @@ def test_every_function_in_the_table_of_formulas_exists():
 
 
 def test_every_part_has_a_layer():
-    assert {path.stem for path in ROOT.iterdir()} - {"py", "__pycache__"} == set(LAYERS)
+    assert {path.stem for path in ROOT.iterdir()} - {"py", "__pycache__"} == {
+        layer.partition(".")[0] for layer in LAYERS
+    }
 
 
 @pytest.mark.parametrize("module", PUBLIC)

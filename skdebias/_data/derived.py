@@ -5,6 +5,9 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+NOT_STORED = {"stored": False}
+"""The metadata of a dataclass's field that a model file leaves out."""
+
 Owner = TypeVar("Owner")
 Result = TypeVar("Result")
 

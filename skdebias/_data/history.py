@@ -1,17 +1,18 @@
 """The merged rows that a fitted model remembers: to filter, explain, and take further events."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._kernels.grouping import mark_rows
-from .derived import derived
+from .derived import NOT_STORED, derived
 from .events import PROPENSITY, TIME, Log
 from .ids import IdMap
 from .pairs import sums_by
 from .patched import Patched, gathered, whole, with_rows
 from .ragged import Ragged
+from .splitting import evenly
 from .times import latest_time
 
 _SAMPLED_USERS = 200
@@ -68,10 +69,11 @@ class History:
     item_map: IdMap
     counted: bool
     n_added: int
-    totals: ItemTotals
-    last_times: np.ndarray  # (n_users,), or empty without times; -inf for a user without rows
-    latest: float
-    clickless: np.ndarray
+    totals: ItemTotals = field(metadata=NOT_STORED)
+    # (n_users,), or empty without times; -inf for a user without rows
+    last_times: np.ndarray = field(metadata=NOT_STORED)
+    latest: float = field(metadata=NOT_STORED)
+    clickless: np.ndarray = field(metadata=NOT_STORED)
 
     @classmethod
     def of(cls, log: Log, grades: np.ndarray) -> Self:
@@ -140,15 +142,6 @@ class History:
         rows, places = gathered(self.rows, np.where(users < len(self.rows), users, -1))
         return rows.lengths(places) > 0
 
-    def users_without_clicks(self) -> np.ndarray:
-        """Return those who have no rows, or only zeros."""
-        rows = self.rows
-        if isinstance(rows, Patched):
-            sizes = np.append(np.diff(rows.base.indptr), np.diff(rows.patch.indptr))[rows.places]
-        else:
-            sizes = np.diff(rows.indptr)
-        return np.union1d(np.flatnonzero(sizes == 0), self.clickless)
-
     def users_of(self, items: np.ndarray) -> np.ndarray:
         """Return the users who have a row on any of these items, by one pass over item numbers."""
         if len(items) == 0:
@@ -167,7 +160,7 @@ class History:
     def some_users(self, most: int) -> np.ndarray:
         """Return at most this many evenly spaced users among those who have rows."""
         users = np.flatnonzero(np.diff(whole(self.rows).indptr))
-        return users[:: len(users) // most + 1]
+        return users[evenly(len(users), most)]
 
     def sample(self) -> UserRows:
         """Return the rows of some evenly spaced users, without reading the others'."""

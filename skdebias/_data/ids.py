@@ -16,6 +16,8 @@ from .arrow import plain_arrow
 from .checks import refuse_rows, unmasked
 from .derived import derived
 
+NOBODY = np.arange(0)
+"""The rows of no ids."""
 _FEW = 32
 _INT64 = 2**63
 _CHUNK = 1 << 16  # ids that stay in cache between two passes

@@ -116,13 +116,6 @@ def with_entries(
     return with_sparse_rows(table, changed, merged, len(table))
 
 
-def with_values(by_id: np.ndarray, rows: np.ndarray, values: Any, n_ids: int) -> np.ndarray:
-    """Replace or add one number per id. The last is an unknown id's, which further ids get too."""
-    result = np.pad(by_id, (0, n_ids + 1 - len(by_id)), mode="edge")
-    result[rows] = values
-    return result
-
-
 def _stacked(first: Any, second: Any) -> Any:
     if isinstance(first, np.ndarray):
         return np.vstack([first, second])

@@ -62,6 +62,16 @@ class SparseMatrix:
         return cls(matrix.indptr.astype(np.int64), columns, matrix.data)
 
     @classmethod
+    def of_dense(cls, values: np.ndarray) -> Self:
+        """Keep the entries of a float32 matrix that are not 0."""
+        return cls.of(sparse.csr_array(values))
+
+    @classmethod
+    def diagonal(cls, values: np.ndarray) -> Self:
+        """Return the square matrix with this float32 diagonal."""
+        return cls(np.arange(len(values) + 1), np.arange(len(values), dtype=np.int32), values)
+
+    @classmethod
     def empty(cls, n_rows: int) -> Self:
         """Return rows without entries."""
         return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
@@ -86,12 +96,6 @@ class SparseMatrix:
         """Append another's rows."""
         appended = other.indptr[1:] + self.size, other.columns, other.values
         return type(self)(*map(np.concatenate, zip(self.arrays(), appended, strict=True)))
-
-    def run_of_rows(self, rows: slice) -> Self:
-        """Return consecutive rows, which share the columns and values."""
-        indptr = self.indptr[rows.start : rows.stop + 1]
-        entries = slice(indptr[0], indptr[-1])
-        return type(self)(indptr - indptr[0], self.columns[entries], self.values[entries])
 
     def entry_rows(self) -> np.ndarray:
         """Return the row of each entry."""

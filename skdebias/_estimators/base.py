@@ -1,51 +1,66 @@
 """The estimator that every recommender derives from."""
 
 from abc import ABCMeta, abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._data.checks import warn
+from .._data.checks import check_number, check_one_propensity, warn
 from .._data.history import History
+from .._data.kept import KeptIds
 from .._data.table import Column, has_no_rows
-from .._fitting import pair_tags
-from .._models.aim import CLICKS
-from .._models.snapshot import Snapshot
+from .._fitting import Run, draw_seed, pair_tags, progress
+from .._methods.protocol import Method
+from .._recommender import pipeline
+from .._recommender.aim import read_aim
+from .._recommender.pipeline import Member, Recipe
+from .._recommender.search import Trials
+from .._recommender.snapshot import Snapshot
 from .._serving.mixins import ServingMixin
-from .._state import is_fitted, publish, snapshot_of, writing
+from .._state import copy_with, is_fitted, publish, snapshot_of, writing
 from .._threads import Workers
 from .._weights.grading import GradedLog, read_graded
-from .._weights.kept_log import KeptIds, KeptLog
 from .._weights.log_update import LogUpdate, without_redelivered
 from .._weights.missing import with_estimated_propensities
+from .._weights.propensity import PropensityEstimator, PropensitySnapshot, unfitted_copy
 from ..metrics import ranking_scorer
 
 _OUTGROWN, _FEWEST_TO_OUTGROW = 4, 1000
 
 
 class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
-    """Serves, scores and takes new events. A subclass says how to fit a graded log."""
+    """Serves, scores and takes new events. A subclass names its method, and gives its recipe."""
 
+    __skdebias_name__: ClassVar[str]  # in a blend, and in `score_parts`
+    verbose, random_state = 0, 0  # for those that have no such parameter
     _keeps_settings = True  # whether `partial_fit` keeps anything that `fit` chose from the log
 
     def __sklearn_tags__(self) -> Tags:
         return pair_tags(super().__sklearn_tags__())
 
     @abstractmethod
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        """Learn from a graded log, and change nothing. A blend fits its members by this too."""
-
-    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
-        """Fit a part of the log that gave `fitted`, for a blend to judge its clicks by.
-
-        A subclass can save the search for its settings, and its relevance head.
-        """
-        return self.__skdebias_fit__(data, workers).aimed(CLICKS, workers)
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        """Check the parameters, and say what to fit. A blend asks its members too."""
 
     def __skdebias_needs_order__(self) -> bool:
         """Tell whether, in a log without times, the order of the rows must be kept."""
         return False
+
+    @property
+    def trials_(self) -> pd.DataFrame:
+        """What was tried for each "auto": ``setting``, ``value``, ``score``, ``standard_error``.
+
+        The score is NDCG@20 on the rows that it held out. Each setting's ``chosen`` value is a mean
+        of those tried, by their chances of being the best, and so is that value's score.
+        """
+        return pd.DataFrame(snapshot_of(self).trials or Trials().columns())
+
+    def _fit(self, data: GradedLog, workers: Workers) -> None:
+        with progress(self, unit="step") as bar:
+            run = Run(workers, draw_seed(self.random_state), bar)
+            publish(self, pipeline.fit(data, self.__skdebias_recipe__(data, run), run))
 
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
         warn_of_idle_propensities(getattr(self, "propensity_col", None), [self])
@@ -69,7 +84,7 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         self
         """
         with writing(self) as workers:
-            publish(self, self.__skdebias_fit__(self._read(X, y, workers), workers))
+            self._fit(self._read(X, y, workers), workers)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -100,7 +115,7 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
             events = grading.read(X, y, history, type(self).__name__, workers)
             if len(events := without_redelivered(grading, history, events)) == 0:
                 return self
-            update = LogUpdate.of(grading, history, events, workers)
+            update = LogUpdate.of(snapshot, events, workers)
             if self._keeps_settings:
                 _warn_if_outgrown(snapshot.n_fitted_rows, update)
             publish(self, snapshot.updated(update, workers))
@@ -109,8 +124,10 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
     def forget(self, users: Any = None, items: Any = None) -> Self:
         """Remove users or items: their rows, vectors and ids leave the model and its later files.
 
-        They are unknown from then on. What they taught the other vectors and weights stays until
-        the next `fit`. This reads the whole model, so forget many ids in one call.
+        They are unknown from then on, as are the items that only these users had, unless the model
+        has item features. The links that they alone made go too. What they taught the other vectors
+        and weights stays until the next `fit`. This reads the whole model, so forget many ids in
+        one call.
 
         Parameters
         ----------
@@ -121,14 +138,13 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         self
         """
-        with writing(self):
+        with writing(self) as workers:
             snapshot = snapshot_of(self)
             history = _with_rows(snapshot, "forget")
             users = KeptIds.without(history.user_map, users, "users")
             items = KeptIds.without(history.item_map, items, "items")
             if not (users.mask.all() and items.mask.all()):
-                kept = KeptLog.of(snapshot.grading, history, users, items)
-                publish(self, snapshot.restricted(kept))
+                publish(self, snapshot.without(users, items, workers))
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -149,6 +165,30 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         float
         """
         return ranking_scorer("ndcg")(self, X, y, sample_weight=sample_weight)
+
+
+class DebiasedRecommender(Recommender):
+    """Weighs rows by their propensities, and adds a relevance part, which `aim` mixes in."""
+
+    @property
+    def propensity_(self) -> PropensityEstimator | None:
+        """The fitted model of exposure; None if the log has known propensities."""
+        snapshot = snapshot_of(self)
+        history, exposure = snapshot.history, snapshot.exposure
+        if exposure is None:
+            return None
+        estimator = unfitted_copy(vars(self).get("propensity")).set_params(model=exposure.model)
+        maps = history.user_map, history.item_map
+        return copy_with(estimator, PropensitySnapshot(snapshot.grading, *maps, exposure))
+
+
+def debiased_recipe(estimator: Any, method: Method, aim: Any, has_vectors: bool = False) -> Recipe:
+    """Return the recipe of an estimator that has one method, beside a relevance part."""
+    check_one_propensity(estimator)
+    check_number(estimator.zero_weight, "zero_weight")
+    propensity = unfitted_copy(estimator.propensity)
+    members = [Member(estimator.__skdebias_name__, method)]
+    return Recipe(members, propensity, float(estimator.zero_weight), read_aim(aim), has_vectors)
 
 
 def warn_of_idle_propensities(column: Column | None, estimators: list[Any]) -> None:

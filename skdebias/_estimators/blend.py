@@ -1,32 +1,36 @@
 """A weighted sum of recommenders."""
 
+import copy
+from contextlib import suppress
+from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.ensemble import VotingRegressor
+from sklearn.utils import Bunch
 
-from .._data.checks import check_choice, check_number
 from .._data.table import Column
-from .._fitting import draw_seed
-from .._models.aim import read_aim
-from .._models.blend import Blend, weights_for_relevance
-from .._models.snapshot import Snapshot
+from .._fitting import Run, draw_seed
+from .._recommender.aim import read_aim
+from .._recommender.pipeline import Member, Recipe
 from .._serving.mixins import ExplainMixin, TimeMixin
+from .._state import snapshot_of
 from .._threads import Workers
-from .._tuning.blend_weights import measure_blend
 from .._weights.grading import GradedLog, read_graded
 from .._weights.missing import with_estimated_propensities
-from .base import Recommender, warn_of_idle_propensities
-from .ease import GradedIPSEASE
+from .._weights.propensity import unfitted_copy
+from .base import warn_of_idle_propensities
 from .features import FeatureRecommender
-from .mf import GradedIPSMF
+from .members import DROP, IF_TIMED, Named, fitted_members, given_weights, named_members, terms_of
 from .sequential import SequentialRecommender
 
 # The parameters that say how a log is read, which is done once for all members.
 _READING = {
     "grader": "auto",
     "aggregate": "auto",
+    "propensity": None,
     "propensity_col": "auto",
     "user_col": 0,
     "item_col": 1,
@@ -43,34 +47,36 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
 
     Parameters
     ----------
-    estimators : list of recommenders, default=None
-        Any of skdebias's, of which copies are fitted. None is ``GradedIPSMF()`` and
-        ``GradedIPSEASE()``, and for a log with times also ``SequentialRecommender()``.
+    estimators : list of (name, recommender), or of recommenders, default=None
+        Any of skdebias's. As in ``VotingRegressor``, a search reaches a member's parameters as
+        ``<name>__<parameter>``, and can replace a member by its name, or set it to "drop". None is
+        ``mf``, a ``GradedIPSMF()``; ``ease``, a ``GradedIPSEASE()``; and ``sequence``, which is
+        "auto": a ``SequentialRecommender()`` if the log has times. A plain list gets such names.
     weights : list of float or "auto", default="auto"
-        How much each counts, once their scores are on one scale. "auto" chooses what finds most
-        clicks on an internal split, by time if there are times, for which every member is fitted
-        once more. A model of order gets none where order says nothing. As `aim` rises from its
-        automatic value to 1, the weight then moves to the factorisations, which judge liking best.
+        How much each counts, once its scores are standardised within the user. "auto" chooses what
+        finds most held-out clicks. The members of an inner blend start from that blend's weights.
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
-        As for :class:`GradedIPSMF`, for every member that has it. "auto" leaves each its own.
+        As for :class:`GradedIPSMF`. Under "auto", the highest aim that any member was given holds.
     grader, aggregate, propensity_col, user_col, item_col, time_col, half_life
         As for :class:`GradedIPSMF`. The log is read once, so a value that is set here or on any
-        member holds for all, and two different ones are refused.
-    n_jobs, random_state
+        member holds for all, and two different ones are refused. So it is with ``propensity``.
+    n_jobs, verbose
+        As for :class:`GradedIPSMF`, for the whole fit.
+    random_state : int, RandomState or None, default=None
         As for :class:`GradedIPSMF`, and for the members that leave theirs at None.
 
     Attributes
     ----------
     estimators_ : list of recommenders
-        The fitted copies.
+        The fitted members, which share the blend's arrays.
+    named_estimators_ : Bunch
+        The same, by name.
     weights_ : ndarray
-        Their weights up to the automatic aim, which add up to 1.
+        Their weights, which add up to 1.
     visit_weights_ : ndarray
         The weights for `recommend_for` and for users who have rows in a ``history``. With a model
         of order among the members, they are measured on the next click within a visit.
-    aim_ : float
-        The highest of their aims.
-    user_ids_, item_ids_, grader_, aggregate_, half_life_
+    aim_, trials_, user_ids_, item_ids_, grader_, aggregate_, propensity_, half_life_
         As for :class:`GradedIPSMF`.
 
     Notes
@@ -91,6 +97,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     ((3, 4), (2,))
     """
 
+    __skdebias_name__ = "blend"
+
     def __init__(
         self,
         estimators: Any = None,
@@ -106,6 +114,7 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         half_life: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.estimators = estimators
         self.weights = weights
@@ -119,78 +128,136 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         self.half_life = half_life
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The fitted members, by name."""
+        return Bunch(
+            **{name: copy.copy(own) for name, own in fitted_members(snapshot_of(self)).items()}
+        )
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted members."""
+        return list(self.named_estimators_.values())
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """The members' weights."""
+        return self._fitted_weights()[0]
+
+    @property
+    def visit_weights_(self) -> np.ndarray:
+        """The members' weights within a visit."""
+        return self._fitted_weights()[1]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; if `deep`, also each member and its own, by its name."""
+        parameters = super().get_params(deep)
+        with suppress(TypeError, ValueError):  # `fit` says what is wrong with the members
+            for name, member in named_members(self.estimators, parameters) if deep else []:
+                own = {} if member == DROP else _resolved(member).get_params()
+                parameters |= {name: member} | {f"{name}__{key}": own[key] for key in own}
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters, members by their names, and theirs as ``<name>__<parameter>``."""
+        own = {
+            name: parameters.pop(name) for name in self.get_params(deep=False) if name in parameters
+        }
+        super().set_params(**own)
+        if parameters:
+            members = dict(named_members(self.estimators))
+            members |= {name: parameters.pop(name) for name in members.keys() & parameters}
+            for name in members.keys() & {key.partition("__")[0] for key in parameters}:
+                members[name] = _resolved(members[name])
+            self.estimators = list(members.items())
+        return super().set_params(**parameters)
+
+    def _sk_visual_block_(self) -> Any:
+        """Draw the members side by side, in a notebook."""
+        members = [(name, _resolved(own)) for name, own in named_members(self.estimators)]
+        return VotingRegressor([pair for pair in members if pair[1] != DROP])._sk_visual_block_()
+
+    def __skdebias_needs_order__(self) -> bool:
+        return any(member.__skdebias_needs_order__() for member in self._given())
+
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        listed = self._listed(timed=data.grading.clock is not None)
+        weights, members, recipes, estimators = given_weights(self.weights, listed), [], {}, []
+        for (name, given), weight in zip([p for p in listed if p[1] != DROP], weights, strict=True):
+            estimator, shared = clone(given), self._reading() | {"n_jobs": self.n_jobs}
+            estimator.set_params(**{key: shared[key] for key in shared.keys() & vars(estimator)})
+            own_seed = vars(estimator).get("random_state")
+            seed = run.seed if own_seed is None else draw_seed(own_seed)
+            recipes[name] = recipe = estimator.__skdebias_recipe__(data, replace(run, seed=seed))
+            for inner, method, share in recipe.members:
+                members.append(
+                    Member(
+                        f"{name}__{inner}" if recipe.estimators else name, method, weight * share
+                    )
+                )
+            estimators.append(
+                (
+                    name,
+                    estimator.set_params(estimators=list(recipe.estimators))
+                    if recipe.estimators
+                    else estimator,
+                )
+            )
+        _check_features_taken(data, [estimator for _, estimator in estimators])
+        aims = [recipe.aim for recipe in recipes.values() if recipe.zero_weight is not None]
+        zero_weight = next(
+            (r.zero_weight for r in recipes.values() if r.zero_weight is not None), None
+        )
+        if (aim := read_aim(self.aim)) is None:
+            aim = max((own for own in aims if own is not None), default=None)
+        if aim and not aims and np.ptp(data.grades) > 0:
+            raise ValueError(f"aim={self.aim!r} needs a member that has a relevance part.")
+        return Recipe(
+            members,
+            unfitted_copy(self._reading()["propensity"]) if aims else None,
+            zero_weight,
+            aim,
+            measures_weights=isinstance(self.weights, str) and len(members) > 1,
+            estimators=tuple(estimators),
+        )
 
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
         reading = SimpleNamespace(**self._reading())
-        warn_of_idle_propensities(reading.propensity_col, self._given_members())
+        warn_of_idle_propensities(reading.propensity_col, self._given())
         data = read_graded(reading, X, y, workers, self.__skdebias_needs_order__())
         return with_estimated_propensities(data)
 
-    def __skdebias_needs_order__(self) -> bool:
-        return any(member.__skdebias_needs_order__() for member in self._given_members())
+    def _listed(self, timed: bool) -> Named:
+        """Return the members for a log, with any that are dropped."""
+        members = named_members(self.estimators, self.get_params(deep=False))
+        return [(name, _resolved(own)) for name, own in members if timed or own != IF_TIMED]
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        aim, seed = read_aim(self.aim), draw_seed(self.random_state)
-        members = self._members(seed, timed=data.grading.clock is not None)
-        given = _given_weights(self.weights, len(members))
-        data = data.sharing()
-        fitted = [_fit_member(member, data) for member in members]
-        _check_features_taken(data, fitted)
-
-        def fit_trials(train: GradedLog) -> list[Snapshot]:
-            pairs, train = zip(members, fitted, strict=True), train.sharing()
-            return [_fit_member(member, train, own) for member, own in pairs]
-
-        reads_order = [member.__skdebias_needs_order__() for member in members]
-        weights, for_visits, repeats = measure_blend(
-            data, fit_trials, reads_order, given, seed, workers
-        )
-        for_relevance = weights_for_relevance(fitted) if given is None else None
-        blend = Blend.of(fitted, weights, repeats, workers, members, for_visits, for_relevance)
-        if aim and blend.automatic_aim is None and np.ptp(data.grades) > 0:
-            raise ValueError(f"aim={self.aim!r} needs a member that has a relevance head.")
-        return Snapshot.of(data, blend, workers, aim)
-
-    def _given_members(self, timed: bool = False) -> list[Recommender]:
-        if (given := self.estimators) is None:
-            given = [GradedIPSMF(), GradedIPSEASE(), *[SequentialRecommender()] * timed]
-        if not isinstance(given, list | tuple) or not given:
-            raise TypeError(f"estimators must be None or a list of recommenders, not {given!r}.")
-        for member in given:
-            if not isinstance(member, Recommender):
-                raise TypeError(
-                    f"estimators holds {member!r}, which is not a skdebias recommender."
-                )
-        return list(given)
+    def _given(self) -> list[Any]:
+        return [member for _, member in self._listed(timed=False) if member != DROP]
 
     def _reading(self) -> dict[str, Any]:
         """Return the parameters that say how to read the log, on which all must agree."""
-        estimators = [self, *self._given_members()]
+        estimators = [self, *self._given()]
         return {name: _agreed(name, estimators) for name in _READING}
 
-    def _members(self, seed: int, timed: bool) -> tuple[Recommender, ...]:
-        """Return unfitted members, which have taken on the blend's shared parameters."""
-        members, reading = tuple(map(clone, self._given_members(timed))), self._reading()
-        for member in members:
-            own = member.get_params(deep=False)
-            shared = {"n_jobs": self.n_jobs, "random_state": seed}
-            shared = {name: value for name, value in shared.items() if own.get(name) is None}
-            member.set_params(**{k: value for k, value in (reading | shared).items() if k in own})
-        return members
+    def _fitted_weights(self) -> np.ndarray:
+        snapshot = snapshot_of(self)
+        by_member = (terms_of(snapshot.model, name) for name, _ in snapshot.estimators)
+        return np.transpose(
+            [np.sum([(t.weight, t.visit_weight) for t in own], axis=0) for own in by_member]
+        )
 
 
-def _fit_member(member: Recommender, data: GradedLog, fitted: Snapshot | None = None) -> Snapshot:
-    """Fit a member or, given what it has `fitted` on the whole log, a trial of it."""
-    member = clone(member)  # a fit draws from any RandomState
-    with Workers(member.n_jobs) as workers:
-        if fitted is None:
-            return member.__skdebias_fit__(data, workers)
-        return member.__skdebias_trial__(fitted, data, workers)
+def _resolved(member: Any) -> Any:
+    return SequentialRecommender() if member == IF_TIMED else member
 
 
-def _check_features_taken(data: GradedLog, members: list[Snapshot]) -> None:
+def _check_features_taken(data: GradedLog, members: list[Any]) -> None:
     for side, name in enumerate(["user_features", "item_features"]):
-        if data.features[side] and not any(own.model.feature_encoding(side) for own in members):
+        if data.features[side] and not any(isinstance(own, FeatureRecommender) for own in members):
             raise ValueError(f"{name} needs a member that takes features, such as GradedIPSMF.")
 
 
@@ -206,16 +273,3 @@ def _agreed(name: str, estimators: list[Any]) -> Any:
             f"A blend reads the log once, so it cannot have {name} both {' and '.join(values)}."
         )
     return next(iter(values.values()), default)
-
-
-def _given_weights(weights: Any, n_members: int) -> tuple[float, ...] | None:
-    if isinstance(weights, str):
-        check_choice(weights, "weights, if not a list,", ["auto"])
-        return None if n_members > 1 else (1.0,)
-    if np.shape(weights) != (n_members,):
-        raise ValueError(f"weights must be 'auto' or {n_members} numbers, not {weights!r}.")
-    for weight in weights:
-        check_number(weight, "Each of weights")
-    if not sum(weights):
-        raise ValueError("weights must not all be 0.")
-    return tuple(float(weight / sum(weights)) for weight in weights)

@@ -2,29 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
-from .._data.checks import check_choice, check_count, check_number, check_one_propensity
 from .._data.table import Column
-from .._fitting import draw_seed
-from .._models.aim import read_aim
-from .._models.item_model import ItemModel
-from .._models.snapshot import Snapshot
-from .._models.two_heads.heads import click_head
-from .._models.two_heads.summed import SummedHeads
+from .._fitting import Run
+from .._methods.item_weights.ease import EASEParameters
+from .._methods.item_weights.method import EASEMethod
+from .._recommender.pipeline import Recipe
 from .._serving.mixins import ExplainMixin, ItemWeightsMixin, TimeMixin
-from .._solvers.item_weights.ease import EASEParameters
-from .._threads import Workers
-from .._training.item_weights import with_relevance_head
-from .._tuning.ease_defaults import EASEDefaults, trial_fit
 from .._weights.grading import GradedLog
-from .._weights.propensity import PropensityEstimator, fit_nested
-from .._weights.weighers import InversePropensity
-from .._weights.weighting import Weighting
-from .base import Recommender
+from .._weights.propensity import PropensityEstimator
+from .base import DebiasedRecommender, debiased_recipe
 
 
-class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
+class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, DebiasedRecommender):
     """An item–item model of graded feedback, which suits baskets and short histories.
 
     It is EASE (Steck, WWW 2019): each item's column of the users × items matrix X is regressed
@@ -34,19 +23,20 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
 
     Here x = γ^grade_power, wᵤ is the user's number of clicks to the power −activity_power, and m
     is the mean of w·x² over the clicks. As in :class:`GradedIPSMF`, `aim` mixes these scores with
-    a relevance head's. On bare clicks, ``popularity_ridge=0, activity_power=0`` is Steck's model.
+    relevance. On bare clicks, ``popularity_ridge=0, activity_power=0`` is Steck's model.
 
     Parameters
     ----------
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         As for :class:`GradedIPSMF`.
     alpha : float or "auto", default="auto"
-        The ridge. "auto" starts from 15 plus the rows per user and, up to two million rows, takes
-        what finds most clicks on an internal split.
+        The ridge. "auto" starts from 15 plus the rows per user, and takes what finds most
+        held-out clicks.
     n_neighbors : int, "auto" or None, default="auto"
         Regress each item on only this many, the most similar, so that memory is linear in the
         catalogue. None is the exact solution, which is cubic in time; beyond 2,000 items only its
-        four million largest weights are kept. "auto" is exact up to 5,000 items, and then 100.
+        four million largest weights are kept. "auto" is 100 or, up to 5,000 items, the exact
+        solution if that finds more held-out clicks.
     ips_power : float in [0, 1], default=0.0
         Divide each item's scores by this power of its exposure, which favours rarely shown items.
         At 0, propensities change no list.
@@ -57,11 +47,11 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
     grade_power : float in [0, 1], default=0.5
         0 makes all clicks alike, and 1 takes the grades as they are.
     zero_weight : float, default=1.0
-        The weight in the relevance head of a row whose y is 0. In X such a row is 0.
+        The weight, in learning relevance, of a row whose y is 0. In X such a row is 0.
     grader, aggregate, propensity, propensity_col, user_col, item_col, time_col, half_life, n_jobs
         As for :class:`GradedIPSMF`.
-    random_state : int, RandomState or None, default=None
-        Seeds the internal split and the relevance head.
+    random_state, verbose
+        As for :class:`GradedIPSMF`.
 
     Attributes
     ----------
@@ -75,9 +65,9 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
     Notes
     -----
     `similar_items` scores by standardised regression coefficients. `partial_fit` solves all the
-    weights again, with the same ``alpha_``, once the log has grown by 1%. Until then, on a log of
-    over 10,000 rows and with no `ips_power`, it solves only the items that are new or have grown by
-    a fifth. `recommend_for` and ``recommend(history=...)`` need no solve.
+    weights again, with the same ``alpha_``, once the log has grown by 1%. Until then, with no
+    `ips_power`, it solves only the items that are new or have grown by a fifth. `recommend_for`
+    and ``recommend(history=...)`` need no solve.
 
     Examples
     --------
@@ -87,6 +77,8 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
     >>> model.recommend(0, k=1, history=([[0, "beer"]], None))["item"].tolist()
     ['nuts']
     """
+
+    __skdebias_name__ = "ease"
 
     def __init__(
         self,
@@ -109,6 +101,7 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
         half_life: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.aim = aim
         self.alpha = alpha
@@ -128,39 +121,7 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
         self.half_life = half_life
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        parameters, aim = self._checked_parameters(), read_aim(self.aim)
-        parameters.check_memory(data.log, int(np.count_nonzero(data.item_clicks())), workers.count)
-        seed = draw_seed(self.random_state)
-        propensity = fit_nested(self.propensity, data, seed)
-        weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))
-        defaults = EASEDefaults(data, weigher, seed, workers)
-        parameters = defaults.resolved(parameters)
-        clicks = ItemModel.fit(data, parameters, weigher, workers)
-        model = with_relevance_head(clicks, data, weigher, seed, workers)
-        if isinstance(model, SummedHeads):
-            model = model.with_measured_aim(defaults.measured_aim(model, parameters, aim))
-        return Snapshot.of(data, model, workers, aim)
-
-    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
-        own: ItemModel = click_head(fitted.model)
-        counts, share = fitted.history.totals.clicks, len(data.log) / fitted.n_fitted_rows
-        parameters = own.parameters.for_sample(share, int(np.count_nonzero(counts)))
-        clicks = trial_fit(data, counts, parameters, own.weigher, workers)
-        return Snapshot.of(data, clicks, workers)
-
-    def _checked_parameters(self) -> EASEParameters:
-        check_number(self.alpha, "alpha", closed=False, also=["auto"])
-        if isinstance(self.n_neighbors, str | None):
-            check_choice(self.n_neighbors, "n_neighbors, if not a number,", ["auto", None])
-        else:
-            check_count(self.n_neighbors, "n_neighbors")
-        for name in "ips_power", "activity_power", "grade_power":
-            check_number(getattr(self, name), name, 0, 1)
-        for name in "popularity_ridge", "zero_weight":
-            check_number(getattr(self, name), name)
-        check_one_propensity(self)
-        numbers = self.popularity_ridge, self.activity_power, self.grade_power, self.ips_power
-        alpha = None if self.alpha == "auto" else float(self.alpha)
-        return EASEParameters(alpha, self.n_neighbors, *map(float, numbers))
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        return debiased_recipe(self, EASEMethod(run, EASEParameters.of(vars(self))), self.aim)

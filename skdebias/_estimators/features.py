@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from .._data.features import ITEMS, USERS, is_empty, read_features
 from .._state import publish, snapshot_of, writing
-from .base import Recommender
+from .base import DebiasedRecommender
 
 
-class FeatureRecommender(Recommender):
+class FeatureRecommender(DebiasedRecommender):
     """Takes features in `fit`, and new ids by their features."""
 
     __metadata_request__fit = {"user_features": True, "item_features": True}  # noqa: RUF012
@@ -34,17 +34,18 @@ class FeatureRecommender(Recommender):
         self
         """
         with writing(self) as workers:
-            data = self._read(X, y, workers).with_features(user_features, item_features)
-            publish(self, self.__skdebias_fit__(data, workers))
+            self._fit(
+                self._read(X, y, workers).with_features(user_features, item_features), workers
+            )
         return self
 
     def add_items(self, features: Any) -> Self:
-        """Add items that have no rows, to be served by their features alone.
+        """Set or replace some items' features. A new item is served by these alone.
 
         Parameters
         ----------
         features : DataFrame or tuple (ids, matrix)
-            New ids only, in the form of `fit`'s ``item_features``.
+            In the form of `fit`'s ``item_features``.
 
         Returns
         -------
@@ -53,12 +54,12 @@ class FeatureRecommender(Recommender):
         return self._add(ITEMS, "item", features)
 
     def add_users(self, features: Any) -> Self:
-        """Add users who have no rows, to be served by their features alone.
+        """Set or replace some users' features. A new user is served by these alone.
 
         Parameters
         ----------
         features : DataFrame or tuple (ids, matrix)
-            New ids only, in the form of `fit`'s ``user_features``.
+            In the form of `fit`'s ``user_features``.
 
         Returns
         -------
@@ -67,21 +68,13 @@ class FeatureRecommender(Recommender):
         return self._add(USERS, "user", features)
 
     def _add(self, side: int, role: str, features: Any) -> Self:
-        with writing(self):
+        with writing(self) as workers:
             snapshot = snapshot_of(self)
-            history, encoding = snapshot.history, snapshot.model.feature_encoding(side)
-            if encoding is None:
+            if (encoding := snapshot.feature_encoding(side)) is None:
                 raise ValueError(f"add_{role}s needs a model that was fitted with {role}_features.")
             if is_empty(features):
                 return self
             names = snapshot.grading.layout.names_of(role)
             new = read_features(features, "features", names, encoding)
-            maps = [history.user_map, history.item_map]
-            if len(known := new.ids[maps[side].find(new.ids, "features") >= 0]):
-                raise ValueError(
-                    f"add_{role}s takes new ids only, but the model already has {len(known)} of "
-                    f"these; the first is {known[:1].tolist()[0]!r}."
-                )
-            maps[side] = maps[side].extended(new.ids, "features")
-            publish(self, snapshot.with_new_ids(side, history.extended(*maps), new.design))
+            publish(self, snapshot.described(side, new, workers))
         return self

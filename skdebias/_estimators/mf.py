@@ -4,37 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import check_one_propensity
 from .._data.events import Log
-from .._data.limits import check_memory
 from .._data.table import Column
-from .._fitting import draw_seed, reporting
-from .._models.factorization import factor_model
-from .._models.snapshot import Snapshot
-from .._models.two_heads.projected import ProjectedHeads
-from .._serving.mixins import FactorizationMixin, TimeMixin
-from .._solvers.mf.log_size import LogSize
+from .._fitting import Run
+from .._methods.factors.method import FactorMethod
+from .._methods.factors.parameters import FactorParameters
+from .._recommender.pipeline import Recipe
+from .._serving.mixins import ExplainMixin, FactorsMixin, TimeMixin
 from .._state import is_fitted, snapshot_of
-from .._threads import Workers
-from .._training.mf import SEARCHED, MFParameters, MFTrainer, WeightedLog
-from .._tuning.mf_defaults import MFDefaults, trial_fit
 from .._weights.grading import GradedLog
-from .._weights.propensity import PropensityEstimator, fit_nested
+from .._weights.propensity import PropensityEstimator
+from .base import debiased_recipe
 from .features import FeatureRecommender
 
 
-class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
+class GradedIPSMF(TimeMixin, FactorsMixin, ExplainMixin, FeatureRecommender):
     """Matrix factorisation of graded feedback, corrected for what each user was shown.
 
-    It has two heads, and `aim` mixes them. The *relevance head* predicts the grade that a user
-    would give, and has nothing to tune. The *click head* predicts what they will click. With
-    s = pᵤ·qᵢ, grade γ, propensity θ and t = γ^grade_power, it minimises::
+    `aim` mixes two predictions: what a user will click, and *relevance*, the grade that they would
+    give, which has nothing to tune. For clicks, with s = pᵤ·qᵢ, grade γ, propensity θ and
+    t = γ^grade_power, it minimises::
 
         Σ_clicks w·(t − s)²  +  a·Σ_unclicked cᵢ·s²  +  alpha·(Σ ‖pᵤ‖² + Σ cᵢ·‖qᵢ‖²)
 
     where w ∝ (θγ)^(−ips_power) and cᵢ ∝ θᵢ^unobserved_power both have mean 1, and a is
-    `unobserved_weight`. ``ips_power=1, unobserved_weight=0, max_weight=None`` is Eq. 4 of Saito et
-    al., "Unbiased Recommender Learning from Biased Graded Implicit Feedback", plus the ridge.
+    `unobserved_weight`. ``ips_power=1, grade_power=1, unobserved_weight=0, max_weight=None, aim=0``
+    is Eq. 4 of Saito et al., "Unbiased Recommender Learning from Biased Graded Implicit Feedback",
+    plus the ridge.
 
     Parameters
     ----------
@@ -42,35 +38,33 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         The length of each vector.
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         What to rank by: from what people will click (0), to what they would like if they were
-        shown it (1). "auto" is up to a third, as far as that costs few held-out clicks; twice
-        that if the clicks show nothing but exposure; and 0 if `unobserved_weight` is set.
-        `recommend` takes another value with no refit.
+        shown it (1). "auto" is up to a third, as far as that costs few held-out clicks, and
+        twice that if the clicks show nothing but exposure. `recommend` takes another value
+        with no refit.
     ips_power : float in [0, 1], default=0.25
         How far to correct for exposure: 0 is not at all, and 1 is unbiased but noisy.
     max_weight : float or None, default=20.0
         Clip each weight at this many times the median weight.
     unobserved_weight : float or "auto", default="auto"
         How strongly an unclicked pair counts against relevance. More favours items that are
-        often clicked; less favours items that are well liked when clicked. "auto" follows the
-        log's density and rows per user, and is searched along with an "auto" `alpha`.
+        often clicked; less favours items that are well liked when clicked. "auto" starts from the
+        log's density, and takes what finds most held-out clicks.
     unobserved_power : float in [0, 1], default=0.0
         Above 0, not clicking a widely seen item counts for more than not clicking a rare one.
     grade_power : float in (0, 1] or "auto", default="auto"
-        The click head's target is this power of the grade; less makes all clicks more alike.
-        "auto" is 0.25, and 1 if `unobserved_weight` is set.
+        A click's target is this power of its grade; less makes all clicks alike. "auto" is 0.25.
     zero_weight : float, default=1.0
         The weight of a row whose y is 0 (shown and not wanted), beside a mean click's 1.
     alpha : float or "auto", default="auto"
-        The ridge, a threshold on singular values. "auto" starts from the log's noise level and, up
-        to two million rows, takes what finds most clicks on an internal split.
+        The ridge, a threshold on singular values. "auto" starts from the log's noise level, and
+        takes what finds most held-out clicks.
     fit_intercept : bool, default=False
         Shrink vectors toward their side's mean, not zero, so that an id with few rows looks
         average rather than poor.
     loss : {"squared", "log"}, default="squared"
         The clicks' loss. "log" is half the cross-entropy of t and σ(4s − 2).
-    solver : {"sgd", "als"}, default="sgd"
-        Stochastic gradient descent, or alternating least squares, which is slower per epoch and
-        has no step size.
+    solver : {"als", "sgd"}, default="als"
+        Alternating least squares, or stochastic gradient descent, which needs more epochs.
     grader : grader, "auto" or None, default="auto"
         Maps the merged signal to (0, 1]. "auto" is the identity if no signal exceeds 1, and
         otherwise a :class:`~skdebias.preprocessing.QuantileGrader`. None refuses signals above 1.
@@ -95,15 +89,15 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         which may be no decay at all, and `partial_fit` chooses again as the log grows. None is no
         decay.
     max_iter : int, default=100
-        The most epochs to run. The step size falls to zero within them.
+        The most epochs to run. SGD's step falls to zero within them.
     learning_rate : float, default=0.6
         SGD's step, relative to each row's curvature. An epoch that raises the loss is run again
         with a smaller step.
-    tol : float or None, default=1e-4
-        Wind down when epochs gain less than this share of the loss or, on a log of millions of
-        rows, turn users' scores by as little. None runs all `max_iter`.
+    tol : float or None, default=0.005
+        Stop when an epoch lowers the loss by less than this share of it, or of all that has been
+        gained. None runs all `max_iter`.
     early_stopping : bool, default=False
-        Also wind down when the loss on held-out clicks stops falling. They then rejoin.
+        Run only as many epochs as lower the loss on held-out clicks, in a trial.
     warm_start : bool, default=False
         Start from the previous fit's vectors, for the ids that it shares with the new log.
     n_jobs : int, default=None
@@ -121,6 +115,8 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         Their dot products give `recommend`'s order, so they can feed a vector index.
     aim_, ips_power_, unobserved_weight_, unobserved_power_, grade_power_, alpha_ : float
         The values in use.
+    trials_ : DataFrame
+        What was tried for each "auto", and what was chosen.
     half_life_ : Timedelta, float or None
         The half-life in use. No decay is ``Timedelta.max`` or infinity; without times it is None.
     grader_ : grader or None
@@ -130,22 +126,21 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     propensity_ : PropensityEstimator or None
         The fitted propensity model; None under `propensity_col`.
     loss_curve_ : list of float
-        The click head's objective per merged row, by epoch. SGD measures it during the epoch.
+        The objective per merged row, by epoch. SGD measures it during the epoch.
     validation_loss_curve_ : list of float or None
-        Under `early_stopping`, the held-out loss by epoch until those clicks rejoin.
+        Under `early_stopping`, the trial's held-out loss by epoch.
     n_iter_ : int
         The number of epochs run.
 
     Notes
     -----
-    `predict` maps the dot product through an increasing link, fitted with full inverse weights
-    on clicks that the first epochs do not see. Above an `aim` of 0, the link is shifted by each
-    user's own level of grades. If all grades are equal there is nothing to fit: there is no
-    relevance head, the link is fixed, and the scores rank but are not probabilities. Nor are
-    they once a trend multiplies them.
+    `predict` maps the score through an increasing link, fitted with full inverse weights on
+    held-out clicks, and shifted by each user's own level of grades. If all grades are equal, the
+    link is fixed, and the scores rank but are not probabilities. Nor are they once a trend
+    multiplies them.
 
     `partial_fit` solves the users who have new rows, and then the items that are new or have
-    grown by a fifth, in both heads. All other vectors stay.
+    grown by a fifth. All other vectors stay.
 
     Examples
     --------
@@ -161,6 +156,8 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
     0   bo  soul     1
     """
 
+    __skdebias_name__ = "mf"
+
     def __init__(
         self,
         n_components: int = 64,
@@ -175,7 +172,7 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         alpha: float | str = "auto",
         fit_intercept: bool = False,
         loss: str = "squared",
-        solver: str = "sgd",
+        solver: str = "als",
         grader: Any = "auto",
         aggregate: str = "auto",
         propensity: PropensityEstimator | None = None,
@@ -186,7 +183,7 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         half_life: Any = "auto",
         max_iter: int = 100,
         learning_rate: float = 0.6,
-        tol: float | None = 1e-4,
+        tol: float | None = 0.005,
         early_stopping: bool = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -222,31 +219,19 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        parameters, seed = checked_parameters(self), draw_seed(self.random_state)
-        check_memory(sum(data.log.shape), self.n_components)
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        parameters = FactorParameters.of(vars(self))
         start = self._previous_vectors(data.log) if self.warm_start else None
-        data = data.sharing()
-        workers.meanwhile(data.history)  # for the snapshot
-        trainer = MFTrainer(data, parameters, seed, workers)
-        propensity = fit_nested(self.propensity, data, seed)
-        return fit_snapshot(self, trainer, propensity, parameters, start)
-
-    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
-        chosen = {name: fitted.report[f"{name}_"] for name in SEARCHED}
-        parameters = checked_parameters(self, **chosen)
-        share, propensity = len(data.log) / fitted.n_fitted_rows, fitted.attributes()["propensity_"]
-        weighted = WeightedLog.of(data, propensity, parameters, workers)
-        seed = draw_seed(self.random_state)
-        clicks = trial_fit(data, share, weighted, parameters, seed, workers)
-        return Snapshot.of(data, clicks, workers)
+        return debiased_recipe(
+            self, FactorMethod(run, parameters, start), self.aim, has_vectors=True
+        )
 
     def _previous_vectors(self, log: Log) -> tuple[np.ndarray, np.ndarray] | None:
         if not is_fitted(self):
             return None
         snapshot = snapshot_of(self)
-        history, factors = snapshot.history, factor_model(snapshot.model).factorization.ranker
-        if (previous := factors.n_components) != self.n_components:
+        history, factors = snapshot.history, snapshot.model.terms[0].part
+        if (previous := len(factors.items.average)) != self.n_components:
             raise ValueError(
                 f"warm_start cannot change n_components, from {previous} to {self.n_components}."
             )
@@ -254,31 +239,4 @@ class GradedIPSMF(TimeMixin, FactorizationMixin, FeatureRecommender):
         items = history.item_map.find(log.item_map.ids, "the item column")
         if (users < 0).all() or (items < 0).all():
             return None
-        return factors.user_vectors(users), factors.item_vectors(items)
-
-
-def checked_parameters(estimator: Any, **changes: Any) -> MFParameters:
-    """Check an estimator's parameters. Any of `GradedIPSMF`'s that it lacks have their defaults."""
-    check_one_propensity(estimator)
-    return MFParameters.of(GradedIPSMF().get_params() | estimator.get_params(deep=False) | changes)
-
-
-def fit_snapshot(
-    estimator: Any,
-    trainer: MFTrainer,
-    propensity: PropensityEstimator | None,
-    parameters: MFParameters,
-    start: tuple[np.ndarray, np.ndarray] | None = None,
-) -> Snapshot:
-    """Weigh the log, resolve what is still "auto", and fit under the estimator's progress bar."""
-    data, workers = trainer.data, trainer.workers
-    weighted = WeightedLog.of(data, propensity, parameters, workers)
-    defaults = MFDefaults(data, propensity, trainer.seed, workers)
-    parameters = defaults.resolved(parameters, LogSize.of(weighted.objective))
-    with reporting(estimator) as on_epoch:
-        model, solution = trainer.fit(weighted, parameters, start, on_epoch)
-    if isinstance(model, ProjectedHeads):
-        model = model.with_measured_aim(defaults.measured_aim(model, parameters))
-    report = parameters.attributes() | solution.attributes()
-    report["validation_loss_curve_"] = solution.validation_losses
-    return Snapshot.of(data, model, workers, parameters.aim, **report)
+        return factors.users[users], factors.items[items]

@@ -1,39 +1,33 @@
 """`GradedIPSMF` with its main parameters chosen by debiased validation."""
 
-from dataclasses import replace
-from functools import cache
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_scalar
 
 from .._data.checks import check_choice, check_count
-from .._data.limits import check_memory
 from .._data.table import Column
-from .._fitting import draw_seed
-from .._models.snapshot import Snapshot
-from .._serving.mixins import FactorizationMixin, TimeMixin
-from .._solvers.mf.log_size import LogSize
-from .._threads import Workers
-from .._training.mf import SEARCHED, MFParameters, MFTrainer, WeightedLog
-from .._tuning.mf_defaults import MFDefaults
-from .._tuning.mf_search import MFSearch, Scores
-from .._tuning.split import Split
-from .._weights.grading import GradedLog, click_grades_vary
-from .._weights.propensity import PropensityEstimator, fit_nested
-from .._weights.weighers import InversePropensity
+from .._fitting import Run, draw_seed
+from .._methods.factors.method import FactorMethod
+from .._methods.factors.parameters import FactorParameters
+from .._recommender.aim import read_aim
+from .._recommender.pipeline import Recipe
+from .._serving.mixins import ExplainMixin, FactorsMixin, TimeMixin
+from .._weights.grading import GradedLog
+from .._weights.propensity import PropensityEstimator
 from ..model_selection import PairKFold
+from .base import debiased_recipe
+from .cross_validation import SEARCHED, Candidate, DebiasedSearch
 from .features import FeatureRecommender
-from .mf import checked_parameters, fit_snapshot
+from .mf import GradedIPSMF
 
 
-class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
+class GradedIPSMFCV(TimeMixin, FactorsMixin, ExplainMixin, FeatureRecommender):
     """:class:`GradedIPSMF` that tunes itself for true relevance, from the biased log alone.
 
     It holds out a fifth of each user's pairs, tries aims from relevance down to clicks, varies the
-    click head at the best of them, and refits on the whole log. Settings are judged by debiased
+    factorisation at the best of them, and refits on the whole log. Settings are judged by debiased
     DCG@50, and must beat ``aim="relevance"`` by three standard errors to be chosen. The choice
     may well score far lower than the default on held-out *clicks*.
 
@@ -79,6 +73,8 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
     ['ips_power', 'unobserved_weight', 'unobserved_power', 'alpha', 'grade_power', 'aim']
     """
 
+    __skdebias_name__ = "mf"
+
     def __init__(
         self,
         n_components: int = 64,
@@ -89,7 +85,7 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         zero_weight: float = 1.0,
         fit_intercept: bool = False,
         loss: str = "squared",
-        solver: str = "sgd",
+        solver: str = "als",
         grader: Any = "auto",
         aggregate: str = "auto",
         propensity: PropensityEstimator | None = None,
@@ -100,7 +96,7 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         half_life: Any = "auto",
         max_iter: int = 100,
         learning_rate: float = 0.6,
-        tol: float | None = 1e-4,
+        tol: float | None = 0.005,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -128,39 +124,25 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        shared, seed = checked_parameters(self), draw_seed(self.random_state)
-        check_memory(sum(data.log.shape), self.n_components)
-        propensity = fit_nested(self.propensity, data, seed)
-        weigher = InversePropensity(propensity, shared.weighting())
-        splits = Split.debiased(data, weigher, *self._folds(seed), seed)
-        search = MFSearch(splits, propensity, shared, seed, workers, self.verbose)
-        defaults = MFDefaults(data, propensity, seed, workers)
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        def recipe_of(candidate: Candidate, report: Any = None) -> Recipe:
+            method = FactorMethod(run, candidate.parameters, report=report)
+            return debiased_recipe(
+                self, method, "auto" if candidate.aim is None else candidate.aim, True
+            )
 
-        @cache
-        def with_defaults(parameters: MFParameters) -> MFParameters:
-            objective = WeightedLog.of(data, propensity, parameters, workers).objective
-            return defaults.resolved(parameters, LogSize.of(objective))
-
-        def resolved(point: dict[str, Any]) -> MFParameters:
-            """Return what ``GradedIPSMF(**point)`` would use on the whole log."""
-            for name in point:
-                check_choice(name, "A key of param_grid", SEARCHED)
-            parameters = checked_parameters(self, **point)
-            return replace(with_defaults(replace(parameters, aim=None)), aim=parameters.aim)
-
+        search = DebiasedSearch(data, recipe_of, self._candidate({}), *self._folds(run.seed), run)
         if self.param_grid is None:
-            scores = search.around(resolved({}))
+            best, report = search.around_default()
         else:
-            scores = search.grid([resolved(point) for point in ParameterGrid(self.param_grid)])
-        scores = scores or {resolved({}): np.nan}
-        best = max(scores, key=scores.__getitem__)
+            best, report = search.grid(list(map(self._candidate, ParameterGrid(self.param_grid))))
+        return recipe_of(best, report)
 
-        trainer = MFTrainer(data, best, seed, workers)
-        snapshot = fit_snapshot(self, trainer, propensity, best)
-        report = snapshot.report | _results(scores, best, snapshot.model.aim)
-        report["debias_"] = "dr" if click_grades_vary(data.grades) else "ips"
-        return replace(snapshot, report=report)
+    def _candidate(self, point: dict[str, Any]) -> Candidate:
+        for name in point:
+            check_choice(name, "A key of param_grid", SEARCHED)
+        given = vars(GradedIPSMF()) | vars(self) | point
+        return Candidate(FactorParameters.of(given), read_aim(given["aim"]))
 
     def _folds(self, seed: int) -> tuple[int | None, int]:
         """Return the number of folds that `cv` asks for, and their seed."""
@@ -170,15 +152,3 @@ class GradedIPSMFCV(TimeMixin, FactorizationMixin, FeatureRecommender):
         cv = self.cv if isinstance(self.cv, PairKFold) else PairKFold(self.cv)
         check_count(cv.n_splits, "cv", 2)
         return cv.n_splits, seed if cv.random_state is None else draw_seed(cv.random_state)
-
-
-def _results(scores: Scores, best: MFParameters, fitted_aim: float) -> dict[str, Any]:
-    def shown(candidate: MFParameters) -> dict[str, Any]:
-        values = {name: getattr(candidate, name) for name in SEARCHED}
-        return values | {"aim": fitted_aim} if candidate.aim is None else values
-
-    results = {name: np.array([shown(c)[name] for c in scores], float) for name in SEARCHED}
-    results["mean_test_score"] = values = np.array(list(scores.values()))
-    results["rank_test_score"] = (values > values[:, None]).sum(axis=1) + 1
-    best_params = shown(best) | {"aim": fitted_aim}
-    return {"cv_results_": results, "best_params_": best_params, "best_score_": scores[best]}

@@ -1,36 +1,26 @@
 """The recommender that goes by the order of each user's events."""
 
-from dataclasses import replace
 from typing import Any
 
-from .._data.checks import check_number, check_one_propensity
 from .._data.table import Column
-from .._fitting import draw_seed
-from .._models.aim import read_aim
-from .._models.snapshot import Snapshot
-from .._models.transitions import MEASURED, Transitions
-from .._models.two_heads.heads import click_head
-from .._models.two_heads.summed import SummedHeads
+from .._fitting import Run
+from .._methods.transitions.counts import TransitionParameters
+from .._methods.transitions.method import TransitionMethod
+from .._recommender.pipeline import Recipe
 from .._serving.mixins import ExplainMixin, ItemWeightsMixin, TimeMixin
-from .._solvers.item_weights.transitions import TransitionParameters
-from .._threads import Workers
-from .._training.item_weights import with_relevance_head
-from .._tuning.sequence_defaults import SequenceDefaults
 from .._weights.grading import GradedLog
-from .._weights.propensity import PropensityEstimator, fit_nested
-from .._weights.weighers import InversePropensity
-from .._weights.weighting import Weighting
-from .base import Recommender
+from .._weights.propensity import PropensityEstimator
+from .base import DebiasedRecommender, debiased_recipe
 
 
-class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommender):
+class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, DebiasedRecommender):
     """What comes next: for carts, visits and feeds, where the last items say most.
 
     It counts how closely each item follows each other one in the users' sequences, and scores a
     user by their recent items' rows of those counts. With decay(s, r) = (1 + s / r)⁻², an item
     that lies s steps back counts decay(s, memory), and two that lie d steps apart count as a
     transition of decay(d − 1, reach). Events with the same time have no order among themselves.
-    Each setting that is "auto" is measured on the users' last clicks, up to two million rows.
+    Each setting that is "auto" is measured on the users' last clicks.
 
     Parameters
     ----------
@@ -55,7 +45,7 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
         the users' last clicks.
     ips_power, grade_power, zero_weight
         As for :class:`GradedIPSEASE`. A row whose y is 0 takes no step.
-    grader, aggregate, propensity, propensity_col, user_col, item_col, n_jobs, random_state
+    grader, aggregate, propensity, propensity_col, user_col, item_col, n_jobs, random_state, verbose
         As for :class:`GradedIPSEASE`.
 
     Attributes
@@ -69,7 +59,8 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
 
     Notes
     -----
-    `partial_fit` adds the new rows' transitions, at a cost in proportion to those rows.
+    `partial_fit` adds the new rows' transitions, at a cost in proportion to those rows, and counts
+    all of them afresh once the log has grown by 1%.
 
     Examples
     --------
@@ -81,6 +72,8 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
     >>> model.recommend_for(["stove", "tent"], k=1)["item"].tolist()
     ['pegs']
     """
+
+    __skdebias_name__ = "sequence"
 
     def __init__(
         self,
@@ -104,6 +97,7 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
         item_col: Column = 1,
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.time_col = time_col
         self.aim = aim
@@ -124,39 +118,12 @@ class SequentialRecommender(TimeMixin, ItemWeightsMixin, ExplainMixin, Recommend
         self.item_col = item_col
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     def __skdebias_needs_order__(self) -> bool:
         return True
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        parameters, aim = self._checked_parameters(), read_aim(self.aim)
-        seed = draw_seed(self.random_state)
-        propensity = fit_nested(self.propensity, data, seed)
-        weigher = InversePropensity(propensity, Weighting(0, self.zero_weight))
-        defaults = SequenceDefaults(data, weigher, seed, workers)
-        parameters = defaults.resolved(parameters)
-        takes_trend = self.half_life != "auto" or defaults.takes_trend(parameters)
-        clicks = Transitions.fit(data, parameters, weigher, workers)
-        clicks = replace(clicks, takes_trend=bool(takes_trend))
-        model = with_relevance_head(clicks, data, weigher, seed, workers)
-        if isinstance(model, SummedHeads):
-            model = model.with_measured_aim(defaults.measured_aim(model, parameters))
-        return Snapshot.of(data, model, workers, aim)
-
-    def __skdebias_trial__(self, fitted: Snapshot, data: GradedLog, workers: Workers) -> Snapshot:
-        own: Transitions = click_head(fitted.model)
-        clicks = Transitions.fit(data, own.parameters, own.weigher, workers)
-        return Snapshot.of(data, replace(clicks, takes_trend=own.takes_trend), workers)
-
-    def _checked_parameters(self) -> TransitionParameters:
-        for name in "memory", "reach":
-            check_number(getattr(self, name), name, closed=False, also=["auto"])
-        check_number(self.popularity_power, "popularity_power", 0, 2, also=["auto"])
-        for name in "backward", "repeat_weight":
-            check_number(getattr(self, name), name, also=["auto"])
-        for name in "ips_power", "grade_power":
-            check_number(getattr(self, name), name, 0, 1)
-        check_number(self.zero_weight, "zero_weight")
-        check_one_propensity(self)
-        given = (getattr(self, name) for name in (*MEASURED, "grade_power", "ips_power"))
-        return TransitionParameters(*(None if value == "auto" else float(value) for value in given))  # type: ignore[arg-type]
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        takes_trend = None if self.half_life == "auto" else True
+        method = TransitionMethod(run, TransitionParameters.of(vars(self)), takes_trend)
+        return debiased_recipe(self, method, self.aim)

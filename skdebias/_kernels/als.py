@@ -103,6 +103,29 @@ def solve_rows(
 
 
 @kernel
+def multiply_rows(
+    indptr: np.ndarray,
+    entries: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scales: np.ndarray,
+    other: np.ndarray,
+    out: np.ndarray,
+    hint: tuple[int, ...],
+) -> None:
+    """Set each row of `out` to its scale times Σ w·t·other[j], over its CSR entries (j, w, t)."""
+    columns, weights, targets = entries
+    width, last = row_width(out, hint), np.uint64(larger(columns.size - 1, 0))
+    for row in range(out.shape[0]):
+        for d in range(0, width, LANES):
+            store(out, row, d, splat(0))
+        for n in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            j, coming = np.uint32(columns[n]), columns[smaller(n + np.uint64(_AHEAD), last)]
+            value = splat(scales[row] * weights[n] * targets[n])
+            for d in range(0, width, LANES):
+                prefetch(other, coming, d)
+                store(out, row, d, fma(value, load(other, j, d), load(out, row, d)))
+
+
+@kernel
 def add_item_descent(
     indptr: np.ndarray,
     entries: tuple[np.ndarray, np.ndarray, np.ndarray],

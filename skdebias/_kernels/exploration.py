@@ -45,11 +45,9 @@ def draw_substitutes(
     is filled up with blanks. `out` takes each slot's substitute, which stays -1 for a blank, and
     each query's size of pool. `taken` is scratch space, for the barred items and twice a list.
     """
-    (offer_ranges, offers), (barred_ranges, barred_items), (substitutes, sizes) = (
-        offered,
-        barred,
-        out,
-    )
+    offer_ranges, offers = offered
+    barred_ranges, barred_items = barred
+    substitutes, sizes = out
     for query in range(sizes.size):
         first, last, n_taken = offer_ranges[query, 0], offer_ranges[query, 1], 0
         place = first

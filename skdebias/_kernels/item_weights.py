@@ -288,18 +288,17 @@ def _row(weights: tuple, item: int) -> tuple:
 def add_rows(
     ranges: np.ndarray,
     inputs: tuple[np.ndarray, np.ndarray],
-    scales: np.ndarray,
     weights: tuple,
     out: np.ndarray,
 ) -> None:
-    """Add scale·x·B to each row of `out`, where x is that row's range of (items, values).
+    """Add x·B to each row of `out`, where x is that row's range of (items, values).
 
     B comes as the places, base and patch of a `Patched` table. With no places, it is the base.
     """
     items, values = inputs
     for row in range(out.shape[0]):
         for n in range(ranges[row, 0], ranges[row, 1]):
-            value = scales[row] * values[n]
+            value = values[n]
             start, stop, columns, entries = _row(weights, items[n])
             for m in range(np.uint64(start), np.uint64(stop)):
                 out[row, np.uint32(columns[m])] += value * entries[m]

@@ -6,11 +6,10 @@ from .jit import kernel
 from .scalars import larger, scramble, smaller
 from .simd import LANES, fma, load, mul, prefetch, row_width, splat, store, sub, total
 
-Entries = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""Each entry's user, item, weight and target, and whether it is held out at first."""
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Each entry's user, item, weight and target."""
 
 BATCH = 4
-_AHEAD = 16
 _WINDOW = 256  # shuffling within a window keeps its users in the first-level cache
 
 
@@ -39,7 +38,6 @@ def deal_to_blocks(
         out[1][slot], out[1][chosen] = out[1][chosen], entries[1][source]
         out[2][slot], out[2][chosen] = out[2][chosen], entries[2][source]
         out[3][slot], out[3][chosen] = out[3][chosen], entries[3][source]
-        out[4][slot], out[4][chosen] = out[4][chosen], entries[4][source]
 
 
 @kernel
@@ -52,7 +50,6 @@ def descend(
     rates: tuple[np.ndarray, np.ndarray],
     profile: np.ndarray,
     log_loss: bool,
-    hold_out: bool,
     scratch: np.ndarray,
     hint: tuple[int, ...],
 ) -> float:
@@ -60,13 +57,12 @@ def descend(
 
     Each row of `rates` holds the step, the share of the row's decay due at each step, and (for
     items) the unclicked weight that a click takes back. The rows of `profile` hold, by dimension,
-    the step's scale, the decay, and the pull toward `centers` (which may have no rows). While
-    `hold_out` lasts, a held-out entry only decays its rows.
+    the step's scale, the decay, and the pull toward `centers` (which may have no rows).
 
     `BATCH` entries are scored before any of them steps, since a lone update is one long chain of
     dependent instructions. `scratch` has shape (2, BATCH).
     """
-    users, items, weights, targets, held = entries
+    users, items, weights, targets = entries
     (P, Q), (user_rates, item_rates), (user_centers, item_centers) = factors, rates, centers
     width, last = row_width(P, hint), np.uint64(stop - 1)
     one, loss = np.float32(1), 0.0
@@ -100,8 +96,7 @@ def descend(
             # However large the rate or the weight, a step so damped cannot overshoot. The decay
             # is damped alike, or it would win where the two should balance.
             scratch[1, b] = damping = one / (one + weight * scratch[1, b])
-            force = (weight * residual + unclicked * score) * damping
-            scratch[0, b] = np.float32(0) if hold_out and held[n] else force
+            scratch[0, b] = (weight * residual + unclicked * score) * damping
         for b in range(size):
             u, i = np.uint32(users[first + b]), np.uint32(items[first + b])
             ahead = smaller(first + b + np.uint64(2 * BATCH), last)
@@ -125,26 +120,3 @@ def descend(
                 store(P, u, d, fma(sub(mul(user_push, q), mul(user_share, user_drag)), scale, p))
                 store(Q, i, d, fma(sub(mul(item_push, p), mul(item_share, item_drag)), scale, q))
     return loss
-
-
-@kernel
-def accumulate(
-    entries: Entries,
-    start: int,
-    stop: int,
-    source: np.ndarray,
-    out: np.ndarray,
-    hint: tuple[int, ...],
-) -> None:
-    """Add ``weight * target * source[column]`` to ``out[row]`` for entries not held out."""
-    rows, columns, weights, targets, held = entries
-    width, last = row_width(out, hint), np.uint64(stop - 1)
-    for n in range(np.uint64(start), np.uint64(stop)):
-        row, column = np.uint32(rows[n]), np.uint32(columns[n])
-        ahead = smaller(n + np.uint64(_AHEAD), last)
-        next_row, next_column = rows[ahead], columns[ahead]
-        value = splat(np.float32(0) if held[n] else weights[n] * targets[n])
-        for d in range(0, width, LANES):
-            prefetch(out, next_row, d)
-            prefetch(source, next_column, d)
-            store(out, row, d, fma(value, load(source, column, d), load(out, row, d)))

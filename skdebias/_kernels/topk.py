@@ -96,8 +96,8 @@ def select(
                     continue
                 if vectors.size:
                     score = _exact_dot(queries, np.uint32(q), vectors, np.uint32(j))
-                if affine.size:
-                    score = score * affine[SCALE, j] + affine[OFFSET, j]
+                    if affine.size:
+                        score = score * affine[SCALE, j] + affine[OFFSET, j]
                 if _beats(score, candidate, best[q, 0], found[q, 0], seeds[q]):
                     _sink(score, candidate, q, best.shape[1], seeds[q], heaps)
                     bar = best[q, 0] - _SLACK * abs(best[q, 0])

@@ -21,11 +21,7 @@ def top_of_ranker(
     ranker: Ranker, users: np.ndarray, k: int, rules: Rules, workers: Workers
 ) -> Ranked:
     """Select by a ranker's `add_scores`; then score and sort by its `scores`."""
-
-    def fill(some: np.ndarray, out: np.ndarray) -> None:
-        ranker.add_scores(some, 1.0, out)
-
-    return top_of_blocks(users, ranker.n_items, fill, ranker.scores, k, rules, workers)
+    return top_of_blocks(users, ranker.n_items, ranker.add_scores, ranker.scores, k, rules, workers)
 
 
 def top_of_blocks(
@@ -65,14 +61,14 @@ def top_of_blocks(
 def rough_scores(
     ranker: Ranker, users: np.ndarray, items: np.ndarray, workers: Workers
 ) -> np.ndarray:
-    """Score a long row of items for each user: in float32, and up to a constant per user."""
+    """Score a long row of items for each user, in float32."""
     if ranker.n_items > _PAIR_COST * items.shape[1]:
         scores = ranker.scores(users.repeat(items.shape[1]), items.ravel(), workers)
         return scores.reshape(items.shape).astype(np.float32)
 
     def score(part: slice) -> np.ndarray:
         block = np.zeros((len(users[part]), ranker.n_items), dtype=np.float32)
-        ranker.add_scores(users[part], 1.0, block)
+        ranker.add_scores(users[part], block)
         return np.take_along_axis(block, items[part], axis=1)
 
     with serial_blas():

@@ -1,157 +1,120 @@
 """The ranker whose scores add up weights from each of a user's items."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.patched import Patched, SparseTable, whole, with_sparse_rows, with_values
+from .._data.patched import Patched, SparseTable
 from .._data.ragged import SparseMatrix
 from .._kernels import item_weights as kernels
 from .._threads import Workers
-from .._weights.kept_log import KeptLog
-from .dense import top_of_blocks, top_of_ranker
-from .protocol import UNKNOWN, Ranked, Rules, Search, Skip
+from .dense import top_of_ranker
+from .protocol import UNKNOWN, Ranked, Rules, Skip, Weights
 
+SKETCH_WIDTH = 33
 _PAIRS_PER_TASK = 1 << 12
 _NO_PLACES = np.empty(0, dtype=np.int32)
+# A factorisation's deviation includes its high scores for the user's own items, which a zero
+# diagonal lacks. Counting the deviation this many times makes an aim mean about the same for both.
+_FOR_OWN_ITEMS = 1.8
 
 
-@dataclass(frozen=True)
-class ItemWeights:
-    """A user's score for item i is  scale·(Σⱼ xⱼ·B[j, i]) + popularity_weight·popularity[i].
+class WeightSums(NamedTuple):
+    """A user's score for item i is  multiplier·(Σⱼ xⱼ·B[j, i] + pull·popularity[i]).
 
-    Popularity serves users who have no rows, and orders the items that no weight reaches.
-    `multipliers` scale each item's scores. A last, extra entry is for unknown ids.
-    The similarity of j and i is the standardised coefficient B[j, i]·norms[j]/norms[i].
+    Popularity is the average user's scores. The `sketch` is from `sketch_of`.
     """
 
+    inputs: SparseMatrix  # x: (n_users, n_items)
+    pulls: np.ndarray  # (n_users,)
     weights: SparseTable  # B: (n_items, n_items)
-    norms: np.ndarray  # (n_items,)
-    popularity: np.ndarray  # (n_items + 1,)
-    inputs: SparseTable  # x: (n_users, n_items)
-    scales: np.ndarray  # (n_users + 1,)
-    popularity_weights: np.ndarray  # (n_users + 1,)
+    popularity: np.ndarray  # (n_items + 1,): the last is for an unknown item
+    sketch: SparseMatrix | None = None
     multipliers: np.ndarray | None = None  # (n_items + 1,)
 
     @property
     def n_items(self) -> int:
         """The size of the catalogue."""
-        return len(self.norms)
+        return len(self.weights)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Estimate each user's mean score and deviation, at the cost of their rows alone."""
+        assert self.sketch is not None
+        sums = np.zeros((len(self.pulls), SKETCH_WIDTH), dtype=np.float32)
+        of_popularity = slice(self.sketch.indptr[-2], None)
+        sums[:, self.sketch.columns[of_popularity]] = self.sketch.values[of_popularity]
+        sums *= self.pulls[:, None]
+        add_products(self.inputs, np.arange(len(sums)), self.sketch, sums)
+        return sums[:, 0], _FOR_OWN_ITEMS * np.sqrt(np.square(sums[:, 1:], dtype=float).sum(axis=1))
+
+    def weighted(self, weights: Weights) -> "WeightSums":
+        """Scale the users' inputs, and remember what scales each item's sums."""
+        (own, average, by_item), inputs, pulls = weights, self.inputs, self.pulls
+        if own is not None:
+            values = inputs.values * own.repeat(inputs.indptr[1:] - inputs.indptr[:-1])
+            inputs, pulls = SparseMatrix(inputs.indptr, inputs.columns, values), pulls * own
+        pulls = pulls if average is None else pulls + average
+        return WeightSums(inputs, pulls, self.weights, self.popularity, multipliers=by_item)
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the score of each pair."""
-        sums = self._sums(self.inputs, users, items, workers)
-        sums = (
-            self.scales[users] * sums
-            + self.popularity_weights[users].astype(float) * self.popularity[items]
-        )
+        rows = np.where(items == UNKNOWN, UNKNOWN, users)
+        ranges, entries, weights = _operands(self.inputs, rows, self.weights)
+        targets, sums = np.array(items, dtype=np.int32), np.empty(len(users))
+
+        def add_up(part: slice) -> None:
+            kernels.pair_sums(ranges[part], entries, targets[part], weights, sums[part])
+
+        workers.slices(add_up, len(sums), _PAIRS_PER_TASK)
+        sums += self.pulls[users].astype(float) * self.popularity[items]
         return sums if self.multipliers is None else sums * self.multipliers[items]
 
-    def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
-        """Add a multiple of each user's scores for all items."""
-        block = out if self.multipliers is None else np.zeros_like(out)
-        block += np.outer(weight * self.popularity_weights[users], self.popularity[:-1])
-        self._add_rows(self.inputs, users, weight * self.scales[users], block)
+    def add_scores(self, users: np.ndarray, out: np.ndarray) -> None:
+        """Add each user's scores for all items."""
+        block = self.pulls[users, None] * self.popularity[:-1]
+        add_products(self.inputs, users, self.weights, block)
         if self.multipliers is not None:
             block *= self.multipliers[:-1]
-            out += block
-
-    def times(self, multipliers: np.ndarray) -> Self:
-        """Scale each item's scores."""
-        own = self.multipliers
-        return replace(self, multipliers=multipliers if own is None else own * multipliers)
-
-    def of_users(self, users: np.ndarray) -> Self:
-        """Keep some users, and the unknown one."""
-        own = np.append(users, UNKNOWN)
-        by_user = {"scales": self.scales[own], "popularity_weights": self.popularity_weights[own]}
-        return replace(self, inputs=self.inputs[users], **by_user)
-
-    def with_users(self, users: np.ndarray, n_users: int, other: "ItemWeights") -> Self:
-        """Replace or add users by those of another ranker. Any further ones are as unknown."""
-        return replace(
-            self,
-            inputs=with_sparse_rows(self.inputs, users, whole(other.inputs), n_users),
-            scales=with_values(self.scales, users, other.scales[:-1], n_users),
-            popularity_weights=with_values(
-                self.popularity_weights, users, other.popularity_weights[:-1], n_users
-            ),
-        )
-
-    def with_items(self, n_items: int) -> Self:
-        """Append items that have no weights and no popularity. There must be no multipliers."""
-        if (n_new := n_items - self.n_items) == 0:
-            return self
-        return replace(
-            self,
-            weights=with_sparse_rows(self.weights, np.arange(0), SparseMatrix.empty(0), n_items),
-            norms=np.pad(self.norms, (0, n_new), constant_values=1),
-            popularity=np.insert(self.popularity, [self.n_items] * n_new, 0),
-        )
-
-    def products(self, inputs: SparseMatrix) -> np.ndarray:
-        """Return inputs·B, as a dense array."""
-        out = np.zeros((len(inputs), self.n_items), dtype=np.float32)
-        self._add_rows(inputs, np.arange(len(out)), np.ones(len(out), dtype=np.float32), out)
-        return out
-
-    def restricted(self, kept: KeptLog) -> Self:
-        """Drop the forgotten ids. There must be no multipliers."""
-        users, items, n_items = kept.users, kept.items, self.n_items
-        return type(self)(
-            SparseMatrix.of(whole(self.weights).scipy(n_items)[items.mask][:, items.mask]),
-            items.rows(self.norms),
-            items.rows_and_last(self.popularity),
-            SparseMatrix.of(whole(self.inputs).scipy(n_items)[users.mask][:, items.mask]),
-            users.rows_and_last(self.scales),
-            users.rows_and_last(self.popularity_weights),
-        )
+        out += block
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items."""
         return top_of_ranker(self, users, k, rules, workers)
 
-    def item_search(self, trust: np.ndarray) -> Search:
-        """Return a search for each item's largest standardised coefficients."""
-        n_items = self.n_items
-        alone = SparseMatrix(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), self.norms)
 
-        def fill(some: np.ndarray, out: np.ndarray) -> None:
-            self._add_rows(alone, some, np.ones(len(some), dtype=np.float32), out)
-            out *= trust / self.norms
+def sketch_of(weights: SparseMatrix, popularity: np.ndarray) -> SparseMatrix:
+    """Shorten each row of B, and last the popularity, to `SKETCH_WIDTH` numbers.
 
-        def exact(sources: np.ndarray, targets: np.ndarray, workers: Workers) -> np.ndarray:
-            return self._sums(alone, sources, targets, workers) / self.norms[targets]
+    The first is the row's mean over the items that have clicks. The others are a count sketch
+    of the rest, whose length is about the deviation. Both are linear, and so hold for any x·B too.
+    """
+    rng, clicked = np.random.default_rng(0), popularity[:-1] > 0
+    n_items, n_clicked = len(clicked), max(int(clicked.sum()), 1)
+    columns, values = np.zeros((n_items, 2), np.int32), np.empty((n_items, 2), np.float32)
+    columns[:, 1] = 1 + rng.permutation(n_items) % (SKETCH_WIDTH - 1)
+    values[:, 0], values[:, 1] = 1 / n_clicked, rng.choice([-1, 1], n_items) / n_clicked**0.5
+    buckets = SparseMatrix(2 * np.arange(n_items + 1), columns.ravel(), values.ravel())
+    sums = np.zeros((n_items + 1, SKETCH_WIDTH), dtype=np.float32)
+    add_products(weights, np.arange(n_items), buckets, sums[:-1])
+    sums[-1] = popularity[:-1] @ buckets.scipy(SKETCH_WIDTH)
+    sums[:, 1:] -= np.outer(sums[:, 0], (clicked @ buckets.scipy(SKETCH_WIDTH))[1:])
+    return SparseMatrix.of_dense(sums)
 
-        return lambda items, *request: top_of_blocks(items, n_items, fill, exact, *request)
 
-    def _add_rows(
-        self, inputs: SparseTable, rows: np.ndarray, scales: np.ndarray, out: np.ndarray
-    ) -> None:
-        ranges, entries, weights = self._operands(inputs, rows)
-        kernels.add_rows(ranges, entries, scales, weights, out)
+def add_products(
+    inputs: SparseMatrix, rows: np.ndarray, weights: SparseTable, out: np.ndarray
+) -> None:
+    """Add some rows of inputs·weights to a dense array."""
+    kernels.add_rows(*_operands(inputs, rows, weights), out)
 
-    def _sums(
-        self, inputs: SparseTable, rows: np.ndarray, items: np.ndarray, workers: Workers
-    ) -> np.ndarray:
-        ranges, entries, weights = self._operands(inputs, np.where(items == UNKNOWN, UNKNOWN, rows))
-        items, out = np.array(items, dtype=np.int32), np.empty(len(rows))
 
-        def add_up(part: slice) -> None:
-            kernels.pair_sums(ranges[part], entries, items[part], weights, out[part])
-
-        workers.slices(add_up, len(out), _PAIRS_PER_TASK)
-        return out
-
-    def _operands(self, inputs: SparseTable, rows: np.ndarray) -> tuple[np.ndarray, Any, Any]:
-        """Return where some rows lie among the entries of x, those entries, and B."""
-        if isinstance(inputs, Patched):  # put only the rows that are needed together
-            needed, rows = np.unique(rows, return_inverse=True)
-            inputs = inputs[needed]
-        if isinstance(table := self.weights, Patched):
-            weights = table.places, table.base.arrays(), table.patch.arrays()
-        else:
-            weights = _NO_PLACES, table.arrays(), table.arrays()
-        ranges = Skip.of_rows(inputs.indptr, inputs.columns, rows).ranges
-        return ranges, (inputs.columns, inputs.values), weights
+def _operands(
+    inputs: SparseMatrix, rows: np.ndarray, table: SparseTable
+) -> tuple[np.ndarray, Any, Any]:
+    """Return where some rows lie among the entries of x, those entries, and B."""
+    if isinstance(table, Patched):
+        weights = table.places, table.base.arrays(), table.patch.arrays()
+    else:
+        weights = _NO_PLACES, table.arrays(), table.arrays()
+    ranges = Skip.of_rows(inputs.indptr, inputs.columns, rows).ranges
+    return ranges, (inputs.columns, inputs.values), weights

@@ -80,7 +80,7 @@ class Rules(NamedTuple):
 
     `allowed` lists distinct int32 rows; None allows all. Equal scores go to the lower row, or,
     given a positive seed per query, in a random order of that query's own. Lists that are
-    only judged may be `rough`: chosen in float32, and with scores that lack any constant per query.
+    only judged may be `rough`: chosen and scored in float32, and with a few items missed.
     """
 
     allowed: np.ndarray | None = None
@@ -131,7 +131,7 @@ Search = Callable[[np.ndarray, int, Rules, Workers], Ranked]
 
 
 class Ranker(Protocol):
-    """Scores of users for items, both given by row. An `UNKNOWN` row gets a fallback."""
+    """Scores of some users, numbered from 0, for all items. An `UNKNOWN` item gets a fallback."""
 
     @property
     def n_items(self) -> int:
@@ -140,17 +140,29 @@ class Ranker(Protocol):
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the float64 score of each pair."""
 
-    def add_scores(self, users: np.ndarray, weight: float, out: np.ndarray) -> None:
-        """Add a multiple of each user's scores for all items, but for any constant per user."""
+    def add_scores(self, users: np.ndarray, out: np.ndarray) -> None:
+        """Add each user's scores for all items to a row of `out`."""
 
     def top_k(self, users: np.ndarray, k: int, rules: Rules, workers: Workers) -> Ranked:
         """Return each user's best items, with the values that `scores` gives them."""
 
-    def times(self, multipliers: np.ndarray) -> "Ranker":
-        """Scale each item's scores, but for any constant per user; the last is an unknown's."""
 
-    def item_search(self, trust: np.ndarray) -> Search:
-        """Return a search that chooses by similarity times `trust`, and lists by similarity."""
+class Weights(NamedTuple):
+    """Makes a score into  by_item·(own·score + average·the average user's score).  None is 1."""
+
+    own: np.ndarray | None = None  # (n_users,)
+    average: np.ndarray | None = None  # (n_users,); None is 0
+    by_item: np.ndarray | None = None  # (n_items + 1,): the last is for an unknown item
+
+
+class PartRanker(Ranker, Protocol):
+    """One part's scores, which a model can standardise and weigh."""
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the deviation of each user's scores over the items."""
+
+    def weighted(self, weights: Weights) -> "PartRanker":
+        """Return the ranker of the weighted scores. It is weighted only once."""
 
 
 def tie_keys(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:

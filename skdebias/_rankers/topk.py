@@ -12,6 +12,7 @@ from .protocol import NO_RULES, UNKNOWN, Ranked, Rules, Skip
 NO_AFFINE = np.empty((2, 0), dtype=np.float32)
 _FEW_QUERIES, _MANY_QUERIES = 3, 256
 _TILE_QUERIES, _TILE_SCORES = 512, 1 << 17  # a tile stays in the second-level cache
+_FEW = 0.01  # rough lists stop at a tile that changes fewer than this share of them
 _ROUNDING, _TINY = 1.001, 1e-30  # by which a query's length is overstated
 
 
@@ -85,7 +86,11 @@ def top_dot_products(
             vectors, affine, names = columns.take(slice(first, first + width))
             dots = buffer[: len(own) * len(names)].reshape(len(own), -1)
             np.matmul(own, vectors.T, out=dots)
-            topk.select(dots, names, (own, vectors, affine), filters, heaps)
+            worst = scores[part, 0].copy()
+            exact = own, NO_AFFINE if rules.rough else vectors, affine
+            topk.select(dots, names, exact, filters, heaps)
+            if rules.rough and np.isfinite(reach[0]) and np.mean(scores[part, 0] > worst) < _FEW:
+                break
         topk.sort_heaps(seeds[part], heaps)
 
     with serial_blas():

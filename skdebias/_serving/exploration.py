@@ -15,13 +15,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._clicks.position.lookup import examination_by_rank
 from .._data.checks import check_number
 from .._fitting import draw_seed
 from .._kernels.exploration import draw_substitutes
-from .._models.snapshot import Audience
-from .._position.lookup import examination_by_rank
 from .._rankers.protocol import UNKNOWN, Skip
 from .._rankers.topk import column_names
+from .._recommender.snapshot import Audience
 from .._threads import Workers
 from .eligibility import Eligibility
 from .selection import Lists, without_barred

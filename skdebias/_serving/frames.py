@@ -1,6 +1,5 @@
 """Lay lists out as a frame. For one query, pandas would take longer than the search."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -20,7 +19,6 @@ def lay_out(
     roles: tuple[str, ...],
     query_ids: np.ndarray | None,
     candidate_ids: np.ndarray,
-    link: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> pd.DataFrame:
     """Return rows of query, candidate, ``rank`` and ``score``; `roles` name the columns of ids.
 
@@ -28,7 +26,7 @@ def lay_out(
     """
     ids = [] if query_ids is None else [query_ids[lists.queries]]
     ids.append(candidate_ids[lists.items])
-    columns = (*ids, lists.places + 1, link(lists.scores), *lists.further)
+    columns = (*ids, lists.places + 1, lists.scores, *lists.further)
     labels = _labels(roles, explores=bool(lists.further))
     if create_dataframe_from_blocks is None:
         return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)

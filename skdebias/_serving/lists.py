@@ -8,8 +8,8 @@ import pandas as pd
 from .._data.checks import check_choice, check_count, warn
 from .._data.events import Log
 from .._data.ids import IdMap, known_rows, read_ids
-from .._models.snapshot import Audience, Snapshot
 from .._rankers.protocol import UNKNOWN, Rules, Search, Skip
+from .._recommender.snapshot import Audience, Snapshot
 from .._threads import Workers
 from .eligibility import (
     Caps,
@@ -36,6 +36,7 @@ def recommendations(
     item_groups: Any = None,
     max_per_group: int | None = None,
     recent: Log | None = None,
+    aim: float | None = None,
     exploration: Exploration | None = None,
 ) -> pd.DataFrame:
     """Answer `recommend`; `recent` is its history, from `read_history`."""
@@ -51,7 +52,7 @@ def recommendations(
         return _lists(audience, own, len(history.item_map), k, exploration, workers)
 
     def fitted(rows: np.ndarray) -> Audience:
-        audience = snapshot.audience(rows)
+        audience = snapshot.audience(rows, workers, aim)
         return audience.having_seen(_clicks(history.of_rows(rows).log)) if only_clicks else audience
 
     rows = history.user_map.find(users, "users")
@@ -62,21 +63,16 @@ def recommendations(
         given, others = np.flatnonzero(places != UNKNOWN), np.flatnonzero(places == UNKNOWN)
         if len(recent) and len(given) == 0 and (rows == UNKNOWN).any():
             warn("history has no row of these users, so it changes nothing.")
-        fitted_rows = history.user_map.find(recent.user_map.ids, "history")
-        folded = snapshot.folded_in(recent, fitted_rows, workers)
-        folded = (folded.having_seen(_clicks(recent)) if only_clicks else folded).take(
-            places[given]
+        folded = snapshot.folded_in(
+            recent, history.user_map.find(recent.user_map.ids, "history"), workers, aim
         )
-        clickless = folded.users == UNKNOWN
-        groups = [
-            (given[~clickless], folded.take(~clickless)),
-            (given[clickless], folded.take(clickless)._replace(ranker=snapshot.model.ranker)),
-            (others, fitted(rows[others])),
-        ]
-        lists = Lists.joined(
-            [(own, serve(group, rules.take(own))) for own, group in groups if len(own)]
-        )
-    return lay_out(lists, ("user", "item"), users, rules.item_map.ids, snapshot.model.link)
+        folded = folded.having_seen(_clicks(recent)) if only_clicks else folded
+        lists = serve(folded.take(places[given]), rules.take(given))
+        if len(others):
+            lists = Lists.joined(
+                [(given, lists), (others, serve(fitted(rows[others]), rules.take(others)))]
+            )
+    return lay_out(lists, ("user", "item"), users, rules.item_map.ids)
 
 
 def visit_recommendations(
@@ -90,6 +86,7 @@ def visit_recommendations(
     exclude: Any,
     item_groups: Any,
     max_per_group: int | None,
+    aim: float,
     exploration: Exploration | None,
 ) -> pd.DataFrame:
     """Answer `recommend_for`."""
@@ -99,14 +96,14 @@ def visit_recommendations(
     item_map, (log, grades) = snapshot.history.item_map, read_visit(snapshot, items, "items")
     rules = read_shared_eligibility(item_map, among, exclude)
     rules = rules._replace(caps=Caps.of(item_groups, max_per_group, rules.item_map))
-    audience = snapshot.folded_in(log, np.array([UNKNOWN]), workers, grades)
+    audience = snapshot.folded_in(log, np.array([UNKNOWN]), workers, aim, grades)
     if not exclude_seen:
         audience = audience.having_seen(None)
     elif len(rules.item_map) > len(item_map):  # an offered item may be new, and yet in the visit
         own = np.unique(rules.item_map.find(read_ids(items, "items"), "items"))
         audience = audience.having_seen(Skip.for_all(own[own != UNKNOWN], 1))
     lists = _lists(audience, rules, len(item_map), k, exploration, workers)
-    return lay_out(lists, ("item",), None, rules.item_map.ids, snapshot.model.link)
+    return lay_out(lists, ("item",), None, rules.item_map.ids)
 
 
 def neighbors(
@@ -135,8 +132,11 @@ def _lists(
     exploration: Exploration | None,
     workers: Workers,
 ) -> Lists:
-    best = select(audience, rules, n_known, k, workers)
-    return exploration.applied(best, audience, rules, n_known, workers) if exploration else best
+    lists = select(audience, rules, n_known, k, workers)
+    lists = exploration.applied(lists, audience, rules, n_known, workers) if exploration else lists
+    return lists._replace(
+        scores=audience.mix.relevance(audience.users[lists.queries], lists.scores)
+    )
 
 
 def _excludes_only_clicks(exclude_seen: bool | str) -> bool:

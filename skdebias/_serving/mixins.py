@@ -1,20 +1,23 @@
 """The methods that read a fitted recommender, written once. Each takes the snapshot once."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from .._data.checks import check_count
+from .._data.ids import known_rows, read_ids
 from .._data.patched import whole
 from .._data.reading import locate_pairs
 from .._data.times import shown_span
-from .._models.two_heads.heads import click_head
-from .._state import handed_out, is_fitted, publish, snapshot_of, turn
+from .._methods.item_weights.part import ItemWeights
+from .._methods.protocol import Users
+from .._rankers.protocol import UNKNOWN
+from .._recommender.snapshot import Snapshot
+from .._recommender.vectors import item_vectors, user_vectors
+from .._state import handed_out, is_fitted, snapshot_of
 from .._threads import Workers
-from .aiming import at_aim
-from .explanations import explanation, read_explained
+from .explanations import explanation, read_explained, score_parts
 from .exploration import Exploration
 from .lists import neighbors, recommendations, visit_recommendations
 from .visits import read_history
@@ -24,6 +27,7 @@ class ServingMixin:
     """Serves any estimator that publishes a `Snapshot`."""
 
     n_jobs: int | None
+    _snapshot: Snapshot
 
     @property
     def user_ids_(self) -> np.ndarray:
@@ -38,7 +42,7 @@ class ServingMixin:
     def __sklearn_is_fitted__(self) -> bool:
         return is_fitted(self)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, aim: float | str | None = None) -> np.ndarray:
         """Predict the relevance of (user, item) pairs.
 
         An unknown user counts as the average user, and an unknown item as the average item.
@@ -47,6 +51,8 @@ class ServingMixin:
         ----------
         X : frame or array
             One row per pair. A frame needs only the two id columns.
+        aim : float, "clicks", "relevance" or "auto", default=None
+            As for `recommend`.
 
         Returns
         -------
@@ -54,11 +60,40 @@ class ServingMixin:
             Relevance in [0, 1], equal to the ``score`` that `recommend` gives the same pair.
         """
         snapshot = snapshot_of(self)
+        users, owners, items = self._pairs(snapshot, X)
+        with Workers(self.n_jobs) as workers:
+            mix = snapshot.mix(users, snapshot.read_aim(aim), workers)
+            return mix.relevance(owners, mix.ranker.scores(owners, items, workers))
+
+    def score_parts(self, X: Any, *, aim: float | str | None = None) -> pd.DataFrame:
+        """Score (user, item) pairs by each part of the model, as features for a further ranker.
+
+        Scores are standardised within the user, and so mean the same after a refit.
+
+        Parameters
+        ----------
+        X, aim
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of X. It has a column for each member, by its name, and ``relevance`` if
+            the grades differ. With times, it has the item's ``trend``, and in a blend the chance of
+            ``repeats``. ``total`` is their weighted sum, which orders a user's list.
+        """
+        snapshot = snapshot_of(self)
+        users, owners, items = self._pairs(snapshot, X)
+        with Workers(self.n_jobs) as workers:
+            parts = score_parts(snapshot, users, (owners, items), snapshot.read_aim(aim), workers)
+        return parts.set_axis(X.index) if isinstance(X, pd.DataFrame) else parts
+
+    def _pairs(self, snapshot: Snapshot, X: Any) -> tuple[Users, np.ndarray, np.ndarray]:
+        """Return some pairs' distinct users, and each pair's place among them and its item."""
         maps = snapshot.history.user_map, snapshot.history.item_map
         users, items = locate_pairs(X, snapshot.grading.layout, *maps, type(self).__name__)
-        with Workers(self.n_jobs) as workers:
-            scores = snapshot.model.ranker.scores(snapshot.served_as(users), items, workers)
-        return snapshot.model.link(scores)
+        owners, rows = pd.factorize(users)
+        return snapshot.users(rows), owners, items
 
     def recommend(
         self,
@@ -105,9 +140,7 @@ class ServingMixin:
             given again. Unknown items are ignored. Rows without times are the latest, in their
             order, and rows without propensities have a typical one.
         aim : float, "clicks", "relevance" or "auto", default=None
-            Serve as a fit with this ``aim`` would; None keeps ``aim_``, and "auto" goes by the
-            grades even where ``unobserved_weight`` is set. The first call with a new value mixes
-            all the vectors afresh, and the last two values are remembered.
+            Serve as a fit with this ``aim`` would; None keeps ``aim_``.
         explore : float in [0, 1], default=0.0
             The probability that a slot shows, in place of its own item, one drawn evenly from the
             eligible items that the list lacks. 1 draws whole lists from all eligible items. It
@@ -130,7 +163,7 @@ class ServingMixin:
         rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
         rules["exploration"] = Exploration.of(explore, examination, random_state, item_groups)
         with Workers(self.n_jobs) as workers:
-            snapshot = at_aim(snapshot, aim, workers)
+            rules["aim"] = snapshot.read_aim(aim)
             recent = read_history(snapshot, history, type(self).__name__, workers)
             return recommendations(snapshot, users, k, workers, recent=recent, **rules)
 
@@ -176,7 +209,7 @@ class ServingMixin:
         rules |= {"item_groups": item_groups, "max_per_group": max_per_group}
         rules["exploration"] = Exploration.of(explore, examination, random_state, item_groups)
         with Workers(self.n_jobs) as workers:
-            snapshot = at_aim(snapshot, aim, workers)
+            rules["aim"] = snapshot.read_aim(aim)
             return visit_recommendations(snapshot, items, k, workers, **rules)
 
     def similar_items(
@@ -218,27 +251,43 @@ class TimeMixin:
 
 
 class FactorsMixin:
-    """For estimators whose ranker is `Factors`."""
+    """For estimators whose one member has vectors."""
 
     n_jobs: int | None
 
     @property
     def user_factors_(self) -> np.ndarray:
         """A vector for each of ``user_ids_``."""
-        return handed_out(snapshot_of(self).user_factors())
-
-    @user_factors_.setter
-    def user_factors_(self, vectors: np.ndarray) -> None:
-        self._replace_factors(users=vectors)
+        return handed_out(snapshot_of(self).user_directions().vectors)
 
     @property
     def item_factors_(self) -> np.ndarray:
         """A vector for each of ``item_ids_``."""
-        return handed_out(snapshot_of(self).factors.scaled_items())
+        return handed_out(item_vectors(snapshot_of(self).model))
 
-    @item_factors_.setter
-    def item_factors_(self, vectors: np.ndarray) -> None:
-        self._replace_factors(items=vectors)
+    def user_vectors(self, users: Any, history: Any = None) -> np.ndarray:
+        """Return queries for a vector index of ``item_factors_``, for new users too.
+
+        Parameters
+        ----------
+        users : id or collection of ids
+            An unknown one without `history` gets the average user's vector.
+        history : tuple (X, y), default=None
+            As for `recommend`.
+
+        Returns
+        -------
+        ndarray of shape (n_users, n_components)
+        """
+        snapshot, users = snapshot_of(self), read_ids(users, "users")
+        model, known = snapshot.model, snapshot.history.user_map
+        with Workers(self.n_jobs) as workers:
+            vectors = user_vectors(model, snapshot.users(known.find(users, "users")), workers)
+            if log := read_history(snapshot, history, type(self).__name__, workers):
+                visitors = snapshot.visitors(log, known.find(log.user_map.ids, "history"))
+                given = (places := log.user_map.find(users, "users")) != UNKNOWN
+                vectors[given] = user_vectors(model, visitors, workers)[places[given]]
+        return vectors
 
     def similar_users(self, users: Any, k: int = 10) -> pd.DataFrame:
         """List the users whose vectors point the same way as each given user's.
@@ -256,26 +305,28 @@ class FactorsMixin:
             Columns ``user``, ``neighbor``, ``rank`` (from 1) and ``score`` (the cosine).
         """
         snapshot = snapshot_of(self)
-        search, known = snapshot.factors.user_directions().neighbors, snapshot.history.user_map
+        search, known = snapshot.user_directions().neighbors, snapshot.history.user_map
         with Workers(self.n_jobs) as workers:
             return neighbors(search, users, k, known, "user", workers)
 
-    def _replace_factors(self, **sides: np.ndarray) -> None:
-        with turn(self):
-            snapshot = snapshot_of(self)
-            core = snapshot.model.core
-            publish(self, snapshot.with_core(replace(core, ranker=replace(core.ranker, **sides))))
-
 
 class ExplainMixin:
-    """For estimators whose model has `contributions`."""
+    """For estimators whose parts can `split` a score."""
 
-    def explain(self, user: Any, item: Any, k: int = 10, *, history: Any = None) -> pd.DataFrame:
+    def explain(
+        self,
+        user: Any,
+        item: Any,
+        k: int = 10,
+        *,
+        history: Any = None,
+        aim: float | str | None = None,
+    ) -> pd.DataFrame:
         """List the user's past items that contribute most to an item's score.
 
-        The score before the link, for factors the dot product, splits exactly
-        into one term per past item (plus one from the user's features, which is not listed).
-        What the item would score for anyone, by its mean grade, is shared equally among the terms.
+        The score before the link, for factors the dot product, splits exactly into one term per
+        past item. These share equally what the item scores by its mean grade, or by the user's
+        features.
 
         Parameters
         ----------
@@ -287,6 +338,8 @@ class ExplainMixin:
             How many past items to list.
         history : tuple (X, y), or collection of ids, default=None
             As for `recommend`; or, if `user` is None, the items of the visit.
+        aim : float, "clicks", "relevance" or "auto", default=None
+            As for `recommend`.
 
         Returns
         -------
@@ -297,19 +350,17 @@ class ExplainMixin:
         """
         snapshot = snapshot_of(self)
         check_count(k, "k")
-        score = read_explained(snapshot, user, item, history, type(self).__name__)
-        return explanation(snapshot, score, k)
+        if len(items := known_rows(item, snapshot.history.item_map, "item")) != 1:
+            raise ValueError("explain takes one user and one item.")
+        explained = read_explained(snapshot, user, history, type(self).__name__)
+        return explanation(snapshot.model, *explained, items[0], snapshot.read_aim(aim), k)
 
 
 class ItemWeightsMixin:
-    """For estimators whose click head ranks by `ItemWeights`."""
+    """For estimators whose one member is `ItemWeights`."""
 
     @property
     def item_weights_(self) -> Any:
         """A sparse array: row j holds what item j of ``item_ids_`` adds to each item's score."""
-        ranker = click_head(snapshot_of(self).model).ranker
-        return whole(ranker.weights).scipy(ranker.n_items).copy()
-
-
-class FactorizationMixin(FactorsMixin, ExplainMixin):
-    """For estimators whose model is a `FactorModel`."""
+        part = cast(ItemWeights, snapshot_of(self).model.terms[0].part)
+        return whole(part.weights).scipy(len(part.norms)).copy()

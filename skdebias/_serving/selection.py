@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.pairs import offsets, places_in_runs
-from .._models.snapshot import Audience
 from .._rankers.protocol import UNKNOWN, Ranked, Skip
+from .._recommender.snapshot import Audience
 from .._threads import SERIAL, Workers, serial_blas
 from .eligibility import Caps, Eligibility
 
@@ -124,7 +124,7 @@ def _best_of_each_group(
     """Offer each user the known items of their capped list, and every allowed unknown item."""
     n_users, n_items = len(audience.users), len(rules.item_map)
     scores = np.zeros((n_users, n_known), dtype=np.float32)
-    audience.ranker.add_scores(audience.users, 1.0, scores)
+    audience.ranker.add_scores(audience.users, scores)
     queries, seen = audience.seen.pairs()
     scores[queries[seen < n_known], seen[seen < n_known]] = -np.inf
     known = allowed[allowed < n_known]

@@ -9,8 +9,8 @@ from .._data.events import FIRST_TIME, N_EVENTS, PROPENSITY, TIME, Events, Log
 from .._data.ids import IdMap, read_ids
 from .._data.reading import split_argument
 from .._data.table import has_no_rows
-from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN
+from .._recommender.snapshot import Snapshot
 from .._threads import Workers
 from .._weights.grading import grader_columns
 from ..preprocessing import QuantileGrader

@@ -17,7 +17,7 @@ import numpy as np
 
 from . import version1, version2, version3
 from .codec import Encoder, decode, map_records
-from .schema import VERSION, build, describe
+from .objects import VERSION, build, describe
 
 FORMAT = "skdebias-model"
 _UPGRADES = {1: version1.upgrade, 2: version2.upgrade, 3: version3.upgrade}  # each to the next
@@ -54,7 +54,7 @@ def save(model: Any, path: File) -> None:
         "format": FORMAT,
         "version": VERSION,
         "written_by": metadata.version("skdebias"),
-        "model": encoder.encode(model, "the model"),
+        "model": encoder.encode(model, "model"),
     }
     if not isinstance(path, str | os.PathLike):
         # Given no `seek`, zipfile only appends, as a gzip file or an upload needs.
@@ -135,25 +135,25 @@ def _read(file: IO[bytes]) -> tuple[int, Any]:
             raise ValueError(f"its format is {manifest['format']!r}")
         if manifest["version"] > VERSION:
             return manifest["version"], None
-        model = decode(manifest["model"], cache(lambda n: _read_array(archive, n)))
+        model = decode(manifest["model"], cache(lambda name: _read_array(archive, name)))
     for older in range(manifest["version"], VERSION):
         model = map_records(model, _UPGRADES[older])
-    return manifest["version"], map_records(model, build)
+    return manifest["version"], build(model)
 
 
-def _write(file: IO[bytes], manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
+def _write(file: IO[bytes], manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
-        for number, array in enumerate(arrays):
+        for name, array in arrays.items():
             if array.dtype == object:
-                archive.writestr(zipfile.ZipInfo(f"{number}.json"), json.dumps(array.tolist()))
+                archive.writestr(zipfile.ZipInfo(f"{name}.json"), json.dumps(array.tolist()))
             else:
-                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
-    if f"{number}.json" in archive.namelist():
-        return np.array(json.loads(archive.read(f"{number}.json")), dtype=object)
-    with archive.open(f"{number}.npy") as member:
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    if f"{name}.json" in archive.namelist():
+        return np.array(json.loads(archive.read(f"{name}.json")), dtype=object)
+    with archive.open(f"{name}.npy") as member:
         return np.lib.format.read_array(member, allow_pickle=False)

@@ -12,25 +12,25 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Record:
-    """An object as a file holds it: a name from the format's schema, and its fields."""
+    """An object as a file holds it: its fields, and the name of its class if that is public."""
 
-    kind: str
+    kind: str | None
     fields: dict[str, Any]
 
 
 class Encoder:
-    """Encode values as JSON, collecting each distinct array once in `arrays`.
+    """Encode values as JSON, collecting each distinct array once in `arrays`, by its place.
 
     `describe` gives the record of any value that is not plain.
     """
 
     def __init__(self, describe: Callable[[Any, str], Record]) -> None:
         self.describe = describe
-        self.arrays: list[np.ndarray] = []
-        self._numbers: dict[int, int] = {}
+        self.arrays: dict[str, np.ndarray] = {}
+        self._names: dict[int, str] = {}
 
     def encode(self, value: Any, where: str) -> Any:
-        """Return JSON for a value; `where` names it in an error."""
+        """Return JSON for a value; `where` is its place, as a dotted name."""
         if isinstance(value, timedelta | np.timedelta64):
             return {"duration": _iso_duration(value)}
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
@@ -40,31 +40,34 @@ class Encoder:
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, np.ndarray):
-            return {"array": self._number(value, where)}
+            return {"array": self._name(value, where)}
         if isinstance(value, list | tuple | range):
-            items = [self.encode(item, where) for item in value]
+            items = [self.encode(item, f"{where}.{n}") for n, item in enumerate(value)]
             return items if isinstance(value, list) else {"tuple": items}
         if isinstance(value, Mapping | pd.Series):
-            return {"dict": [self.encode([k, item], f"{where}.{k}") for k, item in value.items()]}
+            pairs = []
+            for n, (key, item) in enumerate(value.items()):
+                name = key if isinstance(key, str) and key.isidentifier() else n
+                pairs.append([self.encode(key, where), self.encode(item, f"{where}.{name}")])
+            return {"dict": pairs}
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.encode(value.get_state(), where)}
         record = self.describe(value, where)
-        state = {key: self.encode(item, where) for key, item in record.fields.items()}
-        return {"class": record.kind, "state": state}
+        state = {key: self.encode(item, f"{where}.{key}") for key, item in record.fields.items()}
+        return state if record.kind is None else {"class": record.kind, "state": state}
 
-    def _number(self, array: np.ndarray, where: str) -> int:
-        if id(array) not in self._numbers:
+    def _name(self, array: np.ndarray, where: str) -> str:
+        if id(array) not in self._names:
             if array.dtype == object and not (
                 array.ndim == 1 and all(isinstance(item, str) for item in array)
             ):
                 raise TypeError(f"Cannot save {where}: it holds objects other than strings.")
-            self._numbers[id(array)] = len(self.arrays)
-            self.arrays.append(array)
-        return self._numbers[id(array)]
+            self._names[id(array)], self.arrays[where] = where, array
+        return self._names[id(array)]
 
 
-def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
-    """Rebuild a value, with objects as records; `array` fetches an array by its number."""
+def decode(node: Any, array: Callable[[Any], np.ndarray]) -> Any:
+    """Rebuild a value, with records for objects of a named class; `array` fetches one by name."""
     match node:
         case list():
             return [decode(item, array) for item in node]
@@ -72,8 +75,8 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
             return float(text)
         case {"duration": text}:
             return _read_duration(text)
-        case {"array": number}:
-            return array(number)
+        case {"array": name}:
+            return array(name)
         case {"tuple": items}:
             return tuple(decode(items, array))
         case {"dict": pairs}:
@@ -85,7 +88,7 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
         case {"class": name, "state": state}:
             return Record(name, {key: decode(item, array) for key, item in state.items()})
         case dict():
-            raise ValueError(f"it holds an unknown kind of value, with keys {list(node)}")
+            return {key: decode(item, array) for key, item in node.items()}
     return node
 
 

@@ -10,8 +10,8 @@ from .._algebra import pair_scores, sum_of_squares
 from .._data.events import Log
 from .._data.features import NO_FEATURES, Features, Sides
 from .._data.history import ItemTotals, UserRows, inverse_grades
+from .._data.kept import KeptIds
 from .._data.pairs import sums_by
-from .kept_log import KeptLog
 from .low_rank import low_rank_exposure
 
 MODELS = "rank_one", "item", "mf", "popularity"
@@ -56,6 +56,7 @@ class Exposure:
     user_sums: np.ndarray
     item_sums: np.ndarray
     mean: float
+    rank: int = 1  # for "mf"
 
     @classmethod
     def fit(
@@ -69,7 +70,11 @@ class Exposure:
             return result
         levels = result.user_levels, result.item_levels
         users, items = low_rank_exposure(log, targets, levels, rank, seed)
-        return replace(result, user_levels=users, item_levels=items)
+        return replace(result, user_levels=users, item_levels=items, rank=rank)
+
+    def refitted(self, log: Log, grades: np.ndarray) -> Self:
+        """Fit the same model on another log."""
+        return self.fit(self.model, log, grades, NO_FEATURES, self.rank, seed=1)
 
     @classmethod
     def _of_sums(cls, model: str, counts: ItemCounts, sums: np.ndarray, features: Sides) -> Self:
@@ -95,30 +100,37 @@ class Exposure:
 
     def updated(self, touched: UserRows, totals: ItemTotals, n_users: int) -> Self:
         """Give what `fit` would on a grown log, with no features. "mf" only takes in new ids."""
-        new_users, new_items = n_users - len(self.user_sums), len(totals.rows) - len(self.item_sums)
         if self.model == "mf":
-            average = self.mean * len(self.item_sums)
-            return replace(
-                self,
-                user_levels=np.pad(self.user_levels, ((0, new_users), (0, 0)), mode="edge"),
-                item_levels=np.pad(self.item_levels, ((0, new_items), (0, 0)), mode="edge"),
-                user_sums=np.pad(self.user_sums, (0, new_users), constant_values=average),
-                item_sums=np.pad(self.item_sums, (0, new_items)),
-            )
-        sums, log = np.pad(self.user_sums, (0, new_users)), touched.log
+            return self.padded_to(n_users, len(totals.rows))
+        sums, log = np.pad(self.user_sums, (0, n_users - len(self.user_sums))), touched.log
         sums[touched.users] = sums_by(log.users, inverse_grades(touched.grades), log.shape[0])
         by_item = totals.clicks if self.model == "popularity" else totals.inverse_grades
         counts = ItemCounts(by_item, float(sums.sum()), np.nan, n_users)  # squares serve features
         return self._of_sums(self.model, counts, sums, NO_FEATURES)
 
-    def restricted(self, kept: KeptLog) -> Self:
+    def padded_to(self, n_users: int, n_items: int) -> Self:
+        """Append ids, which have the levels of an unknown one."""
+        users, items = (
+            np.pad(levels, ((0, size + 1 - len(levels)), (0, 0)), mode="edge")
+            for levels, size in ((self.user_levels, n_users), (self.item_levels, n_items))
+        )
+        new_users, average = n_users - len(self.user_sums), self.mean * len(self.item_sums)
+        return replace(
+            self,
+            user_levels=users,
+            item_levels=items,
+            user_sums=np.pad(self.user_sums, (0, new_users), constant_values=average),
+            item_sums=np.pad(self.item_sums, (0, n_items - len(self.item_sums))),
+        )
+
+    def restricted(self, users: KeptIds, items: KeptIds) -> Self:
         """Drop the forgotten ids' levels."""
         return replace(
             self,
-            user_levels=kept.users.rows_and_last(self.user_levels),
-            item_levels=kept.items.rows_and_last(self.item_levels),
-            user_sums=kept.users.rows(self.user_sums),
-            item_sums=kept.items.rows(self.item_sums),
+            user_levels=users.rows_and_last(self.user_levels),
+            item_levels=items.rows_and_last(self.item_levels),
+            user_sums=users.rows(self.user_sums),
+            item_sums=items.rows(self.item_sums),
         )
 
     def theta(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -143,21 +155,7 @@ class Exposure:
             fitted[rows >= 0] = self.user_sums[rows[rows >= 0]]
             sums = sums_by(log.users, inverse_grades(grades), log.shape[0])
             levels *= ((sums + 1) / (fitted + 1))[:, None]
-        items = np.minimum(log.items, len(self.item_sums))  # one added since the fit is unknown
-        return replace(self, user_levels=levels).theta(log.users, items)
-
-    def share_of_others(self, log: Log, grades: np.ndarray, clicks: np.ndarray) -> np.ndarray:
-        """Return what is left of some clicks' θ when each is taken out of its own levels."""
-        sides = [] if self.model == "popularity" else [self.item_sums[log.items[clicks]]]
-        if self.model in _WITH_USER_LEVELS:
-            users = log.users[clicks]
-            entries = log.entries_of(np.unique(users))
-            targets = inverse_grades(grades[entries])
-            sides.append(sums_by(log.users[entries], targets, log.shape[0])[users])
-        own, share = 1 / grades[clicks].astype(np.float64), np.ones(len(clicks))
-        for sums in sides:
-            share *= (np.maximum(sums - own, 0) + 1) / (sums + 1)
-        return share
+        return replace(self, user_levels=levels).theta(log.users, log.items)
 
 
 def _smoothed(sums: np.ndarray, noise: float, features: Features | None) -> np.ndarray:

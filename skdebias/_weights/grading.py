@@ -1,8 +1,7 @@
 """The steps from events to merged, graded rows, shared by estimators and scorers."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,7 +34,6 @@ from .trend import Clock
 
 _SAMPLE, _TOP_SHARE = 10_000, 0.05
 _SHORTEST_SCALE, _FEWEST_RATINGS, _LEAST_HIGH_SHARE = 3, 20, 0.2
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -122,8 +120,7 @@ class Grading:
 class GradedLog(NamedTuple):
     """A merged log, its float32 grades, and the fitted choices that produced them.
 
-    A log with times keeps its `events` during the fit, so that it can be split by time. While it
-    is `sharing`, a fit's steps and a blend's members keep the results that they have in `common`.
+    A log with times keeps its `events` during the fit, for their order, and to be split by time.
     """
 
     log: Log
@@ -131,7 +128,6 @@ class GradedLog(NamedTuple):
     grading: Grading
     events: Events | None = None
     features: Sides = NO_FEATURES
-    common: dict[Hashable, Any] | None = None
     n_read: int = 0  # the number of rows in X
 
     def with_features(self, user_features: Any, item_features: Any) -> "GradedLog":
@@ -141,21 +137,9 @@ class GradedLog(NamedTuple):
         events = self.events and self.events.extended(log.user_map, log.item_map)
         return self._replace(log=log, events=events, features=features)
 
-    def sharing(self) -> "GradedLog":
-        """Remember, from now on, what `once` computes."""
-        return self if self.common is not None else self._replace(common={})
-
-    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """Compute something from this log, unless that has been done and shared, by this key."""
-        if self.common is None:
-            return compute()
-        if key not in self.common:
-            self.common.setdefault(key, compute())  # another thread may have been faster
-        return self.common[key]
-
     def history(self) -> History:
         """Return the rows, as a fitted model keeps them."""
-        return self.once("history", lambda: History.of(self.log, self.grades))
+        return History.of(self.log, self.grades)
 
     def of_events(self, kept: np.ndarray) -> "GradedLog":
         """Merge and grade only some of the events."""
@@ -171,12 +155,16 @@ class GradedLog(NamedTuple):
         """Keep some rows, and every id."""
         return GradedLog(self.log.take(rows), self.grades[rows], self.grading, None, self.features)
 
-    def of_some_users(self, most_rows: int) -> "GradedLog":
-        """Keep all the rows and events of evenly spaced users, and every id."""
-        if (step := -(-len(self.log) // most_rows)) == 1:
-            return self
-        events = self.events and self.events.take(self.events.users % step == 0)
-        return self.take(self.log.users % step == 0)._replace(events=events)
+    def of_users(self, chosen: np.ndarray) -> "GradedLog":
+        """Keep only the marked users, numbered from 0, with all their rows, events and features."""
+        users, log, rows = self.log.of_users(chosen)
+        log, events = replace(log, user_map=self.log.user_map.only(chosen)), self.events
+        if events is not None:
+            events, places = events.take(chosen[events.users]), chosen.cumsum(dtype=np.int32) - 1
+            events = replace(events, users=places[events.users], user_map=log.user_map)
+        own, of_items = self.features
+        own = own and own._replace(ids=own.ids[users], design=own.design[users])
+        return GradedLog(log, self.grades[rows], self.grading, events, (own, of_items))
 
     def item_clicks(self) -> np.ndarray:
         """Return each item's number of clicks."""

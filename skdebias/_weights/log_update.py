@@ -1,102 +1,109 @@
 """Take new events into a history: the first step of `partial_fit`."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from .._data.checks import warn
 from .._data.events import FIRST_TIME, TIME, Events
-from .._data.history import History, UserRows
-from .._data.ids import IdMap
+from .._data.history import History, ItemRows, UserRows
+from .._data.ids import NOBODY, IdMap
 from .._data.outliers import warn_of_largest_share
 from .._data.times import warn_of_stray_times
 from .._threads import Workers
 from .grading import GradedLog, Grading, follows_users
+from .stored_log import StoredLog
 
 # What only the whole log can tell, such as a median, is learned again once it has grown this much.
 _REGRADED_GROWTH = 0.01
-_FEW_ROWS = 10_000  # up to which a pass over the log costs little
 _REDELIVERED_SHARE = 0.9
-STALE_GROWTH = 1.2  # an item is solved again once it has this many times the rows
+_STALE_GROWTH = 1.2  # an item is solved again each time that its rows have grown by this factor
 
 
-class LogUpdate(NamedTuple):
-    """A history `before` and after new events, and all the rows of the users whom they `touched`.
+@dataclass(frozen=True, eq=False)
+class LogUpdate(StoredLog):
+    """A log that has changed from the history `before`, and the ids that are to be solved again.
 
-    If the log was `regraded`, the grades of the other users may have changed too. The `new` events
-    are numbered as the touched users' rows are.
+    If it was `regraded`, anyone's grades may have changed, and a method may take a pass over all
+    of it. The `new` events are numbered by the place of their user among the `touched` ones.
     """
 
-    grading: Grading
     before: History
-    history: History
-    touched: UserRows
-    regraded: bool
+    touched_users: np.ndarray
+    stale_items: np.ndarray
+    regraded: bool = False
     new: Events | None = None
 
     @classmethod
-    def of(cls, grading: Grading, history: History, new: Events, workers: Workers) -> "LogUpdate":
-        """Merge events, read by `Grading.read`, into a history, and grade the result."""
-        _warn_of_ungraded_signals(grading, new)
-        update = cls._merged(grading, history, new, workers)
-        _warn_of_stray_times(update, new)
-        (users, log, _), after = update.touched, update.history
-        ids, sizes = after.user_map.ids[users], np.diff(log.indptr())
-        warn_of_largest_share("user", ids, sizes, "rows", after.n_rows, len(after.user_map))
-        return update
+    def of(cls, stored: StoredLog, new: Events, workers: Workers) -> Self:
+        """Merge events, read by `Grading.read`, into a log, and grade the result.
 
-    @classmethod
-    def _merged(
-        cls, grading: Grading, history: History, new: Events, workers: Workers
-    ) -> "LogUpdate":
-        """Read only the touched users' rows, if the update is small.
-
-        The whole log is graded afresh once it has grown by `_REGRADED_GROWTH`, or if the grader
-        cannot grade some users alone.
+        A small update reads only the touched users' rows. The whole log is graded afresh once it
+        has grown by `_REGRADED_GROWTH`, or if the grader cannot grade some users alone.
         """
-        user_map = history.user_map.extended(new.user_map.ids, "the user column")
-        item_map = history.item_map.extended(new.item_map.ids, "the item column")
+        grading, before = stored.grading, stored.history
+        _warn_of_ungraded_signals(grading, new)
+        user_map = before.user_map.extended(new.user_map.ids, "the user column")
+        item_map = before.item_map.extended(new.item_map.ids, "the item column")
         active = IdMap.of_sorted(new.user_map.ids[np.unique(new.users)])  # a matrix has empty rows
-        touched, n_added = user_map.find(active.ids, "the user column"), history.n_added + len(new)
-        new = replace(new, counted=history.counted).recoded(active, item_map)
+        touched, n_added = user_map.find(active.ids, "the user column"), before.n_added + len(new)
+        new = replace(new, counted=before.counted).recoded(active, item_map)
 
-        if n_added < _REGRADED_GROWTH * history.n_rows:
-            parts = history.of_users(active)[0], new
-            log = Events.stacked(parts).merged(grading.aggregate)
-            if follows_users(grading.grader, log):
-                data = grading.with_users(log)
-                rows = UserRows(touched, data.log, data.grades)
-                after = replace(history.with_users(rows, user_map), n_added=n_added)
-                return cls(data.grading, history, after, rows, regraded=False, new=new)
-
-        parts = history.log(), new.recoded(user_map, item_map)
-        log = Events.stacked(parts).merged(grading.aggregate, workers)
-        return cls.of_whole(grading.regraded(log), history, touched)._replace(new=new)
+        log = Events.stacked([before.of_users(active)[0], new]).merged(grading.aggregate, workers)
+        if n_added < _REGRADED_GROWTH * before.n_rows and follows_users(grading.grader, log):
+            data = grading.with_users(log)
+            rows = UserRows(touched, data.log, data.grades)
+            update = cls.of_users(replace(stored, grading=data.grading), rows, user_map, n_added)
+        else:
+            events = Events.stacked([before.log(), new.recoded(user_map, item_map)])
+            update = cls.of_whole(
+                stored, grading.regraded(events.merged(grading.aggregate, workers))
+            )
+        _warn_of_stray_times(update, new)
+        after, sizes = update.history, np.diff(log.indptr())
+        warn_of_largest_share("user", active.ids, sizes, "rows", after.n_rows, len(user_map))
+        return replace(update, touched_users=touched, stale_items=_grown(before, after), new=new)
 
     @classmethod
-    def of_whole(cls, data: GradedLog, before: History, touched: np.ndarray) -> "LogUpdate":
-        """Describe a log that has been graded afresh."""
-        history = History.of(data.log, data.grades)
-        return cls(data.grading, before, history, history.of_rows(touched), regraded=True)
+    def of_users(cls, stored: StoredLog, rows: UserRows, user_map: IdMap, n_added: int) -> Self:
+        """Replace the rows of some users, who may be new."""
+        history = replace(stored.history.with_users(rows, user_map), n_added=n_added)
+        exposure = stored.exposure and stored.exposure.updated(rows, history.totals, len(user_map))
+        return cls(stored.grading, history, exposure, stored.history, rows.users, NOBODY)
 
-    @property
-    def refreshes_all(self) -> bool:
-        """Whether to renew what takes a pass over the log, such as all of the item weights."""
-        return self.regraded or self.history.n_rows <= _FEW_ROWS
+    @classmethod
+    def of_whole(cls, stored: StoredLog, data: GradedLog) -> Self:
+        """Replace the whole log, and estimate its exposure afresh."""
+        exposure = stored.exposure and stored.exposure.refitted(data.log, data.grades)
+        return cls(data.grading, data.history(), exposure, stored.history, NOBODY, NOBODY, True)
 
-    def grown_items(self) -> np.ndarray:
-        """Return the items whose number of rows has passed another power of `STALE_GROWTH`."""
-        before, after = self.before.totals.rows, self.history.totals.rows
-        before = np.pad(before, (0, len(after) - len(before)))
-        changed = np.flatnonzero(after > before)
-        with np.errstate(divide="ignore"):
-            powers = np.floor(np.log([before[changed], after[changed]]) / np.log(STALE_GROWTH))
-        return changed[powers[1] > powers[0]]
+    @classmethod
+    def of_ids(cls, stored: StoredLog, users: np.ndarray, items: np.ndarray) -> Self:
+        """Change no row, and only have some ids solved again."""
+        return cls(stored.grading, stored.history, stored.exposure, stored.history, users, items)
 
-    def data(self) -> GradedLog:
-        """Return the whole log."""
-        return GradedLog(self.history.log(), self.history.grades, self.grading)
+    @cached_property
+    def touched(self) -> UserRows:
+        """All the rows of the touched users."""
+        return self.with_propensities(self.history.of_rows(self.touched_users))
+
+    @cached_property
+    def stale(self) -> ItemRows:
+        """All the rows of the stale items' users."""
+        rows = ItemRows.of(self.history, self.stale_items)
+        return rows._replace(raters=self.with_propensities(rows.raters))
+
+
+def _grown(before: History, after: History) -> np.ndarray:
+    """Return the items whose number of rows has passed another power of `_STALE_GROWTH`."""
+    new = after.totals.rows
+    old = np.pad(before.totals.rows, (0, len(new) - len(before.item_map)))
+    changed = np.flatnonzero(new > old)
+    with np.errstate(divide="ignore"):
+        powers = np.floor(np.log([old[changed], new[changed]]) / np.log(_STALE_GROWTH))
+    return changed[powers[1] > powers[0]]
 
 
 def without_redelivered(grading: Grading, history: History, new: Events) -> Events:

@@ -1,6 +1,6 @@
 """Estimate how likely each user was to be aware of each item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +9,17 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
 from .._data.checks import check_choice, check_count
-from .._data.events import TIME
+from .._data.events import PROPENSITY, TIME
 from .._data.history import inverse_grades
 from .._data.ids import IdMap
 from .._data.outliers import warn_of_largest_share
 from .._data.reading import PAIR, locate_pairs, read_like
 from .._data.table import Column, read_signal
 from .._fitting import draw_seed, pair_tags
-from .._state import copy_with, publish, snapshot_of, turn
-from .._threads import serial_blas
+from .._state import publish, snapshot_of, turn
+from .._threads import SERIAL, Workers, serial_blas
 from .exposure import MODELS, Exposure
 from .grading import GradedLog, Grading, grade_events, grade_later, grader_columns, read_graded
-from .kept_log import KeptLog
-from .log_update import LogUpdate
 from .low_rank import all_pairs_square_sum
 
 
@@ -79,6 +77,7 @@ class PropensityEstimator(BaseEstimator):
     array([0.75, 0.5 ])
     """
 
+    _snapshot: PropensitySnapshot
     __metadata_request__fit = {"user_features": True, "item_features": True}  # noqa: RUF012
 
     def __init__(
@@ -121,7 +120,8 @@ class PropensityEstimator(BaseEstimator):
         with turn(self), serial_blas():
             data = read_graded(self, X, y)
             data = data.with_features(user_features, item_features)
-            publish(self, _estimate(self, data, self.random_state))
+            maps, exposure = (data.log.user_map, data.log.item_map), _estimate(self, data)
+            publish(self, PropensitySnapshot(data.grading, *maps, exposure))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -192,44 +192,36 @@ def unfitted_copy(propensity: Any) -> PropensityEstimator:
     return estimator
 
 
-def fit_nested(propensity: Any, data: GradedLog, seed: int) -> PropensityEstimator | None:
-    """Fit a copy of a `propensity` parameter on graded rows, unless they hold known ones."""
-    if "propensity" in data.log.extras:
+def estimated_exposure(propensity: Any, data: GradedLog, seed: int) -> Exposure | None:
+    """Fit a `propensity` parameter on graded rows, unless they hold known propensities."""
+    if PROPENSITY in data.log.extras:
         return None
     estimator = unfitted_copy(propensity)
-    random_state = seed if estimator.random_state is None else estimator.random_state
-    key = "propensity", estimator.model, estimator.n_components, random_state
-    publish(estimator, data.once(key, lambda: _estimate(estimator, data, random_state)))
-    return estimator
+    if estimator.random_state is None:
+        estimator.set_params(random_state=seed)
+    return _estimate(estimator, data)
 
 
-def updated_copy(estimator: PropensityEstimator, update: LogUpdate) -> PropensityEstimator:
-    """Follow the touched users of a grown log."""
-    history, exposure = update.history, snapshot_of(estimator).exposure
-    exposure = exposure.updated(update.touched, history.totals, len(history.user_map))
-    fitted = PropensitySnapshot(update.grading, history.user_map, history.item_map, exposure)
-    return copy_with(estimator, fitted)
+def with_propensities(
+    data: GradedLog, exposure: Exposure | None, workers: Workers = SERIAL
+) -> GradedLog:
+    """Put any estimates of θ in the rows, where known propensities would be."""
+    if exposure is None:
+        return data
+    log, theta = data.log, np.empty(len(data.log), dtype=np.float32)
+    workers.fill(theta, lambda rows: exposure.theta(log.users[rows], log.items[rows]))
+    return data._replace(log=replace(log, extras=log.extras | {PROPENSITY: theta}))
 
 
-def restricted_copy(estimator: PropensityEstimator, kept: KeptLog) -> PropensityEstimator:
-    """Drop the forgotten ids."""
-    fitted = snapshot_of(estimator)
-    maps = kept.users.ids(fitted.user_map), kept.items.ids(fitted.item_map)
-    exposure = fitted.exposure.restricted(kept)
-    return copy_with(estimator, PropensitySnapshot(kept.grading, *maps, exposure))
-
-
-def _estimate(
-    estimator: PropensityEstimator, data: GradedLog, random_state: Any
-) -> PropensitySnapshot:
+def _estimate(estimator: PropensityEstimator, data: GradedLog) -> Exposure:
     _check_parameters(estimator)
     log, model = data.log, estimator.model
-    seed = draw_seed(random_state) if model == "mf" else 0
+    seed = draw_seed(estimator.random_state) if model == "mf" else 0
     exposure = Exposure.fit(model, log, data.grades, data.features, estimator.n_components, seed)
     if model != "popularity":
         sums, unit = exposure.user_sums, "exposure, which counts each click as 1 / its grade"
         warn_of_largest_share("user", log.user_map.ids, sums, unit, sums.sum(), len(sums))
-    return PropensitySnapshot(data.grading, log.user_map, log.item_map, exposure)
+    return exposure
 
 
 def _check_parameters(estimator: PropensityEstimator) -> None:

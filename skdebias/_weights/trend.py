@@ -1,11 +1,12 @@
 """Exposure changes with time: an item's trend says how many of its clicks are recent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._data.derived import NOT_STORED
 from .._data.events import FIRST_TIME, TIME, Log
 from .._data.history import History, ItemTotals, UserRows, latest_of
 from .._data.pairs import sums_by
@@ -131,6 +132,36 @@ class Recency:
         return sums_by(clicks.items, decay * (clicks.times <= now), n_items)
 
 
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """Each item's share of clicks that are recent, over the average share: above 1 it is rising.
+
+    `recency` lets an update find the next values from its own rows; None until it is needed.
+    """
+
+    values: np.ndarray  # (n_items,)
+    recency: Recency | None = field(default=None, metadata=NOT_STORED)
+
+    @classmethod
+    def of(cls, clock: Clock | None, history: History) -> Self | None:
+        """Add up a whole history; None if nothing decays."""
+        if not (clock and clock.decays):
+            return None
+        recency = Recency.of(clock.half_life, history)
+        return cls(recency.trend(history.totals), recency)
+
+    def updated(self, before: History, touched: UserRows, history: History) -> Self:
+        """Move the present on to the touched users' latest events. There must be a `recency`."""
+        assert self.recency is not None
+        recency = self.recency.updated(before, touched, history)
+        return type(self)(recency.trend(history.totals), recency)
+
+    def padded_to(self, n_items: int) -> Self:
+        """Append items that neither rise nor fall."""
+        values = np.pad(self.values, (0, n_items - len(self.values)), constant_values=1)
+        return replace(self, values=values)
+
+
 def trend_of(recent: np.ndarray, totals: ItemTotals) -> np.ndarray:
     """Turn each item's decayed clicks into its multiplier, which averages 1 over all clicks."""
     trend = (recent + RECENT_PRIOR) / (totals.clicks + CLICKS_PRIOR)
@@ -154,10 +185,8 @@ def present(times: np.ndarray, latest: float, scale: float, n_times: int | None 
 
 def _is_in_baskets(log: Log) -> bool:
     clicks = Clicks.of(log.take(slice(_MOST_CLICKS)))
-    n_users, n_visits = (
-        len(np.unique(clicks.users)),
-        len(np.unique(clicks.users + 1j * clicks.times)),
-    )
+    n_users = len(np.unique(clicks.users))
+    n_visits = len(np.unique(clicks.users + 1j * clicks.times))
     return len(clicks.users) - n_visits > n_visits - n_users
 
 

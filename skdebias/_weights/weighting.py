@@ -5,7 +5,10 @@ from typing import Self
 
 import numpy as np
 
-_SAMPLE = 500_000
+from .._data.events import PROPENSITY, Log
+from .._threads import SERIAL, Workers
+
+_SAMPLE, _WEIGHED_AT_ONCE = 50_000, 1 << 16
 
 
 def inverse_propensity(theta: np.ndarray, grades: np.ndarray, power: float) -> np.ndarray:
@@ -23,25 +26,35 @@ class Weighting:
     mean: float = 1.0
     grade_power: float = 1.0
 
-    def fitted(self, theta: np.ndarray, grades: np.ndarray, max_weight: float | None) -> Self:
+    def fitted(self, log: Log, grades: np.ndarray, max_weight: float | None) -> Self:
         """Cap the clicks' weights at `max_weight` times their median, then scale to mean 1.
 
         A large log is represented by evenly spaced rows.
         """
         clicks = slice(None) if grades.all() else np.flatnonzero(grades)
-        theta, grades = theta[clicks], grades[clicks]
+        theta, grades = log.extras[PROPENSITY][clicks], grades[clicks]
         some = slice(None, None, len(grades) // _SAMPLE + 1)
         raw = inverse_propensity(theta[some], grades[some], self.power).astype(np.float64)
         cap = np.inf if max_weight is None else float(max_weight * np.median(raw))
         return replace(self, cap=cap, mean=float(np.minimum(raw, cap).mean()))
 
-    def targets(self, grades: np.ndarray) -> np.ndarray:
-        """Return what each row's score should be."""
-        return grades if self.grade_power == 1 else grades**self.grade_power
+    def entries(
+        self, log: Log, grades: np.ndarray, workers: Workers = SERIAL
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's weight, and what its score should be."""
+        weights, targets = np.ones((2, len(log)), dtype=np.float32)
 
-    def __call__(self, theta: np.ndarray, grades: np.ndarray) -> np.ndarray:
-        weights = inverse_propensity(theta, grades, self.power)
-        np.minimum(weights, min(self.cap, 1e35), out=weights)
-        weights /= self.mean
-        weights[grades == 0] = self.zero_weight
-        return weights.astype(np.float32, copy=False)
+        def weigh(rows: slice) -> None:
+            own, targets[rows] = weights[rows], grades[rows] ** self.grade_power
+            if self.power:
+                raw = inverse_propensity(log.extras[PROPENSITY][rows], grades[rows], self.power)
+                own[:] = np.minimum(raw, min(self.cap, 1e35)) / self.mean
+            own[grades[rows] == 0] = self.zero_weight
+
+        workers.slices(weigh, len(log), _WEIGHED_AT_ONCE)
+        return times_confidence(weights, log), targets
+
+
+def times_confidence(weights: np.ndarray, log: Log) -> np.ndarray:
+    """Multiply a log's weights by its confidences, if it has any."""
+    return weights if (confidences := log.confidences()) is None else weights * confidences

@@ -6,24 +6,22 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.checks import check_count, check_number
-from .._data.events import Log
-from .._data.history import History
+from .._data.history import UserRows
 from .._data.limits import check_memory
 from .._data.patched import whole
 from .._data.table import Column
 from .._estimators.base import Recommender
-from .._fitting import OnEpoch, draw_seed, reporting
-from .._models.protocol import Model
-from .._models.snapshot import Snapshot
-from .._rankers.factors import Factors
+from .._fitting import Run
+from .._methods.factors.log_size import LogSize
+from .._methods.protocol import Method, Split
+from .._methods.vectors import VectorPart
+from .._recommender.pipeline import Member, Recipe
 from .._serving.mixins import FactorsMixin
-from .._solvers.exposure_em import TILE, ExposureEM
-from .._solvers.mf.log_size import LogSize
-from .._solvers.mf.objective import Objective
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
+from ._exposure_em import TILE, ExposureEM
 
 _NOISE_LEVELS = 0.7  # the default ridge
 
@@ -41,52 +39,59 @@ class ExpoMFParameters:
 
 
 @dataclass(frozen=True, eq=False)
-class ExposureFactorization(Model):
-    """The fitted factors, and each item's prior probability μ of being seen."""
+class ExposureFactors(VectorPart):
+    """The fitted vectors, and each item's prior probability μ of being seen."""
 
-    ranker: Factors
+    kind = "exposure_factors"
+
     em: ExposureEM
     mu: np.ndarray  # (n_items,)
     parameters: ExpoMFParameters
     losses: list[float]
 
     @classmethod
-    def fit(
-        cls,
-        data: GradedLog,
-        parameters: ExpoMFParameters,
-        workers: Workers,
-        on_epoch: OnEpoch = lambda loss: None,
-    ) -> Self:
+    def fit(cls, data: GradedLog, parameters: ExpoMFParameters, run: Run) -> Self:
         """Run EM."""
         log, k, alpha = data.log, parameters.n_components, parameters.alpha
         check_memory(sum(log.shape) + 2 * TILE * k, k)
-        clicks = Objective.of(log, np.ones(len(log)), data.grades > 0)
-        ridge = LogSize.of(clicks).ridge(_NOISE_LEVELS) if alpha == "auto" else float(alpha)
-        em = ExposureEM(parameters.precision, ridge)
-        schedule = parameters.max_iter, parameters.initial_exposure, parameters.seed
-        factors, mu, losses = em.fit(data, k, *schedule, workers, on_epoch)
-        return cls(factors, em, mu, parameters, losses)
+        ridge = LogSize.of(log, data.grades > 0).ridge(_NOISE_LEVELS) if alpha == "auto" else alpha
+        em = ExposureEM(parameters.precision, float(ridge))
+        users, items, mu, losses = em.fit(
+            data, k, parameters.max_iter, parameters.initial_exposure, run
+        )
+        own = {"em": em, "mu": mu, "parameters": parameters, "losses": losses}
+        return cls.of_vectors(users, items, data.has_rows(), **own)
 
     def attributes(self) -> dict[str, Any]:
         epochs = {"loss_curve_": self.losses, "n_iter_": len(self.losses)}
         return {"item_propensity_": self.mu, "alpha_": self.em.ridge} | epochs
 
-    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
-        """Solve each user of a log against the fixed items."""
-        solved = self.em.solve_users(log, grades, whole(self.ranker.items), self.mu, workers)
-        return self.ranker.for_users(rows, solved, np.diff(log.indptr()) > 0)
+    def fold_in(self, rows: UserRows, workers: Workers) -> np.ndarray:
+        items = whole(self.items.vectors)
+        return self.em.solve_users(rows.log, rows.grades, items, self.mu, workers)
+
+    def padded_to(self, n_users: int, n_items: int) -> Self:
+        mu = np.pad(self.mu, (0, n_items - len(self.mu)), mode="minimum")
+        return replace(super().padded_to(n_users, n_items), mu=mu)
 
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Fit the whole log again."""
-        return self.fit(update.data(), self.parameters, workers)
-
-    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
-        mu = np.pad(self.mu, (0, len(history.item_map) - len(self.mu)), mode="minimum")
-        return replace(self, ranker=self.ranker.padded_to(history), mu=mu)
+        return self.fit(update.data(), self.parameters, Run(workers, self.parameters.seed))
 
     def restricted(self, kept: KeptLog) -> Self:
-        return replace(self, ranker=self.ranker.restricted(kept), mu=kept.items.rows(self.mu))
+        return replace(super().restricted(kept), mu=kept.items.rows(self.mu))
+
+
+class _ExpoMFMethod(Method):
+    def __init__(self, run: Run, parameters: ExpoMFParameters) -> None:
+        super().__init__(run)
+        self.parameters = parameters
+
+    def trial(self, split: Split, values: dict[str, float]) -> ExposureFactors:
+        return ExposureFactors.fit(split.train, self.parameters, self.run.silent())
+
+    def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> ExposureFactors:
+        return ExposureFactors.fit(data, self.parameters, self.run)
 
 
 class ExpoMF(FactorsMixin, Recommender):
@@ -131,6 +136,7 @@ class ExpoMF(FactorsMixin, Recommender):
     ['b']
     """
 
+    __skdebias_name__ = "expo_mf"
     _keeps_settings = False
 
     def __init__(
@@ -162,14 +168,12 @@ class ExpoMF(FactorsMixin, Recommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
         check_count(self.n_components, "n_components")
         check_count(self.max_iter, "max_iter")
         check_number(self.alpha, "alpha", closed=False, also=["auto"])
         check_number(self.precision, "precision", closed=False)
         check_number(self.initial_exposure, "initial_exposure", 0, 0.999, closed=False)
         given = self.n_components, self.alpha, self.precision, self.initial_exposure, self.max_iter
-        parameters = ExpoMFParameters(*given, draw_seed(self.random_state))
-        with reporting(self) as on_epoch:
-            model = ExposureFactorization.fit(data, parameters, workers, on_epoch)
-        return Snapshot.of(data, model, workers)
+        method = _ExpoMFMethod(run, ExpoMFParameters(*given, run.seed))
+        return Recipe([Member(self.__skdebias_name__, method)])

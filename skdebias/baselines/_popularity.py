@@ -1,56 +1,51 @@
 """The baseline that is not personal."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from .._data.events import Log
-from .._data.history import History
+from .._data.history import UserRows
 from .._data.table import Column
 from .._estimators.base import Recommender
-from .._models.protocol import Model
-from .._models.snapshot import Snapshot
-from .._rankers.factors import Factors
+from .._fitting import Run
+from .._methods.protocol import Method
+from .._methods.vectors import VectorPart
+from .._recommender.pipeline import Member, Recipe
 from .._serving.mixins import FactorsMixin, TimeMixin
 from .._threads import Workers
 from .._weights.grading import GradedLog
-from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
 from .._weights.trend import CLICKS_PRIOR
 
 
 @dataclass(frozen=True, eq=False)
-class Popularity(Model):
-    """Factors of one column: 1 for every user, and each item's share of the most clicks."""
+class Popularity(VectorPart):
+    """Vectors of one number: 1 for every user, and each item's share of the most clicks."""
 
-    ranker: Factors
+    kind = "popularity"
 
     @classmethod
     def of(cls, data: GradedLog) -> Self:
         """Count each item's clicks."""
         n_users, clicks = data.log.shape[0], data.item_clicks()
         if (clock := data.grading.clock) and clock.decays:
-            clicks += CLICKS_PRIOR  # times the trend, that leaves the decayed clicks
-        return cls(
-            Factors.of(np.ones((n_users, 1)), clicks[:, None] / clicks.max(), data.has_rows())
+            clicks = clicks + CLICKS_PRIOR  # times the trend, that leaves the decayed clicks
+        return cls.of_vectors(
+            np.ones((n_users, 1)), clicks[:, None] / clicks.max(), data.has_rows()
         )
 
-    def fold_in(self, log: Log, grades: np.ndarray, rows: np.ndarray, workers: Workers) -> Factors:
-        """Treat new users like all others."""
-        return replace(self.ranker, users=np.ones((len(rows), 1), dtype=np.float32))
+    def fold_in(self, rows: UserRows, workers: Workers) -> np.ndarray:
+        return np.ones((len(rows.users), 1), dtype=np.float32)
 
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Count again."""
         return self.of(update.data())
 
-    def with_new_ids(self, side: int, history: History, design: Any) -> Self:
-        """Append ids; an item has no clicks."""
-        return replace(self, ranker=self.ranker.padded_to(history))
 
-    def restricted(self, kept: KeptLog) -> Self:
-        """Drop the forgotten ids."""
-        return replace(self, ranker=self.ranker.restricted(kept))
+class _Counting(Method):
+    def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> Popularity:
+        return Popularity.of(data)
 
 
 class ItemPop(TimeMixin, FactorsMixin, Recommender):
@@ -58,7 +53,7 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
 
     Parameters
     ----------
-    grader, aggregate, user_col, item_col, n_jobs
+    grader, aggregate, user_col, item_col, n_jobs, verbose
         As for :class:`~skdebias.GradedIPSMF`. Grades matter only in telling clicks from zeros.
     time_col, half_life
         As for :class:`~skdebias.GradedIPSMF`. Each user's latest click then counts by its decay.
@@ -78,6 +73,7 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
     ['hit', 'gem']
     """
 
+    __skdebias_name__ = "popularity"
     _keeps_settings = False
 
     def __init__(
@@ -90,6 +86,7 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
         time_col: Column | None = "auto",
         half_life: Any = "auto",
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.grader = grader
         self.aggregate = aggregate
@@ -98,6 +95,7 @@ class ItemPop(TimeMixin, FactorsMixin, Recommender):
         self.time_col = time_col
         self.half_life = half_life
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        return Snapshot.of(data, Popularity.of(data), workers)
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        return Recipe([Member(self.__skdebias_name__, _Counting(run))])

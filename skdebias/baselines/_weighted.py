@@ -1,54 +1,117 @@
 """Two baselines that are other weights in `GradedIPSMF`'s objective."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from .._data.checks import check_count, check_number
+from .._data.events import Log
 from .._data.limits import check_memory
 from .._data.table import Column
 from .._estimators.base import Recommender
-from .._fitting import draw_seed, reporting
-from .._models.factorization import Factorization
-from .._models.snapshot import Snapshot
-from .._serving.mixins import FactorizationMixin
-from .._solvers.mf.log_size import LogSize
-from .._solvers.mf.objective import Objective
-from .._solvers.mf.training import Schedule, train
+from .._fitting import Run
+from .._methods.factors.log_size import LogSize
+from .._methods.factors.method import factorize
+from .._methods.factors.objective import Objective
+from .._methods.factors.parameters import FactorParameters
+from .._methods.factors.part import Factors
+from .._methods.factors.training import Schedule
+from .._methods.protocol import Method, Split
+from .._recommender.pipeline import Member, Recipe
+from .._serving.mixins import ExplainMixin, FactorsMixin
 from .._threads import Workers
 from .._weights.grading import GradedLog
-from .._weights.weighers import ClickOverPopularity, EqualWeights, Weigher
+from .._weights.kept_log import KeptLog
+from .._weights.log_update import LogUpdate
+from .._weights.weighting import Weighting
+
+_EQUAL_WEIGHTS = Weighting(power=0, zero_weight=1)  # Eq. 3, the naive loss
+_UNCLICKED_COUNT = 0.5
 
 
-def _factorize(
-    estimator: Any,
-    data: GradedLog,
-    weigher: Weigher,
-    workers: Workers,
-    *,
-    unobserved: float,
-    noise_levels: float,
-) -> Snapshot:
-    """Fit by ALS, with this weight on unclicked pairs, and by default a ridge of `noise_levels`."""
-    check_count(estimator.n_components, "n_components")
-    check_count(estimator.max_iter, "max_iter")
-    check_number(estimator.alpha, "alpha", also=["auto"])
-    log, alpha = data.log, estimator.alpha
-    check_memory(sum(log.shape), estimator.n_components)
-    entries = weigher.entries(log, data.grades, np.arange(log.shape[0]))
-    objective = Objective.of(log, *entries)
-    alpha = LogSize.of(objective).ridge(noise_levels) if alpha == "auto" else float(alpha)
-    objective = replace(objective, unobserved=unobserved, ridge=alpha)
-    schedule = Schedule(estimator.n_components, "als", estimator.max_iter)
-    seed = draw_seed(estimator.random_state)
-    with reporting(estimator) as on_epoch:
-        solution = train(objective, schedule, seed, workers, on_epoch=on_epoch)
-    model = Factorization.of(objective, solution, weigher, workers)
-    return Snapshot.of(data, model, workers, alpha_=alpha, **solution.attributes())
+@dataclass(frozen=True, eq=False)
+class ClickOverPopularity:
+    """Rel-MF's targets, click/θ, where θ is a floored power of the item's popularity."""
+
+    power: float
+    floor: float
+    theta: np.ndarray
+
+    @classmethod
+    def of(cls, power: float, floor: float, clicks: np.ndarray) -> Self:
+        """Take each item's number of clicks."""
+        clicks = clicks.clip(_UNCLICKED_COUNT)
+        return cls(power, floor, np.maximum((clicks / clicks.max()) ** power, floor))
+
+    def entries(self, log: Log, grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return ones, and click/θ."""
+        targets = (grades > 0) / self.theta[log.items]
+        return np.ones(len(log), dtype=np.float32), targets.astype(np.float32)
 
 
-class NaiveMF(FactorizationMixin, Recommender):
+@dataclass(frozen=True, eq=False)
+class RelevanceFactors(Factors):
+    """Factors whose weighting follows the items' clicks."""
+
+    kind = "relevance_factors"
+
+    weighting: ClickOverPopularity  # type: ignore[assignment]
+
+    def attributes(self) -> dict[str, Any]:
+        return self.report | {"item_propensity_": self.weighting.theta}
+
+    def padded_to(self, n_users: int, n_items: int) -> Self:
+        theta = self.weighting.theta
+        weighting = replace(
+            self.weighting, theta=np.pad(theta, (0, n_items - len(theta)), "minimum")
+        )
+        return replace(super().padded_to(n_users, n_items), weighting=weighting)
+
+    def updated(self, update: LogUpdate, workers: Workers) -> Self:
+        own = self.weighting
+        part = replace(self, weighting=own.of(own.power, own.floor, update.history.totals.clicks))
+        return super(RelevanceFactors, part).updated(update, workers)
+
+    def restricted(self, kept: KeptLog) -> Self:
+        weighting = replace(self.weighting, theta=kept.items.rows(self.weighting.theta))
+        return replace(super().restricted(kept), weighting=weighting)
+
+
+class _Reweighted(Method):
+    """Fits with this weight on unclicked pairs, and by default a ridge of `noise_levels`."""
+
+    def __init__(
+        self, run: Run, estimator: Any, weighting: Any, unobserved: float, noise_levels: float
+    ) -> None:
+        super().__init__(run)
+        check_count(estimator.n_components, "n_components")
+        check_count(estimator.max_iter, "max_iter")
+        check_number(estimator.alpha, "alpha", also=["auto"])
+        schedule = Schedule(estimator.n_components, max_iter=estimator.max_iter)
+        self.parameters = FactorParameters(schedule, estimator.alpha, unobserved)
+        self.weighting, self.noise_levels = weighting, noise_levels
+
+    def trial(self, split: Split, values: dict[str, float]) -> Factors:
+        return self._fit(split.train, self.run.silent())
+
+    def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> Factors:
+        return self._fit(data, self.run)
+
+    def _fit(self, data: GradedLog, run: Run) -> Factors:
+        log, weighting, alpha = data.log, self.weighting, self.parameters.alpha
+        check_memory(sum(log.shape), self.parameters.schedule.n_components)
+        weights, targets = weighting.entries(log, data.grades)
+        alpha = (
+            LogSize.of(log, targets).ridge(self.noise_levels) if alpha == "auto" else float(alpha)
+        )
+        objective = Objective.of(log, weights, targets, run.workers)
+        parameters = replace(self.parameters, alpha=alpha)
+        kind = Factors if weighting is _EQUAL_WEIGHTS else RelevanceFactors
+        return factorize(kind, data, objective, parameters, run, weighting=weighting)
+
+
+class NaiveMF(FactorsMixin, ExplainMixin, Recommender):
     """Regress the grades of the clicks, as if clicks were a random sample: the paper's naive loss.
 
     Parameters
@@ -75,6 +138,8 @@ class NaiveMF(FactorizationMixin, Recommender):
     ['good', 'poor']
     """
 
+    __skdebias_name__ = "naive_mf"
+
     def __init__(
         self,
         n_components: int = 64,
@@ -100,11 +165,12 @@ class NaiveMF(FactorizationMixin, Recommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
-        return _factorize(self, data, EqualWeights(), workers, unobserved=0.0, noise_levels=0.2)
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
+        method = _Reweighted(run, self, _EQUAL_WEIGHTS, unobserved=0.0, noise_levels=0.2)
+        return Recipe([Member(self.__skdebias_name__, method)])
 
 
-class RelMF(FactorizationMixin, Recommender):
+class RelMF(FactorsMixin, ExplainMixin, Recommender):
     """Relevance matrix factorisation, unbiased for binary clicks (Saito et al., WSDM 2020).
 
     It regresses click/θ over all pairs, whose mean is the relevance. Grades are not used.
@@ -139,6 +205,8 @@ class RelMF(FactorizationMixin, Recommender):
     array([0.5, 1. ])
     """
 
+    __skdebias_name__ = "rel_mf"
+
     def __init__(
         self,
         n_components: int = 64,
@@ -168,9 +236,10 @@ class RelMF(FactorizationMixin, Recommender):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __skdebias_fit__(self, data: GradedLog, workers: Workers) -> Snapshot:
+    def __skdebias_recipe__(self, data: GradedLog, run: Run) -> Recipe:
         check_number(self.propensity_power, "propensity_power", 0, 1)
         check_number(self.min_propensity, "min_propensity", 0, 1)
         clicks = data.item_clicks()
-        weigher = ClickOverPopularity.of(self.propensity_power, self.min_propensity, clicks)
-        return _factorize(self, data, weigher, workers, unobserved=1.0, noise_levels=1.0)
+        weighting = ClickOverPopularity.of(self.propensity_power, self.min_propensity, clicks)
+        method = _Reweighted(run, self, weighting, unobserved=1.0, noise_levels=1.0)
+        return Recipe([Member(self.__skdebias_name__, method)])

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.linalg
@@ -12,14 +11,17 @@ from sklearn.exceptions import NotFittedError
 
 from .. import _storage
 from .._data.checks import check_count, warn
+from .._data.events import Log
+from .._data.history import UserRows
 from .._data.limits import MOST_IDS
 from .._fitting import listening
-from .._models.factorization import factor_model
-from .._models.snapshot import Audience, Snapshot
-from .._rankers.factors import Factors
+from .._methods.factors.part import Factors
 from .._rankers.neighbors import Directions
-from .._rankers.protocol import UNKNOWN, Ranker, Rules
-from .._serving.mixins import FactorizationMixin
+from .._rankers.protocol import UNKNOWN, Rules
+from .._recommender.snapshot import Snapshot
+from .._recommender.vectors import item_vectors, user_vectors
+from .._serving.explanations import contributions
+from .._serving.mixins import FactorsMixin
 from .._state import copy_with, snapshot_of, turn
 from .._threads import Workers, serial_blas
 from . import _arrays as arrays
@@ -57,6 +59,8 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
     >>> model.recommend(1, plays[1], N=3)[0]
     array([ 1,  2, -1], dtype=int32)
     """
+
+    estimator_: Any
 
     def __init__(self, estimator: Any = None) -> None:
         self.estimator = estimator
@@ -99,14 +103,13 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         allowed = arrays.allowed(len(snapshot.history.item_map), items, filter_items, "items")
         with self._workers() as workers:
             if recalculate_user:
-                audience = _recalculated(snapshot, userid, user_items, workers)
+                audience = snapshot.folded_in(*_strangers(snapshot, userid, user_items), workers)
             else:
                 rows = arrays.numbers(userid, len(snapshot.history.user_map), "userid")
-                audience = snapshot.audience(rows)
+                audience = snapshot.audience(rows, workers)
             if filter_already_liked_items:
                 matrix = arrays.rows_of(user_items, "user_items", len(audience.users), snapshot)
                 seen = arrays.liked(matrix)
-            audience = audience._replace(ranker=_without_offsets(audience.ranker))
             ranked = audience.having_seen(seen).top_k(N, workers, allowed)
         if items is None or allowed is None:
             return arrays.result(ranked, userid, N)
@@ -146,23 +149,25 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         items: Any = None,
     ) -> Result:
         """Return the ids and cosines of the nearest items; an item is its own first neighbour."""
-        snapshot = self._snapshot()
+        snapshot = self._with_vectors("similar_items")
         queries = self._item_vectors(snapshot, itemid, item_users, recalculate_item)
-        known = snapshot.factors.item_directions()
+        known = snapshot.item_directions()
         return self._similar(itemid, queries, known, N, items, filter_items, "items")
 
     def similar_users(
         self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
     ) -> Result:
         """Return the ids and cosines of the nearest users; a user is their own first neighbour."""
-        known = self._snapshot().factors.user_directions()
+        known = self._with_vectors("similar_users").user_directions()
         queries = arrays.pick(known.vectors, userid, "userid")
         return self._similar(userid, queries, known, N, users, filter_users, "users")
 
     def recalculate_user(self, userid: Any, user_items: Any) -> np.ndarray:
         """Solve vectors from these rows alone, without changing the model."""
+        snapshot = self._with_vectors("recalculate_user")
         with self._workers() as workers:
-            vectors = _solved_users(self._snapshot(), userid, user_items, workers)
+            users = snapshot.visitors(*_strangers(snapshot, userid, user_items))
+            vectors = user_vectors(snapshot.model, users, workers)
         return vectors[0] if arrays.is_one(userid) else vectors
 
     def recalculate_item(self, itemid: Any, item_users: Any) -> np.ndarray:
@@ -198,9 +203,12 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         row = arrays.rows_of(row, "user_items", 1, snapshot)
         log, known = arrays.strangers(snapshot, row), snapshot.history
         item = arrays.numbers(itemid, len(known.item_map), "itemid")[0]
-        grades = snapshot.grading.grade(log)
-        with self._workers() as workers, serial_blas():
-            shares, hessian = factor_model(snapshot.model).split_score(log, grades, item, workers)
+        rows = snapshot.with_propensities(
+            UserRows(np.array([UNKNOWN]), log, snapshot.grading.grade(log))
+        )
+        model, user = snapshot.model, snapshot.visitors(log, rows.users, rows.grades)
+        shares = contributions(model, user, rows, item, model.aim)
+        hessian = cast(Factors, model.terms[0].part).shares_and_hessian(rows)[1]
         top = [(int(log.items[n]), float(shares[n])) for n in np.argsort(-shares)[:N]]
         return float(shares.sum()), top, scipy.linalg.cho_factor(hessian)
 
@@ -230,7 +238,7 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
     ) -> np.ndarray:
         if recalculate:
             snapshot = self._with_items(snapshot, itemid, item_users)
-        return arrays.pick(snapshot.factors.items, itemid, "itemid")
+        return arrays.pick(item_vectors(snapshot.model), itemid, "itemid")
 
     def _model(self) -> Any:
         if not hasattr(self, "estimator_"):
@@ -254,9 +262,18 @@ class ImplicitAdapter(ImplicitAttributes, BaseEstimator):
         """Replace ``estimator_`` by a copy, so that whoever holds the old one keeps it."""
         self.estimator_ = copy_with(self.estimator_, snapshot)
 
+    def _with_vectors(self, method: str) -> Snapshot:
+        if not isinstance(model := self._model(), FactorsMixin):
+            raise NotImplementedError(
+                f"{method} needs vectors, which {type(model).__name__} lacks: see estimator_."
+            )
+        return self._snapshot()
+
     def _require_least_squares(self, method: str) -> None:
-        if not isinstance(model := self._model(), FactorizationMixin):
-            raise NotImplementedError(f"{method} is not supported with {type(model).__name__}.")
+        if not isinstance(self._with_vectors(method).model.terms[0].part, Factors):
+            raise NotImplementedError(
+                f"{method} is not supported with {type(self._model()).__name__}."
+            )
 
     def _with_items(self, snapshot: Snapshot, itemids: Any, item_users: Any) -> Snapshot:
         self._require_least_squares("Solving items")
@@ -288,17 +305,7 @@ def _warn_of_deprecation(method: str, argument: str) -> None:
     warn(message, DeprecationWarning)
 
 
-def _recalculated(snapshot: Snapshot, userid: Any, user_items: Any, workers: Workers) -> Audience:
+def _strangers(snapshot: Snapshot, userid: Any, user_items: Any) -> tuple[Log, np.ndarray]:
     n_users = 1 if arrays.is_one(userid) else len(userid)
     log = arrays.strangers(snapshot, arrays.rows_of(user_items, "user_items", n_users, snapshot))
-    return snapshot.folded_in(log, np.full(log.shape[0], UNKNOWN), workers)
-
-
-def _solved_users(snapshot: Snapshot, userid: Any, user_items: Any, workers: Workers) -> np.ndarray:
-    audience: Any = _recalculated(snapshot, userid, user_items, workers)
-    return audience.ranker.user_vectors(audience.users)
-
-
-def _without_offsets(ranker: Ranker) -> Ranker:
-    has_offsets = isinstance(ranker, Factors) and ranker.offsets is not None
-    return replace(ranker, offsets=None) if has_offsets else ranker  # type: ignore[type-var]
+    return log, np.full(log.shape[0], UNKNOWN)

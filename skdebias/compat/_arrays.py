@@ -9,8 +9,8 @@ from .._data.events import Events, Log
 from .._data.ids import IdMap, read_ids
 from .._data.limits import MOST_IDS, check_bytes, check_matrix_shape
 from .._data.table import read_signal
-from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN, Ranked, Skip
+from .._recommender.snapshot import Snapshot
 
 Result = tuple[np.ndarray, np.ndarray]
 _LOWEST = np.finfo(np.float32).min
@@ -89,10 +89,8 @@ def rows_of(matrix: Any, name: str, n_rows: int | None, snapshot: Snapshot) -> A
     if n_rows is not None and matrix.shape[0] != n_rows:
         raise ValueError(f"{name} must have 1 row per id: {matrix.shape[0]} for {n_rows} id(s).")
     # Each side's size now, and in `fit`.
-    users, items = (
-        (len(history.user_map), layout.n_matrix_rows),
-        (len(history.item_map), layout.n_columns),
-    )
+    users = (len(history.user_map), layout.n_matrix_rows)
+    items = (len(history.item_map), layout.n_columns)
     own, other, role = (items, users, "items") if name == "user_items" else (users, items, "users")
     if (width := matrix.shape[1]) not in own:
         finding = f"{name} has {width} columns, but the model has {own[0]} {role}"

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.events import Events, Log
-from .._data.history import ItemRows, UserRows
+from .._data.history import UserRows
 from .._data.ids import IdMap
-from .._models.factorization import factor_model
-from .._models.snapshot import Snapshot
+from .._recommender.snapshot import Snapshot
 from .._threads import Workers, serial_blas
 from .._weights.log_update import LogUpdate
 
@@ -17,11 +16,10 @@ def with_users(snapshot: Snapshot, rows: np.ndarray, log: Log, workers: Workers)
     """Give these users, perhaps new, the rows of the log's users."""
     new = UserRows(rows, log, snapshot.grading.grade(log))
     user_map = _numbered(snapshot.history.user_map, rows)
+    # The grader has not seen these rows, so the next update starts afresh.
+    update = LogUpdate.of_users(snapshot, new, user_map, n_added=snapshot.history.n_rows)
     with serial_blas():
-        model = factor_model(snapshot.model).with_users(new, len(user_map), workers)
-    history = snapshot.history.with_users(new, user_map)
-    # The grader and the propensities have not seen these rows, so the next update starts afresh.
-    return replace(snapshot.with_core(model), history=replace(history, n_added=history.n_rows))
+        return snapshot.updated(update, workers)
 
 
 def with_items(
@@ -35,10 +33,8 @@ def with_items(
     new = Events(users, rows[places], signal, known.user_map, _numbered(known.item_map, rows))
     events = Events.stacked([known.log().take(~np.isin(known.items, rows)), new])
     data = snapshot.grading.regraded(events.merged(snapshot.grading.aggregate, workers))
-    update = LogUpdate.of_whole(data, known, np.arange(0))
-    items = ItemRows.of(update.history, np.sort(rows))
-    model = factor_model(snapshot.model).solved_again(update, items, workers)
-    return replace(snapshot.with_core(model), grading=update.grading, history=update.history)
+    update = replace(LogUpdate.of_whole(snapshot, data), stale_items=np.sort(rows))
+    return snapshot.updated(update, workers)
 
 
 def _numbered(known: IdMap, rows: np.ndarray) -> IdMap:

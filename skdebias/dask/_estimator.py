@@ -1,6 +1,7 @@
 """`GradedIPSMF` on a Dask cluster."""
 
 import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
@@ -11,22 +12,22 @@ from dask import delayed
 from sklearn.base import BaseEstimator
 
 from .._data.events import Log
-from .._data.history import History
 from .._data.ids import IdMap, concatenate_ids, read_ids
+from .._data.patched import whole
 from .._data.table import Column
 from .._data.times import shown_span
-from .._estimators.base import warn_of_idle_propensities
-from .._estimators.mf import GradedIPSMF, checked_parameters
-from .._fitting import draw_seed, reporting
-from .._models.factorization import factor_model
-from .._models.snapshot import Snapshot
+from .._estimators.base import debiased_recipe, warn_of_idle_propensities
+from .._estimators.mf import GradedIPSMF
+from .._fitting import Run, draw_seed, progress
+from .._methods.factors.method import FactorMethod
+from .._methods.factors.parameters import FactorParameters
+from .._recommender.snapshot import Snapshot
 from .._serving.exploration import Exploration
 from .._serving.lists import recommendations
 from .._state import publish, snapshot_of, writing
 from .._threads import SERIAL
 from .._weights.grading import GradedLog, is_per_event
 from .._weights.propensity import PropensityEstimator
-from .._weights.weighers import InversePropensity
 from ._cluster import Cluster
 from ._prepare import prepare
 from ._shards import with_users
@@ -56,7 +57,7 @@ class DaskGradedIPSMF(BaseEstimator):
     verbose : int, default=0
         Show a progress bar.
     grader : grader, "auto" or None, default="auto"
-        It is fitted on whole users' rows, about 200,000 at most, and then grades every row.
+        It is fitted on whole users' rows, about 500,000 at most, and then grades every row.
     propensity : PropensityEstimator, default=None
         Any model but "mf".
     time_col, half_life
@@ -73,6 +74,8 @@ class DaskGradedIPSMF(BaseEstimator):
     aim_, unobserved_weight_, alpha_, grader_, aggregate_, loss_curve_, n_iter_
         As for :class:`~skdebias.GradedIPSMF`.
     """
+
+    __skdebias_name__ = "mf"
 
     def __init__(
         self,
@@ -99,7 +102,7 @@ class DaskGradedIPSMF(BaseEstimator):
         half_life: Any = "auto",
         max_iter: int = 30,
         learning_rate: float = 0.6,
-        tol: float | None = 1e-4,
+        tol: float | None = 0.005,
         early_stopping: bool = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -153,7 +156,9 @@ class DaskGradedIPSMF(BaseEstimator):
         -------
         self
         """
-        parameters = checked_parameters(self)
+        seed = draw_seed(self.random_state)
+        method = FactorMethod(Run(SERIAL, seed).silent(), FactorParameters.of(vars(self)))
+        recipe = debiased_recipe(self, method, self.aim, has_vectors=True)
         warn_of_idle_propensities(self.propensity_col, [self])
         given = self.get_params(deep=False)
         refused = [
@@ -167,10 +172,10 @@ class DaskGradedIPSMF(BaseEstimator):
         if refused := refused + [name for name, value in features.items() if value is not None]:
             raise ValueError(f"DaskGradedIPSMF does not support {', '.join(refused)}.")
 
-        cluster, seed = Cluster(), draw_seed(self.random_state)
-        with writing(self), reporting(self) as on_epoch:
-            data = prepare(cluster, self, parameters, X, y, seed)
-            publish(self, solve(cluster, data, seed, on_epoch))
+        cluster = Cluster()
+        with writing(self), progress(self, unit="step") as bar:
+            data = prepare(cluster, self, X, y)
+            publish(self, solve(cluster, data, recipe, Run(SERIAL, seed, bar)))
         return self
 
     @property
@@ -246,20 +251,18 @@ class DaskGradedIPSMF(BaseEstimator):
         (items_only, shards), cluster = snapshot_of(self), Cluster()
         cluster.check_held(shards)
         parts = cluster.gather(_users_part, shards, keep_history)
-        logs, grades, *by_head = zip(*parts, strict=True)
+        logs, grades, *by_part = zip(*parts, strict=True)
         ids = concatenate_ids([log.user_map.ids for log in logs])
         order = np.argsort(ids)
         users = IdMap.of_sorted(ids[order])
         log = Log.stacked([log.recoded(users, log.item_map) for log in logs])
         data = GradedLog(log, np.concatenate(grades), items_only.grading)
         data = data.take(np.argsort(log.users, kind="stable"))
-        history = History.of(data.log, data.grades)
-        vectors = (np.concatenate(parts)[order] for parts in by_head)
-        snapshot = with_users(copy.deepcopy(items_only), history, *vectors)
-        if keep_history:  # the propensities can now know the users
-            fitted = factor_model(snapshot.model)
-            weigher = cast(InversePropensity, fitted.factorization.weigher)
-            snapshot = snapshot.with_core(fitted.with_weigher(weigher.refitted(data)))
+        snapshot = copy.deepcopy(items_only)
+        fitted = with_users(snapshot.model, [np.concatenate(own)[order] for own in by_part])
+        snapshot = replace(snapshot, history=data.history(), model=fitted)
+        if keep_history and snapshot.exposure:  # the propensities can now know the users
+            snapshot = replace(snapshot, exposure=snapshot.exposure.refitted(data.log, data.grades))
         model = GradedIPSMF(**copy.deepcopy(self.get_params(deep=False)))
         publish(model, snapshot)
         return model
@@ -287,7 +290,7 @@ def _knows(snapshot: Snapshot, users: np.ndarray) -> np.ndarray:
 
 
 def _users_part(snapshot: Snapshot, keep_history: bool) -> tuple[Any, ...]:
-    """Return a shard's log, its grades, and its users' vectors in each head."""
+    """Return a shard's log, its grades, and its users' vectors in each part."""
     history, rows = snapshot.history, slice(None if keep_history else 0)
-    by_head = factor_model(snapshot.model).user_vectors_by_head()
-    return history.log().take(rows), history.grades[rows], *by_head
+    by_part = (whole(cast(Any, term.part).users.vectors) for term in snapshot.model.terms)
+    return history.log().take(rows), history.grades[rows], *by_part

@@ -1,7 +1,7 @@
 """What a worker does with one shard: all the rows of some users. Every task is a pure function."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,21 @@ from dask.sizeof import sizeof
 
 from .._data.checks import check_probabilities
 from .._data.events import TIME, Log
-from .._data.history import History, ItemTotals, inverse_grades
+from .._data.history import History, ItemTotals, UserRows, inverse_grades
 from .._data.ids import IdMap
 from .._data.ragged import Ragged
 from .._data.reading import read_events
 from .._data.times import read_times
-from .._models.factorization import factor_model
-from .._models.snapshot import Snapshot
-from .._models.two_heads.held_out import held_clicks
+from .._methods.factors.objective import SparseRows
+from .._rankers.factors import Embedding
 from .._rankers.protocol import UNKNOWN
-from .._solvers.mf.objective import Objective
-from .._threads import serial_blas
-from .._training.mf import MFParameters
+from .._recommender.model import Model
+from .._recommender.snapshot import Snapshot
+from .._threads import SERIAL, serial_blas
 from .._weights.exposure import ItemCounts
 from .._weights.grading import grade
-from .._weights.weighers import InversePropensity
+from .._weights.stored_log import StoredLog
+from .._weights.weighting import Weighting
 
 _GLANCED_ROWS = 1000
 
@@ -33,7 +33,7 @@ class Shard:
     """Some users' graded rows under the shared item map, and the objective's entries for them."""
 
     history: History
-    objective: Objective
+    entries: SparseRows
 
 
 class Summary(NamedTuple):
@@ -41,13 +41,10 @@ class Summary(NamedTuple):
 
     counts: ItemCounts
     totals: ItemTotals
-    grade_range: tuple[float, float]
-    target_squares: float
 
 
 @sizeof.register(Shard)
 @sizeof.register(History)
-@sizeof.register(Objective)
 @sizeof.register(Log)
 @sizeof.register(Ragged)
 def _size(value: Any) -> int:
@@ -88,69 +85,43 @@ def sample(log: Log, item_map: IdMap, stride: int) -> Log:
     return log.take(log.users % stride == 0).recoded(users, item_map)
 
 
-def sample_but_held(history: History, stride: int, n_held: int, seed: int) -> Log:
-    """Return a `sample` without the clicks that `weighted` will hold out."""
-    kept = np.ones(len(history.items), dtype=bool)
-    kept[held_clicks(history.grades, seed, n_held)] = False
-    return sample(history.log().take(kept), history.item_map, stride)
-
-
 def graded(log: Log, item_map: IdMap, grader: Any) -> History:
     """Grade a merged partition, and number its items as all shards do."""
     log = log.recoded(log.user_map, item_map)
     return History.of(log.compact(), grade(grader, log).astype(np.float32))
 
 
-def summarise(history: History, model: str, grade_power: float) -> Summary:
+def summarise(history: History, model: str) -> Summary:
     """Count what the propensities and the default settings depend on."""
-    log, grades = history.log(), history.grades
-    targets = inverse_grades(grades)
-    return Summary(
-        ItemCounts.of(log, targets, model),
-        history.totals,
-        (float(grades.min()), float(grades.max())),
-        float((grades ** (2 * grade_power)).sum(dtype=np.float64)),
+    counts = ItemCounts.of(history.log(), inverse_grades(history.grades), model)
+    return Summary(counts, history.totals)
+
+
+def rows_of(history: History, shared: StoredLog) -> UserRows:
+    """Return a shard's rows with their propensities. What the shards share knows no user."""
+    unknown = np.full(len(history.user_map), UNKNOWN)
+    return shared.with_propensities(UserRows(unknown, history.log(), history.grades))
+
+
+def weighted(history: History, shared: StoredLog, weighting: Weighting) -> Shard:
+    """Weigh a shard."""
+    _, log, grades = rows_of(history, shared)
+    return Shard(history, SparseRows(log.indptr(), log.items, *weighting.entries(log, grades)))
+
+
+def with_users(model: Model, vectors: list[np.ndarray]) -> Model:
+    """Give each of a model's parts the vectors of other users."""
+    own = iter(vectors)
+    return model.with_parts(
+        lambda part: replace(
+            part, users=Embedding(np.ascontiguousarray(next(own)), part.users.average)
+        )
     )
 
 
-def unknown_users(log: Log) -> np.ndarray:
-    """Return a shard's users' rows in the shared model, which knows none of them."""
-    return np.full(log.shape[0], UNKNOWN)
-
-
-def weighted(
-    history: History,
-    weigher: InversePropensity,
-    parameters: MFParameters,
-    item_mass: np.ndarray,
-    n_held: int,
-    seed: int,
-) -> Shard:
-    """Weigh a shard, and choose some clicks to hold out."""
-    log = history.log()
-    entries = weigher.entries(log, history.grades, unknown_users(log))
-    objective = Objective.of(log, *entries)
-    held = held_clicks(history.grades, seed, n_held)
-    return Shard(history, parameters.penalised(objective, item_mass, held))
-
-
-def held_out(
-    shard: Shard, users: np.ndarray, items: np.ndarray, weigher: InversePropensity
-) -> tuple[np.ndarray, ...]:
-    """Return the held-out clicks' grades, propensities, and user and item vectors."""
-    held, log, grades = shard.objective.held, shard.history.log(), shard.history.grades
-    theta = weigher.theta_of_log(log, grades, unknown_users(log))[held]
-    theta = weigher.without_own_click(theta, log, grades, held)
-    return grades[held], theta, users[log.users[held]], items[log.items[held]]
-
-
-def with_users(items_only: Snapshot, history: History, *by_head: np.ndarray) -> Snapshot:
-    """Complete the snapshot of the items' side with some users' rows, and their vectors."""
-    with serial_blas():
-        model = factor_model(items_only.model).with_user_vectors(*by_head)
-    return replace(items_only.with_core(model), history=history)
-
-
-def snapshot(shard: Shard, items_only: Snapshot, *by_head: np.ndarray) -> Snapshot:
+def snapshot(shard: Shard, items_only: Snapshot) -> Snapshot:
     """Return a snapshot that knows all items and this shard's users."""
-    return with_users(items_only, shard.history, *by_head)
+    rows, parts = rows_of(shard.history, items_only), cast(Any, items_only.model.terms)
+    with serial_blas():
+        vectors = [term.part.fold_in(rows, SERIAL) for term in parts]
+    return replace(items_only, history=shard.history, model=with_users(items_only.model, vectors))

@@ -1,30 +1,42 @@
-"""From prepared shards to a fitted model: the epochs, the relevance head and the trend."""
+"""The pipeline on a cluster: one worker measures a sample, and the final parts get every shard."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from distributed import Future
 
-from .._algebra import balancing
-from .._data.checks import warn
-from .._fitting import OnEpoch
-from .._models.calibrated import Calibrated
-from .._models.factorization import Factorization, factor_model
-from .._models.protocol import Model
-from .._models.snapshot import Snapshot
-from .._models.trended import Trended
-from .._rankers.factors import Factors
-from .._solvers.mf.normal_equations import NormalEquations
-from .._solvers.mf.stopping import HOLD_OUT_EPOCHS, StoppingRule, probed_users
-from .._solvers.mf.training import Schedule
-from .._threads import SERIAL
+from .._data.events import Log
+from .._data.history import History
+from .._data.patched import whole
+from .._fitting import Run
+from .._methods.factors.log_size import LogSize
+from .._methods.factors.method import SHOWN, FactorMethod, weighting_of
+from .._methods.factors.normal_equations import NormalEquations
+from .._methods.factors.objective import item_mass
+from .._methods.factors.parameters import FactorParameters
+from .._methods.factors.part import Factors
+from .._methods.factors.start import revived
+from .._methods.factors.training import has_stalled
+from .._methods.protocol import Part
+from .._methods.relevance.part import Relevance
+from .._rankers.factors import Embedding, Spread
+from .._recommender import pipeline
+from .._recommender.model import Model
+from .._recommender.pipeline import Member
+from .._recommender.snapshot import Snapshot
+from .._recommender.vectors import item_vectors
+from .._threads import SERIAL, serial_blas
+from .._weights.grading import GradedLog, grade
+from .._weights.stored_log import StoredLog
+from .._weights.weighting import Weighting
 from . import _passes, _shards
-from ._als import Epoch, ShardedALS
+from ._als import ShardedALS
 from ._cluster import Cluster
 from ._prepare import Prepared
-from ._relevance import GatheredClicks, join_heads
 
 _SHOWN = "aim_", "unobserved_weight_", "alpha_", "loss_curve_", "n_iter_"
+_RELEVANCE_SWEEPS = 3
 
 
 class ShardedSnapshot(NamedTuple):
@@ -38,83 +50,133 @@ class ShardedSnapshot(NamedTuple):
         snapshot = self.items_only
         shown = {name: snapshot.attributes()[name] for name in _SHOWN}
         shown["item_ids_"] = snapshot.history.item_map.ids
-        shown["item_factors_"] = snapshot.factors.scaled_items()
+        shown["item_factors_"] = item_vectors(snapshot.model)
         return snapshot.grading.attributes() | shown
 
 
-def solve(cluster: Cluster, data: Prepared, seed: int, on_epoch: OnEpoch) -> ShardedSnapshot:
-    """Solve both heads, and end as a local fit does."""
-    parameters = data.parameters
-    solver = ShardedALS(cluster, data, parameters.schedule.n_components, seed)
-    losses, held = _train(solver, parameters.schedule, on_epoch)
-    users, _ = solver.solve_users()
-    clicks, norm = _click_head(solver, users)
-    if held is None or len(held.grades) == 0 or data.relevance is None:
-        if parameters.aim:
-            warn(
-                f"aim={parameters.aim:g} needs more clicks with varied grades: serving "
-                "aim='clicks'."
-            )
-        model, by_head = _wrapped(clicks, data.trend), [users]
-    else:
-        # Scores grow once the held-out clicks rejoin; theirs are put on the final scale.
-        held = held._replace(users=norm * held.users)
-        heads, stand_ins, means = join_heads(cluster, data, users, clicks, held)
-        heads = heads.with_measured_aim(data.measured_aim)
-        model = _wrapped(heads, data.trend).aimed(parameters.aim, stand_ins, SERIAL)
-        model, by_head = model.with_core(factor_model(model).without_users()), [users, means]
+class _Plan(NamedTuple):
+    """What a sample has told: the whole log's settings, and a model to go on from."""
 
-    report = {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
-    report |= parameters.attributes()
-    snapshot = Snapshot(data.grading, data.no_users, model, report, int(data.item_rows.sum()))
-    parts = cluster.each(_shards.snapshot, data.shards, cluster.share(snapshot), *by_head)
-    return ShardedSnapshot(snapshot, parts)
+    parameters: FactorParameters
+    weighting: Weighting
+    loss_at_zero: float
+    model: Model
+    trials: dict[str, np.ndarray]
 
 
-def _wrapped(model: Model, trend: np.ndarray | None) -> Model:
-    """Wrap a model as `Snapshot.of` does, under a trend that the shards have added up."""
-    return Calibrated(model) if trend is None else Trended.of(Calibrated(model), trend)
-
-
-def _train(
-    solver: ShardedALS, schedule: Schedule, on_epoch: OnEpoch
-) -> tuple[list[float], GatheredClicks | None]:
-    """Run the epochs, and return their losses and the clicks that the first ones did not see."""
-    cluster, data = solver.cluster, solver.data
-    rule = StoppingRule(schedule.tol, int(data.item_rows.sum()))
-    losses, held = rule.losses, None
-    n_holding = min(HOLD_OUT_EPOCHS, schedule.max_iter) if data.varied else 0
-    while len(losses) < schedule.max_iter and not rule.has_stalled(n_holding):
-        epoch = solver.epoch(hold_out=len(losses) < n_holding)
-        losses.append(epoch.loss)
-        on_epoch(epoch.loss)
-        some_users = cluster.fetch(cluster.run(probed_users, epoch.users[0]))
-        settled = rule.has_settled(some_users, epoch.items)
-        if settled and len(losses) > n_holding:
-            break
-        if settled or len(losses) == n_holding:
-            held, n_holding = _held_clicks(cluster, data, epoch), len(losses)
-    return losses, held
-
-
-def _held_clicks(cluster: Cluster, data: Prepared, epoch: Epoch) -> GatheredClicks:
-    """Gather the held-out clicks, with scores as shares of the spectrum's norm."""
-    shared = cluster.share(epoch.items), cluster.share(data.weigher)
-    parts = cluster.gather(_shards.held_out, data.shards, epoch.users, *shared)
-    held = GatheredClicks(
-        *(np.concatenate(arrays, dtype=float) for arrays in zip(*parts, strict=True))
+def solve(cluster: Cluster, data: Prepared, recipe: pipeline.Recipe, run: Run) -> ShardedSnapshot:
+    """Fit a recipe whose only member is a `FactorMethod`."""
+    shared, own_recipe = cluster.share(data.shared), cluster.share(recipe)
+    counts = int(data.totals.rows.sum()), data.n_users, len(data.totals.rows)
+    run.expect(2)
+    with run.step("searching"):
+        plan = cluster.fetch(cluster.run(_plan, data.sample, shared, own_recipe, counts, run.seed))
+    with run.step("fitting"):
+        shards = cluster.each(
+            _shards.weighted, data.histories, shared, cluster.share(plan.weighting)
+        )
+        parts: list[Part] = [_factors(cluster, shards, data, plan, run)]
+        parts += [
+            _relevance(cluster, shards, data, cast(Relevance, t.part)) for t in plan.model.terms[1:]
+        ]
+    given = data.sample, shared, own_recipe, cluster.share((plan.model, parts))
+    model = replace(cluster.fetch(cluster.run(_assembled, *given)), trend=data.trend)
+    snapshot = Snapshot(
+        **vars(data.shared), model=model, n_fitted_rows=counts[0], trials=plan.trials
     )
-    return held._replace(users=held.users / max(np.linalg.norm(epoch.spectrum), 1e-30))
+    return ShardedSnapshot(
+        snapshot, cluster.each(_shards.snapshot, shards, cluster.share(snapshot))
+    )
 
 
-def _click_head(solver: ShardedALS, users: list[Future]) -> tuple[Factorization, float]:
-    """Return the click head without its users, and the norm of its spectrum."""
-    data, k, item_gram = solver.data, solver.n_components, solver.item_gram()
-    user_gram, user_sum = solver.cluster.total(_passes.user_moments, users)
-    items = np.ascontiguousarray(solver.items[:, :k])
-    mean_user = (user_sum[:k] / data.n_users).astype(np.float32)
-    factors = Factors(items[:0], items, mean_user, items.mean(axis=0))
-    penalties = solver.unobserved, data.parameters.unobserved_power, solver.ridge
-    equations = NormalEquations(*penalties, False, data.item_mass, item_gram, data.item_rows)
-    spectrum = balancing(user_gram[:k, :k], item_gram)[2]
-    return Factorization(factors, data.weigher, equations), float(np.linalg.norm(spectrum))
+def _plan(
+    sample: Log, shared: StoredLog, recipe: pipeline.Recipe, counts: tuple[int, int, int], seed: int
+) -> _Plan:
+    """Run the pipeline on the sample, with the whole log's priors."""
+    (name, method, _), stored = recipe.members[0], _stored(sample, shared)
+    parameters = cast(FactorMethod, method).parameters
+    grades = stored.history.grades
+    run = Run(SERIAL, seed)
+    size = LogSize(*counts, *LogSize.of(sample, grades, parameters.grade_power)[3:])
+    recipe = replace(recipe, members=[Member(name, FactorMethod(run, parameters, size=size))])
+    data = GradedLog(sample, grades, shared.grading, sample if shared.grading.clock else None)
+    with serial_blas():
+        values, model, trials = pipeline.measure(data, shared.exposure, recipe, run)
+        model = model or pipeline.fit(data, recipe, run).model
+    _, log, _ = _shards.rows_of(stored.history, shared)
+    weighting = weighting_of(data._replace(log=log), parameters)
+    weights, targets = weighting.entries(log, grades)
+    parameters = parameters.with_values(values[name])
+    return _Plan(
+        parameters,
+        weighting,
+        float(np.mean(weights * targets**2)),
+        _without_users(model),
+        trials.columns(),
+    )
+
+
+def _factors(
+    cluster: Cluster, shards: list[Future], data: Prepared, plan: _Plan, run: Run
+) -> Factors:
+    """Go on from the sample's item vectors. The result has no users yet."""
+    parameters = plan.parameters
+    totals = data.totals
+    trial = cast(Factors, plan.model.terms[0].part)
+    mass = item_mass(totals.inverse_grades, totals.rows, parameters.unobserved_power)
+    schedule = parameters.schedule
+    start = revived(whole(trial.items.vectors), np.random.default_rng(run.seed))
+    solver = ShardedALS(cluster, shards, parameters, start, mass, totals.rows, data.n_users)
+    losses: list[float] = []
+    while len(losses) < schedule.max_iter and not has_stalled(
+        losses, schedule.tol, plan.loss_at_zero
+    ):
+        losses.append(solver.epoch() / totals.rows.sum())
+        run.on_epoch(len(losses), schedule.max_iter, losses[-1])
+    items = solver.items[:, : schedule.n_components]
+    terms = parameters.unobserved_weight, parameters.unobserved_power, parameters.alpha
+    report = {f"{name}_": vars(parameters)[name] for name in SHOWN}
+    report |= {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
+    equations = NormalEquations(*terms, False, mass, solver.item_gram())
+    own: dict[str, Any] = {"weighting": plan.weighting, "equations": equations, "report": report}
+    return replace(trial, items=Embedding.of(items, mass > 0), spread=Spread.of(items), **own)
+
+
+def _relevance(
+    cluster: Cluster, shards: list[Future], data: Prepared, part: Relevance
+) -> Relevance:
+    """Solve every item from all its rows, under the sample's priors."""
+    counts = data.totals.rows
+    line = replace(part.item_bias_prior, mean_log_count=float(np.log(counts).mean()))
+    part = replace(part, item_bias_prior=line)
+    for _ in range(_RELEVANCE_SWEEPS):
+        sums = cluster.total(_passes.relevance_sums, shards, cluster.share(part))[0]
+        part = replace(part, item_moments=part.solve_items(np.arange(len(sums)), sums, counts))
+    return replace(part, spread=Spread.of(whole(part.items().vectors)))
+
+
+def _assembled(
+    sample: Log, shared: StoredLog, recipe: pipeline.Recipe, given: tuple[Model, list[Any]]
+) -> Model:
+    """End as the pipeline does. The sample's users stand in for all, who stay on the workers."""
+    (tried, parts), stored = given, _stored(sample, shared)
+    rows = _shards.rows_of(stored.history, shared)
+    with serial_blas():
+        vectors = [np.ascontiguousarray(part.fold_in(rows, SERIAL)) for part in parts]
+        parts = [
+            replace(part, users=Embedding(own, part.users.average))
+            for part, own in zip(parts, vectors, strict=True)
+        ]
+        parts[0] = replace(parts[0], users=Embedding.of(vectors[0], np.ones(len(vectors[0]), bool)))
+        by_name = {term.name: part for term, part in zip(tried.terms, parts, strict=True)}
+        return _without_users(pipeline.assembled(recipe, by_name, tried, stored, Run(SERIAL, 0)))
+
+
+def _stored(sample: Log, shared: StoredLog) -> StoredLog:
+    grades = grade(shared.grading.grader, sample).astype(np.float32)
+    return replace(shared, history=History.of(sample, grades))
+
+
+def _without_users(model: Model) -> Model:
+    none = np.arange(0)
+    return _shards.with_users(model, [cast(Any, term.part).users[none] for term in model.terms])

@@ -10,7 +10,7 @@ from .._data.events import TIME, Log
 from .._data.history import History, ItemTotals
 from .._data.pairs import sums_by
 from .._data.times import latest_time, n_compared_users, warn_of_stray_times
-from .._weights.trend import MOST_OUTLIERS, Clicks, Clock, present, trend_of
+from .._weights.trend import MOST_OUTLIERS, Clicks, Clock, Trend, present, trend_of
 from ._cluster import Cluster
 
 
@@ -22,7 +22,7 @@ def fit_trend(
     n_users: int,
     half_life: Any,
     kind: str,
-) -> tuple[Clock, np.ndarray | None]:
+) -> tuple[Clock, Trend | None]:
     """Resolve `half_life`, and return the trend under it; None if nothing decays."""
     clock, some_times = cluster.fetch(cluster.run(_clock, sample, half_life, kind))
     parts = cluster.gather(_latest_times, histories, n_compared_users(n_users))
@@ -34,9 +34,8 @@ def fit_trend(
     if not clock.decays:
         return clock, None
     now = present(last_clicks, latest, clock.half_life, n_clicks)
-    return clock, trend_of(
-        cluster.total(_recent_clicks, histories, clock.half_life, now)[0], totals
-    )
+    recent = cluster.total(_recent_clicks, histories, clock.half_life, now)[0]
+    return clock, Trend(trend_of(recent, totals))
 
 
 def _clock(sample: Log, half_life: Any, kind: str) -> tuple[Clock, np.ndarray]:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 from sklearn.utils import Bunch
 
-from .._coclick.formulas import relevance_at
+from .._clicks.coclick.formulas import relevance_at
 from .._data.checks import check_choice, check_count, check_number
 from .._fitting import draw_seed
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from .._click_model.estimator import ClickModel
-from .._coclick.estimator import CoClickEmbedding
-from .._data.patched import whole
-from .._position.estimator import PositionBiasEstimator
+from .._clicks.click_model.estimator import ClickModel
+from .._clicks.coclick.estimator import CoClickEmbedding
+from .._clicks.position.estimator import PositionBiasEstimator
+from .._recommender.vectors import item_vectors
 from .._serving.mixins import FactorsMixin
 from .._state import snapshot_of
 from ._display import Display, plain
@@ -107,7 +107,7 @@ class EmbeddingDisplay(Display):
         if isinstance(model, CoClickEmbedding):
             points, ids = snapshot.vectors, snapshot.item_map.ids
         else:
-            points, ids = whole(snapshot.model.ranker.items), snapshot.history.item_map.ids
+            points, ids = item_vectors(snapshot.model), snapshot.history.item_map.ids
         if min(points.shape) > 2:
             points = np.asarray(PCA(2, random_state=0).fit_transform(points))
         points = np.pad(points, ((0, 0), (0, 1)))[:, :2]

@@ -1,21 +1,20 @@
 """What the inverse propensity weights cost, in numbers and in words."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.events import PROPENSITY
 from .._data.pairs import sums_by
-from .._estimators.mf import GradedIPSMF
-from .._estimators.mf_cv import GradedIPSMFCV
-from .._models.factorization import factor_model
-from .._models.snapshot import Snapshot
+from .._estimators.base import DebiasedRecommender
+from .._methods.factors.part import Factors
+from .._recommender.snapshot import Snapshot
 from .._serving.wrappers import unwrap
 from .._state import snapshot_of
 from .._threads import SERIAL
-from .._weights.weighers import InversePropensity
-from .._weights.weighting import inverse_propensity
+from .._weights.weighting import Weighting, inverse_propensity
 
 _MOST_USERS, _STRONG_POWER = 1000, 0.5
 # The recommended items' clicks, and their share of the clicked items', that are worth a word.
@@ -85,7 +84,7 @@ def propensity_report(estimator: Any) -> PropensityReport:
     """
     snapshot = debiased_snapshot(estimator)
     theta, grades = click_propensities(snapshot)
-    weighting = _weigher(snapshot).weighting
+    weighting = _weighting(snapshot)
     raw = inverse_propensity(theta, grades, weighting.power)
     weights = np.minimum(raw, weighting.cap)
     size, full_size = _effective(weights), _effective(inverse_propensity(theta, grades, 1))
@@ -159,30 +158,32 @@ def fitted_model(estimator: Any, kind: Any, description: str) -> Any:
 
 def debiased_snapshot(estimator: Any) -> Snapshot:
     """Return the snapshot of the model inside an estimator, which must have propensities."""
-    kinds = GradedIPSMF | GradedIPSMFCV
-    return snapshot_of(fitted_model(estimator, kinds, "GradedIPSMF or GradedIPSMFCV"))
+    kinds = "recommender with propensities, such as GradedIPSMF"
+    snapshot = snapshot_of(fitted_model(estimator, DebiasedRecommender, kinds))
+    if snapshot.exposure is None and PROPENSITY not in snapshot.history.extras:
+        raise TypeError("This blend has no member that uses propensities.")
+    return snapshot
 
 
 def click_propensities(snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray]:
     """Return the propensity and the grade of each training click."""
-    clicked = snapshot.history.grades > 0
-    log, grades = snapshot.history.log().take(clicked), snapshot.history.grades[clicked]
-    weigher = _weigher(snapshot)
-    if weigher.estimator is not None:  # the adapter can add users whom it has not seen
-        fitted = snapshot_of(weigher.estimator)
-        log = log.recoded(fitted.user_map, fitted.item_map)
-    return weigher.theta(log).astype(np.float64), grades.astype(np.float64)
+    data = snapshot.data()
+    clicks = data.take(data.grades > 0)
+    return clicks.log.extras[PROPENSITY].astype(np.float64), clicks.grades.astype(np.float64)
 
 
-def _weigher(snapshot: Snapshot) -> InversePropensity:
-    return cast(InversePropensity, factor_model(snapshot.model).factorization.weigher)
+def _weighting(snapshot: Snapshot) -> Weighting:
+    """Return the rule of the member that corrects most. Item weights weigh no row."""
+    parts = (term.part for term in snapshot.model.terms)
+    rules = [part.weighting for part in parts if type(part) is Factors]
+    return max(rules, key=lambda rule: rule.power, default=Weighting(0, 1))
 
 
 def _median_popularities(snapshot: Snapshot) -> tuple[float, float]:
     """Return the median number of clicks among the recommended items, and among the clicked."""
     history = snapshot.history
     clicks = sums_by(history.items, history.grades > 0, len(history.item_map))
-    found = snapshot.audience(history.some_users(_MOST_USERS)).top_k(10, SERIAL).found
+    found = snapshot.audience(history.some_users(_MOST_USERS), SERIAL).top_k(10, SERIAL).found
     logged = float(np.median(clicks[history.items[history.grades > 0]]))
     return float(np.median(clicks[found[found >= 0]])) if (found >= 0).any() else logged, logged
 

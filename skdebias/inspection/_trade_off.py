@@ -1,15 +1,14 @@
 """What a model gains and loses between clicks and relevance."""
 
-import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from .._models.aim import read_aim
 from .._rankers.protocol import UNKNOWN
-from .._serving.aiming import at_aim
+from .._recommender.aim import read_aim
 from .._serving.wrappers import transformed, unwrap
-from .._state import publish, snapshot_of
+from .._state import copy_with, snapshot_of
 from .._threads import Workers
 from ..metrics import ranking_scorer
 from ._display import Display, plain
@@ -60,16 +59,16 @@ class TradeOffDisplay(Display):
         if not aims or None in aims:
             raise ValueError("aims must list numbers, 'clicks' or 'relevance'.")
         users = snapshot.history.some_users(_MOST_USERS)
-        stand_in, clicks, relevance = copy.copy(model), [], []
+        clicks, relevance = [], []
         with Workers(model.n_jobs) as workers:
-            judge = at_aim(snapshot, "relevance", workers).model
+            judge = snapshot.audience(users, workers, snapshot.read_aim("relevance")).mix
             for aim in aims:
-                publish(stand_in, aimed := at_aim(snapshot, aim, workers))
-                clicks.append(scorer(stand_in, X, y))
-                found = aimed.audience(users).top_k(k, workers).found
+                aimed = replace(snapshot, model=replace(snapshot.model, aim=aim))
+                clicks.append(scorer(copy_with(model, aimed), X, y))
+                found = aimed.audience(users, workers).top_k(k, workers).found
                 owners, ranks = np.nonzero(found != UNKNOWN)
-                scores = judge.ranker.scores(users[owners], found[owners, ranks], workers)
-                relevance.append(judge.link(scores).mean())
+                scores = judge.ranker.scores(owners, found[owners, ranks], workers)
+                relevance.append(judge.relevance(owners, scores).mean())
         return cls(aims, clicks, relevance, name=name).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._click_model.likelihood import log_likelihood
+from .._clicks.click_model.likelihood import log_likelihood
+from .._clicks.position.lookup import is_given_curve, read_examination
 from .._data.checks import check_number
 from .._data.impressions import read_clicks, read_propensities
 from .._data.table import Column, Table, read_signal
-from .._position.lookup import is_given_curve, read_examination
 from ._predictions import predictions
 from ._routing import WeightedScorer
 

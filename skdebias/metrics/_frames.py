@@ -77,10 +77,8 @@ def frame_lists(
     history = _history(options, held, beside, item)
     users = log.user_map.locate(user, f"the user column of {name!r}")
     kept = (users != UNKNOWN) & (ranks <= options.k)
-    places, shape = (
-        (users[kept], ranks[kept] - 1),
-        (log.shape[0], int(ranks[kept].max(initial=1))),
-    )
+    places = (users[kept], ranks[kept] - 1)
+    shape = (log.shape[0], int(ranks[kept].max(initial=1)))
     hits, found = np.full(shape, -1), np.full(shape, -1)
     among_held, in_catalogue = (
         known.locate(item, f"the item column of {name!r}")[kept]
@@ -100,10 +98,8 @@ def frame_lists(
     n_leaked = int(
         np.count_nonzero(find_pairs(log.users, items, seen.users, seen.items, seen.shape[1]) >= 0)
     )
-    popularity, n_idle = (
-        sums_by(history.items, None, seen.shape[1]),
-        len(history.user_map) - int(known.sum()),
-    )
+    popularity = sums_by(history.items, None, seen.shape[1])
+    n_idle = len(history.user_map) - int(known.sum())
     n_masked = max(int(np.count_nonzero(history.grades)) - n_leaked, 0)
     return JudgedLists(
         held, hits, found, judged, popularity, items, n_idle, n_masked, n_leaked, history

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.checks import check_count
 from .._data.reading import read_events
 from .._data.table import Table
-from ._formulas import PLAIN, Gains
+from .._rankers.gains import PLAIN, Gains
 from ._lists import find_pairs
 
 

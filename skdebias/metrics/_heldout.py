@@ -1,7 +1,7 @@
 """Held-out rows as a yardstick: gains and propensities that owe nothing to the judged model."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -18,8 +18,9 @@ from .._data.events import PROPENSITY, Events, Log
 from .._data.ids import IdMap
 from .._data.reading import PAIR, read_events, read_extras, read_like, split_argument
 from .._data.table import Column, Layout, Table, read_signal
+from .._rankers.gains import DEBIASED, PLAIN, REWEIGHTED
 from .._serving.wrappers import transformed
-from .._state import snapshot_of
+from .._weights.exposure import Exposure
 from .._weights.grading import (
     GradedLog,
     Grading,
@@ -30,8 +31,7 @@ from .._weights.grading import (
     grader_columns,
     merge_rule,
 )
-from .._weights.propensity import fit_nested
-from ._formulas import DEBIASED, PLAIN, REWEIGHTED
+from .._weights.propensity import estimated_exposure
 from ._warnings import warn_of_any_time_split
 
 _PROPENSITY_SEED = 1
@@ -152,10 +152,8 @@ def read_held_out(
     if strangers:
         events = replace(events, user_map=IdMap.of_strangers(events.shape[0]))
     grader = fit_event_grader(options.grader, events if everything is None else everything)
-    events, everything = (
-        grade_events(grader, events),
-        everything and grade_events(grader, everything),
-    )
+    events = grade_events(grader, events)
+    everything = everything and grade_events(grader, everything)
     basis = events if everything is None else everything
     if basis.counted and not events.counted and events.signal.max() != 1:
         raise ValueError("The held-out rows have a y, so pass the log as interactions=(X, y).")
@@ -176,7 +174,7 @@ def read_held_out(
     if options.debias and theta is None and whole is not None:
         data = GradedLog(whole, grade_later(grader, whole).astype(np.float32), grading)
         known = log.recoded(whole.user_map, whole.item_map)
-        exposure = snapshot_of(fit_nested(options.propensity, data, _PROPENSITY_SEED)).exposure
+        exposure = cast(Exposure, estimated_exposure(options.propensity, data, _PROPENSITY_SEED))
         theta = exposure.theta(known.users, known.items)
     return HeldOut(log, grade_later(grader, log), theta, whole, grading)
 

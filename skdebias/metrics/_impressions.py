@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._clicks.position.lookup import is_given_curve, read_examination, read_positions
 from .._data.checks import check_count
 from .._data.pairs import sums_by
 from .._data.slots import warn_of_shared_slots
 from .._data.table import Column, Table, read_signal
-from .._position.lookup import is_given_curve, read_examination, read_positions
 from .._threads import SERIAL
 from ._predictions import predictions
 from ._routing import WeightedScorer

@@ -14,8 +14,8 @@ from .._data.reading import PAIR, split_argument
 from .._data.splitting import held_out_pairs
 from .._data.table import Table
 from .._data.times import read_times
-from .._models.snapshot import Snapshot
 from .._rankers.protocol import UNKNOWN, Ranked, Rules, Skip, tie_keys
+from .._recommender.snapshot import Snapshot
 from .._serving.mixins import ServingMixin
 from .._serving.wrappers import transformed, unwrap
 from .._state import snapshot_of
@@ -106,7 +106,7 @@ def recommender_lists(
     items = known.item_map.find(log.item_map.ids, "the item column")[log.items]
     if recent is None:
         judged = judged_users(options, rows >= 0, log)
-        audience = snapshot.audience(rows)
+        audience = snapshot.audience(rows, workers)
         n_idle = len(known.user_map) - int(np.count_nonzero(rows >= 0))
     else:
         judged, n_idle = np.ones(len(rows), dtype=bool), 0

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from .._clicks.position.lookup import examination_by_rank
 from .._data.checks import check_probabilities, warn
 from .._data.ids import Coded, IdMap
 from .._data.table import Table, read_signal
-from .._position.lookup import examination_by_rank
 from .._rankers.protocol import UNKNOWN
 from .._serving.wrappers import recommend
 from ._frames import by_name, is_frame, read_lists, read_ranks

@@ -4,12 +4,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._models.link import Link
-from .._rankers.factors import Factors
-from .._solvers.relevance.fit import fit_relevance
+from .._methods.relevance.fit import fit_relevance
+from .._methods.relevance.part import Relevance
+from .._rankers.gains import discounted
+from .._recommender.link import Link
 from .._threads import SERIAL, serial_blas
 from .._weights.grading import GradedLog
-from ._formulas import discounted
 
 _SEED = 1
 _CALIBRATED_EVERY, _FEWEST_CALIBRATED, _MOST_CALIBRATED = 10, 20, 10_000
@@ -19,9 +19,9 @@ _SIMULATED_PAIRS, _FEWEST_SIMULATED_USERS = 500_000, 20
 
 
 class ReferenceModel(NamedTuple):
-    """A relevance head, fitted on the training rows under the scorer's grades."""
+    """A relevance part, fitted on the training rows under the scorer's grades."""
 
-    factors: Factors
+    part: Relevance
     link: Link
 
     @classmethod
@@ -31,16 +31,16 @@ class ReferenceModel(NamedTuple):
         held = clicks[:: max(_CALIBRATED_EVERY, len(clicks) // _MOST_CALIBRATED)]
         if len(held) < _FEWEST_CALIBRATED or np.ptp(data.grades[held]) == 0:
             return None
+        grades, first = data.grades[held].astype(np.float64), data.take(np.setdiff1d(clicks, held))
         with serial_blas():
-            if (fit := fit_relevance(data, held, 0.0, _SEED, SERIAL)) is None:
-                return None
-            grades = data.grades[held].astype(np.float64)
-            link = Link.fit(fit.held_terms.predicted(), grades, 1 / np.maximum(grades, _LOW_GRADE))
-        return cls(fit.head.ranker(), link)
+            part = fit_relevance(first, 0.0, _SEED, SERIAL)
+            predicted = part.terms(data.log.users[held], data.log.items[held]).predicted()
+            link = Link.fit(predicted[None], grades, 1 / np.maximum(grades, _LOW_GRADE))
+            return cls(fit_relevance(data, 0.0, _SEED, SERIAL, part), link)
 
     def relevance(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Predict pairs, given by their rows in the training log."""
-        return self.link(self.factors.scores(users, items, SERIAL))
+        return self.link(self.part.terms(users, items).predicted())
 
 
 def ideal_dcg(

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.events import PROPENSITY
-from .._weights.grading import GradedLog, grade_later
-from ._formulas import (
+from .._rankers.gains import (
     DEBIASED,
     ESTIMATED_CAP,
     PLAIN,
@@ -15,6 +14,7 @@ from ._formulas import (
     held_out_weights,
     others_mean_grades,
 )
+from .._weights.grading import GradedLog, grade_later
 from ._heldout import Options
 from ._lists import JudgedLists, find_pairs
 from ._reference_model import ReferenceModel, ideal_dcg

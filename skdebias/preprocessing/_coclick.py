@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._clicks.position.lookup import number_rows, read_positions
 from .._data.checks import check_choice, refuse_rows, warn
 from .._data.ids import Coded
 from .._data.limits import check_bytes
@@ -13,7 +14,6 @@ from .._data.outliers import warn_of_dominant
 from .._data.pairs import expand_ranges, group_pairs, offsets
 from .._data.slots import warn_of_shared_slots
 from .._data.table import Column, Table
-from .._position.lookup import number_rows, read_positions
 from .._threads import Workers
 
 ROLES = "session", "item", "position", "click"

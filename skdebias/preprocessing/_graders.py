@@ -164,6 +164,10 @@ class QuantileGrader(Grader):
     array([0.4, 0.7, 0.7, 1. ])
     """
 
+    _users: IdMap
+    _percentiles: Percentiles
+    _everyone: Percentiles
+
     def __init__(self, *, per_user: bool = True, epsilon: float = 0.1) -> None:
         self.per_user = per_user
         self.epsilon = epsilon
@@ -248,6 +252,8 @@ class WatchTimeGrader(Grader):
     >>> WatchTimeGrader().fit(X, seconds).grade(X, seconds).round(1)
     array([0.6, 0.8, 0.3, 1. ])
     """
+
+    _percentiles: Percentiles
 
     def __init__(
         self, *, length_col: Column = "length", n_bins: int = 20, epsilon: float = 0.1

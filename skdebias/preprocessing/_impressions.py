@@ -6,12 +6,17 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._clicks.position.estimate import Impressions, estimate_curves
+from .._clicks.position.lookup import (
+    examination_at,
+    is_given_curve,
+    read_examination,
+    read_positions,
+)
 from .._data.checks import check_choice
 from .._data.outliers import warn_of_dominant
 from .._data.pairs import PairGroups, group_pairs
 from .._data.table import Column, Table, read_signal
-from .._position.estimate import Impressions, estimate_curves
-from .._position.lookup import examination_at, is_given_curve, read_examination, read_positions
 from .._threads import SERIAL
 
 _PRIOR_EXAMINATIONS = 2.0

@@ -55,7 +55,9 @@ def test_results_are_implicits(adapter, twin, matrix, ids):
         lambda m: m.similar_users(ids, 3, users=[1, 3, 20]),
     ):
         (found, scores), (expected, expected_scores) = call(adapter), call(twin)
-        np.testing.assert_array_equal(found, expected)
+        ties = np.diff(scores, prepend=np.inf, append=scores[..., -1:]) > -1e-6
+        clear = ~(ties[..., 1:] | ties[..., :-1])
+        np.testing.assert_array_equal(found[clear], expected[clear])
         np.testing.assert_allclose(scores, expected_scores, atol=1e-5)
         assert found.dtype == np.int32 and scores.dtype == np.float32
 
@@ -101,7 +103,7 @@ def test_recalculating_and_updating(adapter, matrix):
     np.testing.assert_allclose(adapter.user_factors[[305, 2]], users[[4, 4]], atol=2e-3)
     adapter.partial_fit_items([123], columns[busy])
     assert set(adapter.similar_items(123, 2)[0]) == {123, busy}
-    np.testing.assert_array_equal(adapter.item_factors[:121], items)
+    np.testing.assert_allclose(adapter.item_factors[:121], items, atol=1e-7)
     np.testing.assert_array_equal(adapter.user_factors[3:301], users[3:])
 
 

@@ -147,7 +147,7 @@ def test_it_follows_the_local_models_trend(log, half_life, aggregate, tmp_path):
     local = GradedIPSMF(8, solver="als", **options).fit(log, log["plays"])
     gathered = remote.to_local()
     assert remote.half_life_ == gathered.half_life_ == local.half_life_ < pd.Timedelta("30D")
-    trends = (snapshot_of(model).model.item_trend for model in (gathered, local))
+    trends = (snapshot_of(model).model.trend.values for model in (gathered, local))
     np.testing.assert_allclose(*trends, rtol=1e-5)
     np.testing.assert_array_equal(
         snapshot_of(gathered).history.signal, snapshot_of(local).history.signal

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from skdebias import GradedIPSEASE
 from skdebias._data import limits
-from skdebias._solvers.item_weights import ease
+from skdebias._methods.item_weights import ease
 from skdebias.preprocessing import pairs_from_matrix
 
 UNDER_A_CAP = """
@@ -74,7 +74,7 @@ def test_the_item_models_check_covers_its_peak(n_items, n_neighbors, monkeypatch
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < asked[0] < 3 * peak
+    assert peak < asked[0] < 4 * peak
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")

@@ -120,10 +120,8 @@ def test_a_user_with_only_dislikes_gets_the_unknown_users_list_without_them(name
         (fitted(name), (rows, rows["plays"])),
     ]
     for model, history in served:
-        lists, expected = (
-            model.recommend("sour", history=history),
-            model.recommend("nobody", exclude=disliked),
-        )
+        lists = model.recommend("sour", history=history)
+        expected = model.recommend("nobody", exclude=disliked)
         assert lists["item"].equals(expected["item"])
         np.testing.assert_allclose(model.predict(lists[["user", "item"]]), lists["score"])
     model = served[1][0].partial_fit(LOG[:1].assign(user="sour"), [25])

@@ -10,6 +10,7 @@ import pytest
 from manual import ROOT, SERVICE, blocks
 from scipy.sparse import csr_matrix
 
+from skdebias import BlendedRecommender, GradedIPSEASE
 from skdebias.compat import ImplicitAdapter
 from skdebias.metrics import ndcg_at_k
 from skdebias.model_selection import pair_train_test_split
@@ -42,7 +43,7 @@ def test_the_migration_pages_old_code(rival):
     assert type(names["model"]).__module__.startswith(rival)
 
 
-def test_a_recommender_without_vectors_is_served_scored_and_adapted(sim):
+def test_a_new_part_is_served_scored_adapted_blended_and_saved(sim):
     names = {}
     exec("\n".join(blocks(ROOT / "docs" / "architecture.md")), names)
     matrix = csr_matrix((sim.y, (sim.X["user"], sim.X["item"])))
@@ -51,6 +52,10 @@ def test_a_recommender_without_vectors_is_served_scored_and_adapted(sim):
     lists = adapter.estimator_.recommend(range(matrix.shape[0]))
     assert adapter.recommend(4, train[4])[0].tolist() == lists.query("user == 4")["item"].tolist()
     assert adapter.estimator_.score(test) == pytest.approx(ndcg_at_k(lists, test))
+
+    blend = BlendedRecommender([GradedIPSEASE(), names["MeanGrade"]()]).fit(train)
+    assert blend.score_parts([[0, 1]])["mean_grade"].item() != 0
+    assert "mean_grade__shrinkage" in set(blend.trials_["setting"])
 
 
 def test_the_quick_start_shows_the_correction_helping(capsys):
@@ -70,7 +75,7 @@ def test_the_lastfm_example_names_fitting_artists(real_data, capsys, monkeypatch
 def test_the_basket_example_completes_a_tea_set(real_data, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example", str(real_data / "retail")])
     runpy.run_path(str(ROOT / "examples" / "retail_baskets.py"))
-    assert "Suggested: PINK REGENCY TEACUP" in capsys.readouterr().out
+    assert re.search("Suggested: .*PINK REGENCY TEACUP", capsys.readouterr().out)
 
 
 def test_the_example_by_time_shows_time_helping(real_data, capsys, monkeypatch, tmp_path):

@@ -52,10 +52,8 @@ def test_threads_and_batches_change_nothing(fitted, plays):
 
 def test_a_history_serves_as_the_fitted_rows_do_and_changes_nothing(fitted, plays):
     own, before = plays[0]["user"] == "u7", joblib.hash(fitted)
-    lists, expected = (
-        fitted.recommend("u7", history=(plays[0][own], plays[1][own])),
-        fitted.recommend("u7"),
-    )
+    lists = fitted.recommend("u7", history=(plays[0][own], plays[1][own]))
+    expected = fitted.recommend("u7")
     assert set(lists["item"]) == set(expected["item"]) and joblib.hash(fitted) == before
     np.testing.assert_allclose(lists["score"], expected["score"], atol=2e-3)
 
@@ -84,7 +82,10 @@ def test_updates_take_new_users_and_items_and_leave_a_copy_alone(fitted, plays):
     before = joblib.hash(fitted)
     grown = copy.copy(fitted).partial_fit(new, np.r_[y[fans], y[:9]])
     assert grown.user_ids_[-1] == "new" and joblib.hash(fitted) == before
-    assert top in set(grown.similar_items("copy", 3)["neighbor"])
+    if not isinstance(
+        fitted, skdebias.SequentialRecommender
+    ):  # for which "copy" comes after all the rest
+        assert top in set(grown.similar_items("copy", 3)["neighbor"])
     assert not set(grown.recommend("new", 999)["item"]) & set(X["song"][:9])
     assert len(grown.recommend("new", aim=1)) == 10
 

@@ -74,6 +74,18 @@ def test_ids_added_later_equal_those_listed_in_fit_and_survive_saving(tmp_path):
     assert len(loaded.explain(230, 2)) == 1
 
 
+@pytest.mark.parametrize("model", [small(), BlendedRecommender(random_state=0)], ids=repr)
+def test_features_may_come_after_the_first_sale_and_be_replaced(model):
+    def place(genre):
+        model.add_items(pd.DataFrame({"genre": [genre], "price": 1.0}, [500]))
+        fans = model.predict([[user, 500] for user in range(1, 210)])
+        return GENRES[np.bincount(np.arange(1, 210) % 3, fans).argmax()]
+
+    model.fit(X, item_features=ITEMS).partial_fit([[0, 500]])
+    assert [place(genre) for genre in ("punk", "soul")] == ["punk", "soul"]
+    assert 500 not in set(model.recommend(0, 999)["item"])
+
+
 def test_gaps_unseen_categories_and_ids_without_features_are_ordinary():
     table = ITEMS[10:].assign(empty=np.nan, title=[f"t{n}" for n in range(110)], sale=True)
     table = table.astype({"genre": "category", "price": "Float64"})
@@ -115,7 +127,6 @@ def test_bad_additions_are_named_and_change_nothing():
     before = copy.deepcopy(model)
     for call, message in [
         (lambda: model.add_users(USERS), "user_features"),
-        (lambda: model.add_items(ITEMS[99:]), "already has 1"),
         (lambda: model.add_items(ITEMS[100:][["price"]]), "genre"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -10,7 +10,7 @@ import pytest
 from registry import LOG, RECOMMENDERS, fitted, unfitted
 
 import skdebias
-from skdebias import GradedIPSMF
+from skdebias import GradedIPSEASE, GradedIPSMF, SequentialRecommender
 
 USER, ITEM = "zq-customer-8841", "zq-product-5517"
 MARKED = LOG.replace({"user-5": USER, LOG["item"].mode()[0]: ITEM})
@@ -33,13 +33,13 @@ def test_a_forgotten_id_is_in_no_list_attribute_or_byte(name, updated):
     assert all(traces(held)) and not any(traces(model))
 
     assert set(model.user_ids_) == set(held.user_ids_) - {USER, "zq-late"}
-    assert set(model.item_ids_) == set(held.item_ids_) - {ITEM}
+    assert set(model.item_ids_) == set(held.item_ids_) - {ITEM, "new"}
     assert ITEM not in set(model.recommend(model.user_ids_, 99, exclude_seen=False)["item"])
     assert ITEM not in set(model.similar_items(model.item_ids_, 99)["neighbor"])
     assert model.recommend(USER)["item"].equals(model.recommend("nobody")["item"])
 
     model.partial_fit(MARKED[:1].assign(user=USER, item=ITEM), [2])
-    assert len(model.recommend(USER, 99)) == len(held.item_ids_) - 1
+    assert len(model.recommend(USER, 99)) == len(held.item_ids_) - 1 - updated
 
 
 @pytest.mark.parametrize("name", RECOMMENDERS)
@@ -47,6 +47,30 @@ def test_the_others_keep_their_scores(name):
     model = copy.copy(fitted(name)).forget(users="user-5")
     others = LOG[LOG["user"] != "user-5"]
     np.testing.assert_allclose(model.predict(others), fitted(name).predict(others), atol=0.02)
+
+
+@pytest.mark.parametrize("name", RECOMMENDERS)
+def test_the_items_that_only_they_had_go_too(name):
+    own = LOG[:2].assign(user=USER, item=["zq-book", "zq-pills"])
+    log = pd.concat([LOG, own])
+    assert not any(traces(unfitted(name).fit(log, log["plays"]).forget(users=USER)))
+
+
+@pytest.mark.parametrize("kind", [GradedIPSEASE, SequentialRecommender])
+def test_so_do_the_links_that_only_they_made(kind):
+    rows = [(user, item) for user in range(40) for item in (user % 8, 8 + user % 8)]
+    model = kind().fit([*rows, (99, 0), (99, 1), (99, 8)])
+    before, after = model.item_weights_, model.forget(users=99).item_weights_
+    assert before[0, 1] > 0 == after[0, 1] and after[0, 8] == before[0, 8] > 0
+
+
+def test_such_an_item_stays_if_it_has_features_but_as_one_without_rows():
+    items = pd.DataFrame({"kind": "a"}, ["rare", "twin"])
+    items = pd.concat([items, pd.DataFrame({"kind": list("ab") * 24}, LOG["item"].unique())])
+    log = pd.concat([LOG, LOG[:9].assign(user=USER), LOG[:1].assign(user=USER, item="rare")])
+    model = GradedIPSMF(4, random_state=0).fit(log, log["plays"], item_features=items)
+    pairs = [["user-1", "rare"], ["user-1", "twin"]]
+    assert np.ptp(model.predict(pairs)) > 1e-3 > 1e-4 > np.ptp(model.forget(USER).predict(pairs))
 
 
 def test_ids_that_had_features_are_forgotten_too():

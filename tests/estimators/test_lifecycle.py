@@ -56,6 +56,8 @@ class Life:
     def forget(self):
         users, items = self.some(self.users, 4), self.some(self.items, 2)
         self.model.forget(users, items)
+        theirs = {item for user, item in self.pairs if user in users}
+        items += theirs - {item for user, item in self.pairs if user not in users}
         self.users, self.items = self.users - set(users), self.items - set(items)
         self.pairs = {(u, i) for u, i in self.pairs if u in self.users and i in self.items}
         self.gone |= {*users, *items}

@@ -1,7 +1,5 @@
 """Each kernel against its plain NumPy twin."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,38 +11,35 @@ from skdebias._data.events import Log
 from skdebias._data.ids import IdMap
 from skdebias._data.pairs import sums_by
 from skdebias._kernels import sgd
-from skdebias._kernels.als import add_item_descent
+from skdebias._kernels.als import add_item_descent, multiply_rows
 from skdebias._kernels.grouping import copy_ranges, mark_rows
 from skdebias._kernels.simd import padded, padded_zeros, width_hint
-from skdebias._solvers.mf.grid import BlockGrid
-from skdebias._solvers.mf.objective import Objective
-from skdebias._solvers.mf.rows import NO_CENTERS, FixedSide, SparseRows
+from skdebias._methods.factors.grid import BlockGrid
+from skdebias._methods.factors.objective import Objective, SparseRows
+from skdebias._methods.factors.rows import NO_CENTERS, FixedSide
 from skdebias._threads import Workers
 from skdebias.preprocessing._percentiles import Percentiles
 
 
 def random_entries(rng, n, shape):
     users, items = (rng.integers(size, size=n, dtype="i4") for size in shape)
-    weights, held = rng.uniform(0.2, 3, n), rng.random(n) < 0.25
-    return users, items, weights.astype("f4"), rng.random(n, dtype="f4"), held
+    return users, items, rng.uniform(0.2, 3, n).astype("f4"), rng.random(n, dtype="f4")
 
 
-def numpy_descend(entries, factors, centers, rates, profile, log_loss, hold_out):
+def numpy_descend(entries, factors, centers, rates, profile, log_loss):
     (P, Q), (scale, decay, pull), loss = factors, profile, 0
     for first in range(0, len(entries[0]), sgd.BATCH):
-        u, i, w, t, held = (array[first : first + sgd.BATCH] for array in entries)
+        u, i, w, t = (array[first : first + sgd.BATCH] for array in entries)
         s, unclicked = np.sum(P[u] * Q[i], axis=1), rates[1][i, 2]
         fitted = expit(4 * s - 2) if log_loss else s
         entropy = -(t * np.log(fitted) + (1 - t) * np.log(1 - fitted)) / 2 if log_loss else 0
         loss += np.sum(w * (entropy if log_loss else (t - s) ** 2) - unclicked * s**2)
         reach = rates[0][u, 0] * (Q[i] ** 2 @ scale) + rates[1][i, 0] * (P[u] ** 2 @ scale)
-        forces = np.where(hold_out & held, 0, w * (t - fitted) + unclicked * s)
+        forces = w * (t - fitted) + unclicked * s
         for a, b, force, damping in zip(u, i, forces, 1 / (1 + w * reach), strict=True):
             p, q = P[a].copy(), Q[b].copy()
-            (step, share, _), (item_step, item_share, _) = (
-                damping * rates[0][a],
-                damping * rates[1][b],
-            )
+            step, share, _ = damping * rates[0][a]
+            item_step, item_share, _ = damping * rates[1][b]
             P[a] += scale * (step * force * q - share * (decay * p - pull * centers[0][a]))
             Q[b] += scale * (
                 item_step * force * p - item_share * (decay * q - pull * centers[1][b])
@@ -54,7 +49,7 @@ def numpy_descend(entries, factors, centers, rates, profile, log_loss, hold_out)
 
 @pytest.mark.parametrize("width", [16, 160])
 @pytest.mark.parametrize("log_loss", [False, True])
-@pytest.mark.parametrize("extras", [False, True], ids=["plain", "centers and held-out entries"])
+@pytest.mark.parametrize("extras", [False, True], ids=["plain", "centers"])
 def test_descend(width, log_loss, extras):
     rng, shape = np.random.default_rng(0), (9, 7)
     entries = random_entries(rng, 103, shape)
@@ -63,36 +58,40 @@ def test_descend(width, log_loss, extras):
     rates = tuple(rng.uniform(0.01, 0.2, (size, 3)).astype("f4") for size in shape)
     profile = padded(rng.uniform(0.2, 1, (3, width)))
     twin = tuple(side.astype(float) for side in factors)
-    expected = numpy_descend(entries, twin, centers, rates, profile, log_loss, extras)
+    expected = numpy_descend(entries, twin, centers, rates, profile, log_loss)
     given = centers if extras else (NO_CENTERS, NO_CENTERS)
     scratch = np.empty((2, sgd.BATCH), "f4"), width_hint(profile)
-    loss = sgd.descend(entries, 0, 103, factors, given, rates, profile, log_loss, extras, *scratch)
+    loss = sgd.descend(entries, 0, 103, factors, given, rates, profile, log_loss, *scratch)
     assert loss == pytest.approx(expected, rel=1e-4)
     np.testing.assert_allclose(np.vstack(factors), np.vstack(twin), atol=1e-5)
 
 
-def test_accumulate():
+def test_multiply_rows():
     rng = np.random.default_rng(0)
-    rows, columns, weights, targets, held = entries = random_entries(rng, 300, (9, 7))
-    source, out = padded(rng.normal(size=(7, 32))), padded_zeros(9, 32)
-    sgd.accumulate(entries, 0, 300, source, out, width_hint(out))
-    matrix = sparse.coo_array((~held * weights * targets, (rows, columns)), (9, 7))
-    np.testing.assert_allclose(out, matrix @ source, atol=1e-4)
+    rows, *entries = random_entries(rng, 300, (9, 7))
+    rows.sort()
+    other = padded(rng.normal(size=(7, 32)))
+    out = padded(np.ones((9, 32)))
+    scales = rng.random(9, "f4")
+    multiply_rows(
+        rows.searchsorted(np.arange(10)), tuple(entries), scales, other, out, width_hint(out)
+    )
+    matrix = sparse.coo_array((entries[1] * entries[2], (rows, entries[0])), (9, 7))
+    np.testing.assert_allclose(out, scales[:, None] * (matrix @ other), atol=1e-4)
 
 
 def test_grid_holds_each_entry_once_and_a_diagonal_shares_no_row():
     rng, shape = np.random.default_rng(0), (900, 400)
-    users, items, weights, targets, held = random_entries(rng, 30_000, shape)
-    users.sort()
+    users, items = np.int32(np.nonzero(rng.random(shape) < 0.1))
+    weights, targets = rng.random((2, len(users)), dtype="f4")
     log = Log(users, items, targets, *map(IdMap.of_strangers, shape))
-    objective = Objective.of(log, weights, targets)
-    grid = BlockGrid(replace(objective, held=np.flatnonzero(held)), 1, Workers(1))
-    before, after = np.c_[users, items, weights, targets, held], np.column_stack(grid.entries)
+    grid = BlockGrid(Objective.of(log, weights, targets, Workers(1)), 1, Workers(1))
+    before, after = np.c_[users, items, weights, targets], np.column_stack(grid.entries)
     np.testing.assert_array_equal(before[np.lexsort(before.T)], after[np.lexsort(after.T)])
     assert grid.side > 1 and (np.diff(grid.entries[0][:200]) < 0).any()
     for diagonal in range(grid.side):
         blocks = []
-        grid.sweep(lambda start, stop, blocks=blocks: blocks.append(slice(start, stop)), [diagonal])
+        grid.sweep(lambda *ends, blocks=blocks: blocks.append(slice(*ends)) or 0, [diagonal])
         for ids in grid.entries[:2]:
             owned = np.concatenate([np.unique(ids[block]) for block in blocks])
             assert len(owned) == len(set(owned))
@@ -155,13 +154,11 @@ def test_mark_rows():
 @pytest.mark.parametrize("with_targets", [False, True])
 def test_add_item_descent(with_targets):
     rng = np.random.default_rng(0)
-    users, items, weights, targets, _ = random_entries(rng, 200, (9, 7))
+    users, items, weights, targets = random_entries(rng, 200, (9, 7))
     users.sort()
-    P, Q, out = (
-        padded(rng.normal(size=(9, 20))),
-        padded(rng.normal(size=(7, 20))),
-        padded_zeros(7, 20),
-    )
+    P = padded(rng.normal(size=(9, 20)))
+    Q = padded(rng.normal(size=(7, 20)))
+    out = padded_zeros(7, 20)
     indptr, unclicked = users.searchsorted(np.arange(10)), rng.random(7, dtype="f4")
     given = (items, weights, targets), P, Q, unclicked, with_targets
     loss = add_item_descent(indptr, *given, out, width_hint(out))

@@ -125,11 +125,9 @@ def test_exposure_describes_what_recommend_returns_where_scores_tie():
 
 def test_the_report_sees_a_collapsed_model_and_points_to_aim(lastfm):
     train, test = lastfm
+    given = {"unobserved_weight": 0.27, "grade_power": 1, "aim": 0, "random_state": 0}
     usual, strong = (
-        GradedIPSMF(ips_power=power, unobserved_weight=0.27, random_state=0).fit(
-            train, train["plays"]
-        )
-        for power in (0.25, 0.75)
+        GradedIPSMF(ips_power=power, **given).fit(train, train["plays"]) for power in (0.25, 0.75)
     )
     assert strong.score(test, test["grade"]) < usual.score(test, test["grade"]) / 2
     assert "are safe" in str(propensity_report(usual))

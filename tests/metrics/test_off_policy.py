@@ -9,11 +9,9 @@ from skdebias.baselines import ItemPop
 from skdebias.datasets import make_graded_log
 from skdebias.metrics import estimate_clicks
 
-DATA, USERS, CURVE = (
-    make_graded_log(400, 30, exposure=0.3, random_state=0),
-    np.arange(400),
-    [1, 0.5, 0.3],
-)
+DATA = make_graded_log(400, 30, exposure=0.3, random_state=0)
+USERS = np.arange(400)
+CURVE = [1, 0.5, 0.3]
 TODAY = ItemPop().fit(DATA.X, DATA.y)
 NEW = GradedIPSEASE(aim="relevance", random_state=0).fit(DATA.X, DATA.y)
 

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from skdebias import GradedIPSMF, metrics
+from skdebias._state import snapshot_of
 from skdebias.baselines import ItemPop
 from skdebias.datasets import make_graded_log
 from skdebias.metrics import evaluate, ranking_scorer
@@ -94,7 +95,7 @@ def test_the_yardstick_does_not_move_with_the_model(plays):
 def test_debiasing_prefers_the_truly_better_model_where_clicks_do_not(debias):
     data = make_graded_log(1500, 400, exposure=0.12, random_state=0)
     X, X_test, y, y_test = pair_train_test_split(data.X, data.y, random_state=0)
-    models = [GradedIPSMF(16, unobserved_weight=a, random_state=0).fit(X, y) for a in (0.003, 0.1)]
+    models = [GradedIPSMF(16, aim=aim, random_state=0).fit(X, y) for aim in (1, 0)]
     lists = [model.recommend(model.user_ids_) for model in models]
     truth = [data.relevance[each["user"], each["item"]].mean() for each in lists]
     clicks = evaluate(models, X_test, y_test, metrics="dcg")["score"]
@@ -122,7 +123,7 @@ def test_any_regressor_is_scored_through_predict(plays):
     twin = ItemPop().fit(pd.concat([X, X_test.assign(user="other")]), np.r_[y, y_test])
     catalogue = pd.DataFrame({"user": "u0", "song": twin.item_ids_})
     predictions = regressor.predict(catalogue.assign(initial=catalogue["song"].str[1]))
-    twin.item_factors_ = predictions[:, None].astype("f4")
+    snapshot_of(twin).model.terms[0].part.items.vectors[:, 0] = predictions
     scorer = ranking_scorer("ndcg", interactions=whole)
     assert scorer(regressor, X_test, y_test) == pytest.approx(
         scorer(twin, X_test, y_test), abs=2e-3

@@ -11,7 +11,7 @@ from scipy import sparse
 from shop import shop_log, with_warnings
 
 from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF
-from skdebias._models.snapshot import Audience
+from skdebias._recommender.snapshot import Audience
 from skdebias.baselines import ItemPop
 from skdebias.preprocessing import EventGrader
 

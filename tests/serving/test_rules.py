@@ -8,7 +8,7 @@ import pytest
 from registry import LOG, RECOMMENDERS, fitted
 
 from skdebias import CoClickEmbedding, GradedIPSEASE, GradedIPSMF
-from skdebias._rankers.factors import Factors
+from skdebias._rankers.factors import DotProducts
 
 USERS = [*LOG["user"].unique()[:12], "nobody"]
 KNOWN = sorted(LOG["item"].unique())
@@ -87,9 +87,9 @@ def test_rules_follow_users_who_are_repeated_or_folded_in():
 
 
 def test_reranking_scores_only_the_offers(monkeypatch):
-    model, scored, scores = fitted("factors"), [], Factors.scores
-    monkeypatch.setattr(Factors, "top_k", None)
-    monkeypatch.setattr(Factors, "scores", lambda *a: scored.append(len(a[1])) or scores(*a))
+    model, scored, scores = fitted("factors"), [], DotProducts.scores
+    monkeypatch.setattr(DotProducts, "top_k", None)
+    monkeypatch.setattr(DotProducts, "scores", lambda *a: scored.append(len(a[1])) or scores(*a))
     offers = [(user, item) for user in USERS for item in KNOWN[:5]]
     assert len(model.recommend(USERS, 2, items=offers, exclude_seen=False)) == 2 * len(USERS)
     assert sum(scored) == len(offers)

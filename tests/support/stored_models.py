@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 
 import skdebias
 from skdebias import baselines, preprocessing
-from skdebias._storage.schema import VERSION
+from skdebias._storage.objects import VERSION
 from skdebias.compat import ImplicitAdapter
 from skdebias.datasets import make_coclick_log
 from skdebias.model_selection import PairKFold
@@ -46,10 +46,8 @@ def fitted_models():
     clicks = preprocessing.coclick_pairs(
         make_coclick_log("experiment1", random_state=0).log, "first"
     )
-    watch, mf = (
-        preprocessing.WatchTimeGrader(),
-        skdebias.PropensityEstimator(model="mf", n_components=2),
-    )
+    watch = preprocessing.WatchTimeGrader()
+    mf = skdebias.PropensityEstimator(model="mf", n_components=2)
     matrix = csr_matrix((y, (np.array(ROWS)[:, 0], LOG["item"])))
     return {
         "features": skdebias.GradedIPSMF(3, propensity=mf).fit(X, y, item_features=ITEMS),

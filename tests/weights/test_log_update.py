@@ -62,7 +62,7 @@ def test_small_updates_give_the_grades_propensities_and_trend_of_a_refit(log, ex
     assert isinstance(grown.history.rows, Patched)
     np.testing.assert_array_equal(grown.history.signal, expected.history.signal)
     np.testing.assert_allclose(grown.history.grades, expected.history.grades, atol=2e-3)
-    np.testing.assert_allclose(grown.model.item_trend, expected.model.item_trend, rtol=1e-4)
+    np.testing.assert_allclose(grown.model.trend.values, expected.model.trend.values, rtol=1e-4)
     np.testing.assert_allclose(
         model.propensity_.predict(everything), refit.propensity_.predict(everything), rtol=2e-3
     )

@@ -45,9 +45,7 @@ def test_the_models_weights_are_those_of_eq_4_up_to_scale():
     model.fit(np.c_[users, items, THETA[users, items]], GAMMA[users, items])
     fitted = snapshot_of(model)
     log, grades = fitted.history.log(), fitted.history.grades
-    weights, _ = fitted.model.core.factorization.weigher.entries(
-        log, grades, np.arange(log.shape[0])
-    )
+    weights, _ = fitted.model.terms[0].part.entries(log, grades)
     expected = 1 / (THETA * GAMMA)[users, items]
     np.testing.assert_allclose(weights, expected / expected.mean(), rtol=1e-5)
 
@@ -74,7 +72,8 @@ def test_debiased_dcg_is_unbiased_with_training_clicks_masked(debias):
     for clicks in draws(300):
         held = clicks & (rng.random(SHAPE) < 0.3)
         model = ItemPop().fit(csr_array((clicks & ~held) * GAMMA))
-        model.item_factors_ = -np.arange(SHAPE[1], dtype="f4")[:, None]  # a fixed ranker
+        vectors = snapshot_of(model).model.terms[0].part.items.vectors
+        vectors[:, 0] = -np.arange(SHAPE[1])  # a fixed ranker
         lists = model.recommend(range(SHAPE[0]), 5)
         at, weights = (lists["user"], lists["item"]), discount[lists["rank"] - 1] / SHAPE[0]
         X = pd.DataFrame(np.argwhere(held), columns=["user", "item"]).assign(theta=THETA[held])

@@ -1,0 +1,162 @@
+"""What held-out grades say of the relevance part: how far to trust it, and the link.
+
+A link must hold for all pairs, and clicks are a biased sample of them. So each gets the weight
+1/(θ·γ^(1 + β)): Eq. 4's, with a further power β for exposure that follows relevance.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._data.events import PROPENSITY
+from .._data.history import History
+from .._data.splitting import evenly
+from .._methods.protocol import Users
+from .._methods.relevance.part import GradeTerms, Relevance
+from .._methods.relevance.posterior import FACTORS
+from .._rankers.protocol import Weights
+from .._threads import Workers
+from .._weights.grading import GradedLog
+from .._weights.weighting import inverse_propensity
+from .aim import Dial
+from .link import Link
+from .model import Model
+from .term import LEAST_FLOOR, ONLY_FALLING, RELEVANCE_TERM, Term
+
+_MOST_CLICKS, _SHARES = 10_000, (0.0, 0.5, 1.0)
+# The prior mean and deviation of each term's weight. A variational fit overstates the interaction.
+# A click's odds are in proportion to relevance, so a personal click score should count for it.
+_ITEM_BIAS_PRIOR, _INTERACTION_PRIOR, _TASTE_PRIOR = (1.0, 0.5), (0.8, 0.25), (0.2, 0.05)
+_LEAST_ERROR = 1e-3
+# The reliability is a half if this share of the grades' variance is explained. Noise gets less
+# than half as far.
+_HALF_RELIABLE = 0.015
+# Where the interaction explains more than this, as with nearly exact grades, relevance's odds grow
+# by this much per unit of the excess. In people's ratings it explains a few percent.
+_STRONG_INTERACTION, _ODDS_PER_EXCESS = 0.15, 20
+_USUAL_ODDS, _USUAL_AIM = 1.4, 1 / 3  # for reliable grades; the aim until it is measured
+_LOW_GRADE, _N_BETAS = 0.02, 11
+_CAP = 50  # times the median weight
+# A grade far below its prediction is more likely noise than a click against the odds. And at the
+# top of a list, exposure is near its limit and grows little more.
+_LEAST_SHARE_OF_PREDICTED, _MOST_BETA = 1 / 3, 0.5
+
+
+class Clicks(NamedTuple):
+    """Some graded clicks. They are a fair test if they were held out, and their grades differ."""
+
+    data: GradedLog
+    users: Users
+    owners: np.ndarray  # each click's place among the users
+    are_fair: bool
+
+    @classmethod
+    def of(cls, data: GradedLog, history: History, were_held_out: bool) -> Self:
+        """Take some of a log's clicks, of users who have rows in a model's `history`."""
+        rows = np.flatnonzero((data.grades > 0) & history.has_rows(data.log.users))
+        data = data.take(rows[evenly(len(rows), _MOST_CLICKS)])
+        users, owners = np.unique(data.log.users, return_inverse=True)
+        return cls(data, Users(users, history), owners, were_held_out and np.ptp(data.grades) > 0)
+
+
+def with_relevance(
+    model: Model, part: Relevance, clicks: Clicks, estimated: bool, workers: Workers
+) -> Model:
+    """Add the relevance term, set the dial, and fit the link. θ may have been `estimated`.
+
+    The grades are regressed on the part's terms, and on the members' personal scores.
+    """
+    model = replace(model, terms=(*model.terms, Term(RELEVANCE_TERM, part, 0.0, 0.0)))
+    log, grades = clicks.data.log, clicks.data.grades.astype(float)
+    terms = part.terms(log.users, log.items)
+    inputs = np.stack([terms.item_bias, terms.interaction, _personal(model, clicks, workers)])
+    weights, deviations = np.array([_ITEM_BIAS_PRIOR, _INTERACTION_PRIOR, _TASTE_PRIOR]).T
+    if clicks.are_fair:
+        outputs = part.scale.targets(grades) - terms.user_bias
+        weights = _regressed(inputs, outputs, weights, deviations)
+    bias_weight, interaction_weight, taste_weight = weights.tolist()
+    by_interaction = float(np.var(interaction_weight * terms.interaction))
+    explained = min(bias_weight, 1) * float(terms.item_bias.var()) + by_interaction
+    reliability = explained**2 / (explained**2 + _HALF_RELIABLE**2)
+    excess = max(by_interaction - _STRONG_INTERACTION, 0) if clicks.are_fair else 0
+    dial = Dial(
+        reliability * (_USUAL_ODDS + _ODDS_PER_EXCESS * excess), round(_USUAL_AIM * reliability, 2)
+    )
+
+    part = replace(part, interaction_weight=interaction_weight)
+    floor = max(taste_weight, LEAST_FLOOR)
+    term = Term(RELEVANCE_TERM, part, 0.0, 0.0, floor, ONLY_FALLING)
+    model = replace(model, terms=(*model.terms[:-1], term), dial=dial, taste_weight=taste_weight)
+    if np.ptp(grades) == 0:  # only zeros make them vary
+        return replace(model, link=Link().on_scale(part.scale.mean, part.scale.deviation))
+    weights = _weights_for_all_pairs(part, terms, clicks.data, estimated)
+    return replace(model, link=Link.fit(_as_grades(model, clicks, workers), grades, weights))
+
+
+def _personal(model: Model, clicks: Clicks, workers: Workers) -> np.ndarray:
+    """Return the members' standardised score for each click, less the average user's."""
+    rankers, _, deviations, scales = model.standards(clicks.users, workers)
+    total = np.zeros(len(clicks.owners))
+    for term, ranker, deviation, scale in zip(
+        model.members, rankers, deviations, scales, strict=False
+    ):
+        own, average = np.array([scale, -scale * deviation * term.mainstream], dtype=np.float32)
+        scores = ranker.weighted(Weights(own, average)).scores
+        total += term.weight * scores(clicks.owners, clicks.data.log.items, workers)
+    return total
+
+
+def _as_grades(model: Model, clicks: Clicks, workers: Workers) -> np.ndarray:
+    """Return what the link would take for each click, at each of the `_SHARES`."""
+    plain = replace(model, trend=None, dial=Dial(odds=1.0))
+    ends = [plain.mix(clicks.users, share, workers) for share in (0.0, 1.0)]
+    pairs = clicks.owners, clicks.data.log.items
+    low, high = (mix.as_grades(clicks.owners, mix.ranker.scores(*pairs, workers)) for mix in ends)
+    return np.array([(1 - share) * low + share * high for share in _SHARES])
+
+
+def _regressed(
+    inputs: np.ndarray, outputs: np.ndarray, means: np.ndarray, deviations: np.ndarray
+) -> np.ndarray:
+    """Return the weight of each row of `inputs`, under normal priors, and at least 0."""
+    inputs, outputs = inputs - inputs.mean(axis=1)[:, None], outputs - outputs.mean()
+    error = np.mean((outputs - np.linalg.lstsq(inputs.T, outputs)[0] @ inputs) ** 2)
+    ridge = max(error, _LEAST_ERROR) / deviations**2
+    hessian = inputs @ inputs.T + np.diag(ridge)
+    return np.linalg.solve(hessian, inputs @ outputs + ridge * means).clip(0)
+
+
+def _weights_for_all_pairs(
+    part: Relevance, terms: GradeTerms, clicks: GradedLog, estimated: bool
+) -> np.ndarray:
+    """A known θ already says how exposure follows relevance, and so needs no β."""
+    log, grades = clicks.log, clicks.grades.astype(float)
+    vectors = part.users[log.users][:, FACTORS], part.items()[log.items][:, FACTORS]
+    beta = min(estimated * self_selection(terms.interaction, grades, *vectors), _MOST_BETA)
+    predicted = part.scale.mean + part.scale.deviation * terms.predicted()
+    credible = np.maximum(grades, _LEAST_SHARE_OF_PREDICTED * predicted)
+    weights = inverse_propensity(log.extras[PROPENSITY], credible, 1)
+    return (
+        np.minimum(weights, _CAP * np.median(weights)) * np.maximum(credible, _LOW_GRADE) ** -beta
+    )
+
+
+def self_selection(
+    scores: np.ndarray, grades: np.ndarray, user_vectors: np.ndarray, item_vectors: np.ndarray
+) -> float:
+    """Estimate the power β of relevance with which exposure grows, from held-out clicks.
+
+    People are shown, or seek out, what they like, which user and item levels of θ cannot express.
+    Under weights γ^-(1+β) with the right β, clicks pair users and items at random: their mean
+    score is that of the mean user for the mean item. β is averaged over [0, 1] by that fit.
+    """
+    betas, middle = np.linspace(0, 1, _N_BETAS), _N_BETAS // 2
+    weights = np.maximum(grades, _LOW_GRADE) ** -(1 + betas[:, None])
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean_users, mean_items = weights @ user_vectors, weights @ item_vectors
+    gaps = weights @ scores - np.sum(mean_users * mean_items, axis=1)
+    personal = scores - user_vectors @ mean_items[middle] - item_vectors @ mean_users[middle]
+    variance = weights[middle] ** 2 @ (personal - weights[middle] @ personal) ** 2
+    misfit = gaps**2 / (2 * max(variance, 1e-30))
+    return float(np.average(betas, weights=np.exp(misfit.min() - misfit)))

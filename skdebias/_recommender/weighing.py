@@ -1,0 +1,165 @@
+"""Measure how much each term counts: the members' weights, the repeats' weight, and the aim."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from .._data.patched import whole
+from .._methods.relevance.part import Relevance
+from .._methods.repeats.part import Repeats
+from .._rankers.dense import rough_scores
+from .._rankers.factors import DotProducts, Embedding
+from .._rankers.gains import discounted
+from .._rankers.protocol import UNKNOWN, Ranker, Weights
+from .._threads import Workers
+from .aim import CLICKS
+from .held_out import HeldOut, Judge
+from .model import Model
+from .search import Trials, climb, standard_error
+from .term import REPEATS_TERM, UNTRENDED, Term
+
+_SHORTLISTED = 40  # from each ranker's list
+_WEIGHT_STEP, _WEIGHT_DEVIATION = 2.5, 2.0
+_REPEATS_PRIOR, _REPEATS_STEP, _REPEATS_DEVIATION = 50.0, 3.0, 3.0
+_MOST_LOST_CLICKS = 0.015  # to the automatic aim: a share, beyond one standard error
+_BACK_OFF, _LEAST_AIM = 0.75, 0.03
+_FAR_TOO_COSTLY, _HALVED = 4, 0.5  # the cost grows no faster than the square of the aim
+# Clicks show no taste of their own if exposure times grade finds this share of what the members do,
+# although the median user has enough clicks to show one.
+_EXPLAINED_SHARE, _CLICKS_TO_SHOW_TASTE = 0.9, 5
+_BOLDER = 2.0
+
+
+class Shortlists(NamedTuple):
+    """The items that any of some rankers puts near the top, which any mix of them then orders.
+
+    Only the users for whom some ranker has `found` a click can tell the mixes apart.
+    """
+
+    judge: Judge
+    found: np.ndarray
+    scores: np.ndarray  # (n_rankers, n_found, n_shortlisted)
+    barred: np.ndarray  # (n_found, n_shortlisted): 0, or -inf for padding
+    gains: np.ndarray  # likewise
+
+    @classmethod
+    def of(cls, judge: Judge, rankers: list[Ranker], workers: Workers) -> Self:
+        """Score each ranker's best items by all of them."""
+        items = np.sort(np.hstack([judge.lists(r, _SHORTLISTED, workers) for r in rankers]))
+        items[:, 1:][items[:, 1:] == items[:, :-1]] = UNKNOWN
+        found = np.flatnonzero((gains := judge.gains_of(items)).any(axis=1))
+        scores = np.array(
+            [rough_scores(ranker, found, items[found], workers) for ranker in rankers]
+        )
+        barred = np.where(items[found] == UNKNOWN, np.float32(-np.inf), np.float32(0))
+        return cls(judge, found, scores, barred, gains[found])
+
+    def dcg(self, weights: np.ndarray) -> np.ndarray:
+        """Return each judged user's DCG under a mix."""
+        mixed = np.tensordot(weights.astype(np.float32), self.scores, 1) + self.barred
+        best, dcg = np.argsort(-mixed)[:, : self.judge.depth], np.zeros(len(self.judge.baselines))
+        dcg[self.found] = discounted(np.take_along_axis(self.gains, best, axis=1))
+        return dcg
+
+
+def with_measured_weights(model: Model, held: HeldOut, workers: Workers, trials: Trials) -> Model:
+    """Search for the members' weights, starting from those that they have."""
+    weights = _weights(model, held.usual, "weight", workers, trials)
+    for_visits = weights
+    if held.visits is not held.usual and any(term.part.follows_order for term in model.terms):
+        for_visits = _weights(model, held.visits, "visit_weight", workers, trials)
+    triples = zip(model.terms, weights.tolist(), for_visits.tolist(), strict=True)
+    return replace(model, terms=tuple(replace(t, weight=w, visit_weight=v) for t, w, v in triples))
+
+
+def _weights(
+    model: Model, judge: Judge, label: str, workers: Workers, trials: Trials
+) -> np.ndarray:
+    """Search for each member's weight in turn. Of two, one decides the other."""
+    rankers, _, _, scales = model.standards(judge.users, workers)
+    weights = map(Weights, scales.astype(np.float32), [None] * len(rankers), model.trends())
+    scaled: list[Ranker] = [r.weighted(own) for r, own in zip(rankers, weights, strict=True)]
+    shortlists, steps, choices = Shortlists.of(judge, scaled, workers), np.zeros(len(scaled)), {}
+
+    def weights_at(member: int, step: float) -> np.ndarray:
+        weights = _WEIGHT_STEP ** np.where(np.arange(len(steps)) == member, step, steps)
+        weights *= [term.weight for term in model.terms]
+        return weights / weights.sum()
+
+    # The last members go first: a model of order may well outweigh all the others.
+    for n in range(len(steps))[::-1] if len(steps) > 2 else [1]:
+        choices[n] = climb(lambda step: shortlists.dcg(weights_at(n, step)), _WEIGHT_DEVIATION)  # noqa: B023
+        steps[n] = choices[n].step
+    chosen = weights_at(0, steps[0])
+    for n in sorted(choices):
+        name = f"{model.terms[n].name}__{label}"
+        trials.add_choice(name, choices[n], lambda step: weights_at(n, step)[n], chosen[n])  # noqa: B023
+    return chosen
+
+
+def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) -> Model:
+    """Add a term for the users' own items, if those recur, and search for its weight."""
+    if (
+        not (held.later and (judge := held.repeats))
+        or (part := Repeats.fit(held.train, held.later)) is None
+    ):
+        return model
+    rankers, _, _, scales = model.standards(judge.users, workers)
+    weights = (scales * [[term.weight] for term in model.terms]).astype(np.float32)
+    members = model.total(
+        rankers, list(map(Weights, weights, [None] * len(rankers), model.trends())), 0
+    )
+    shortlists = Shortlists.of(judge, [members, part.ranker(judge.users, workers)], workers)
+
+    def weight_at(step: float) -> float:
+        return _REPEATS_PRIOR * _REPEATS_STEP**step
+
+    choice = climb(lambda step: shortlists.dcg(np.array([1, weight_at(step)])), _REPEATS_DEVIATION)
+    trials.add_choice(
+        f"{REPEATS_TERM}__weight", choice, weight_at, weight := weight_at(choice.step)
+    )
+    term = Term(REPEATS_TERM, part, weight, weight, trend_range=UNTRENDED)
+    return replace(model, terms=(*model.terms, term))
+
+
+def measured_aim(model: Model, judge: Judge, workers: Workers, trials: Trials) -> float:
+    """Back off from the dial's automatic aim, until it costs few of the held-out clicks.
+
+    Where clicks show no taste beyond the grades, an aim gives up only clicks that exposure has
+    caused. Those are what it is meant to give up, so it then grows instead.
+    """
+    dcgs: dict[float, np.ndarray] = {}
+
+    def dcg_at(aim: float) -> np.ndarray:
+        if aim not in dcgs:
+            dcgs[aim] = judge.dcg(model.mix(judge.users, aim, workers).ranker, workers)
+        return dcgs[aim]
+
+    aim, by_clicks = model.dial.automatic, dcg_at(CLICKS)
+    if _only_exposure(cast(Relevance, model.terms[-1].part), by_clicks, judge, workers):
+        aim = round(_BOLDER * aim, 2)
+    else:
+        while aim >= _LEAST_AIM:
+            lost, allowed = by_clicks - dcg_at(aim), _MOST_LOST_CLICKS * by_clicks.mean()
+            if (cost := lost.mean() - standard_error(lost)) <= allowed:
+                break
+            aim = round(aim * (_HALVED if cost > _FAR_TOO_COSTLY * allowed else _BACK_OFF), 2)
+    dcg_at(aim := aim if aim >= _LEAST_AIM else CLICKS)
+    for tried in sorted(dcgs):
+        trials.add("aim", tried, dcgs[tried], chosen=tried == aim)
+    return aim
+
+
+def _only_exposure(part: Relevance, by_clicks: np.ndarray, judge: Judge, workers: Workers) -> bool:
+    """Tell whether θᵢ·γᵤᵢ, the paper's chance of a click, is about as good as the members."""
+    _, log, grades = judge.users.own
+    if np.median(np.bincount(log.users, grades > 0, log.shape[0])) < _CLICKS_TO_SHOW_TASTE:
+        return False
+    ranker = part.ranker(judge.users, workers)
+    levels = ranker.levels + np.float32(part.scale.mean / part.scale.deviation)
+    items = np.pad(whole(ranker.items.vectors), ((0, 0), (0, 1)), constant_values=1)
+    items *= judge.users.history.totals.inverse_grades[:, None]
+    chances = DotProducts(np.c_[ranker.users, levels], Embedding(items, items[0]))
+    lead = judge.dcg(chances, workers) - _EXPLAINED_SHARE * by_clicks
+    return bool(lead.mean() > standard_error(lead))

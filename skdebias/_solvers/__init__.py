@@ -1,1 +1,0 @@
-"""A weighted log in, a ranker out. Nothing here knows of serving."""

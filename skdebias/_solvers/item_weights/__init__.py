@@ -1,1 +1,0 @@
-"""Item–item weights, by regressing each item on the others."""
