@@ -140,8 +140,14 @@ def kuairec():
     return held_out_fifth(rows[["user", "item"]], rows["ratio"].to_numpy())
 
 
+@cache
+def kuairand():
+    """The clicks in KuaiRand's feed, and its random exposures with their ``click``."""
+    return [pd.read_csv(data_folder("kuairand") / f"{name}.csv.gz") for name in ("feed", "random")]
+
+
 def kuairand_feed():
-    feed = pd.read_csv(data_folder("kuairand") / "feed.csv.gz").drop_duplicates()
+    feed = kuairand()[0].drop_duplicates()
     return held_out_fifth(feed, np.ones(len(feed)), graded=False)
 
 

@@ -10,8 +10,10 @@ import argparse
 import json
 import re
 import time
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -168,6 +170,71 @@ def new_items(seed):
     }
 
 
+def random_slice(n_rows, seed):
+    """KuaiRand's feed and a slice of its random exposures, judged on the exposures after it."""
+    feed, drawn = logs.kuairand()
+    shown, test = drawn[:n_rows].assign(propensity=1 / drawn["item"].nunique()), drawn[150_000:]
+    log = pd.concat([feed.assign(click=1), shown])
+
+    def ndcg_of(scores):
+        lists = test[PAIR].assign(score=np.asarray(scores)).sample(frac=1, random_state=seed)
+        ranks = lists.groupby("user")["score"].rank(method="first", ascending=False)
+        return ndcg_at_k(lists.assign(rank=ranks.astype(int)), test.query("click > 0")[PAIR], k=5)
+
+    row = {"baseline, click rates": ndcg_of(test["item"].map(click_rates(shown, drawn["item"])))}
+    row["baseline, feed alone"] = ndcg_of(
+        BlendedRecommender(random_state=seed).fit(feed).predict(test[PAIR])
+    )
+    for name, model in models(["blend", "mf"], seed).items():
+        chances = model.fit(log[[*PAIR, "propensity"]], log["click"]).predict(test[PAIR])
+        row[name] = ndcg_of(chances)
+        row[f"{name}, 1 - error of the mean"] = 1 - abs(chances.mean() - test["click"].mean())
+    return row
+
+
+def click_rates(shown, items):
+    """Each item's rate, shrunk by ten rows."""
+    sums = shown.groupby("item")["click"].agg(["sum", "size"]).reindex(set(items), fill_value=0)
+    return (sums["sum"] + 10 * shown["click"].mean()) / (sums["size"] + 10)
+
+
+def jokes_shown(per_user, seed):
+    """Bare clicks on Jester's tastes, and some jokes for each user that were shown at random."""
+    task, rng = logs.jester("following", seed), np.random.default_rng(seed)
+    tastes, (n_users, n_jokes) = task.gains.toarray(), task.shape
+    jokes = rng.random(task.shape).argsort()[:, :per_user].ravel()
+    shown = pd.DataFrame({"user": np.arange(n_users).repeat(per_user), "item": jokes})
+    shown["click"] = 1 * (rng.random(len(shown)) < tastes[shown["user"], jokes])
+    log = pd.concat([task.X.assign(click=1), shown.assign(propensity=per_user / n_jokes)])
+    return lead_over_click_rates(log, shown, task, seed)
+
+
+def jokes_explored(seed, curve=(1, 0.7, 0.5)):
+    """From those clicks, four rounds in which the blend explores for 800 users."""
+    task, rng = logs.jester("following", seed), np.random.default_rng(seed)
+    tastes, log = task.gains.toarray(), task.X.assign(click=1, propensity=np.nan)
+    options = {"explore": 0.3, "examination": curve, "items": range(100), "random_state": rng}
+    for _ in range(4):
+        model = BlendedRecommender(random_state=seed).fit(log[[*PAIR, "propensity"]], log["click"])
+        shown = model.recommend(rng.choice(len(tastes), 800, replace=False), 3, **options)
+        chances = tastes[shown["user"], shown["item"]] * np.take(curve, shown["rank"] - 1)
+        log = pd.concat([log, shown.assign(click=1 * (rng.random(len(shown)) < chances))])
+    return lead_over_click_rates(log, log[log["explored"].eq(True)], task, seed)
+
+
+def lead_over_click_rates(log, drawn, task, seed):
+    """Return each model's lead over chance, in NDCG@10, as a share of the drawn rows' rates'."""
+    task, shape = replace(task, X=log[PAIR]), task.shape
+
+    def ndcg_of(scores):
+        return task.ndcg(SimpleNamespace(scores=lambda users: scores[users]))
+
+    chance = ndcg_of(np.random.default_rng(seed).random(shape))
+    rates = ndcg_of(np.tile(click_rates(drawn, range(shape[1])).sort_index(), (shape[0], 1)))
+    X, tried = log[[*PAIR, "propensity"]], models(["blend", "mf"], seed).items()
+    return {n: (task.ndcg(m.fit(X, log["click"])) - chance) / (rates - chance) for n, m in tried}
+
+
 def jobs():
     """Return each job by name: a function from a seed to its figures."""
     clicks = {"Last.fm": logs.lastfm, "KuaiRec": logs.kuairec, "KuaiRand": logs.kuairand_feed}
@@ -186,6 +253,9 @@ def jobs():
         "Liking: Coat": partial(liking, logs.coat),
         "Liking: Coat, features": coat_with_features,
         **{f"Liking: {name}": partial(liking, load) for name, load in tastes.items()},
+        **{f"Shown: KuaiRand, {n:,}": partial(random_slice, n) for n in (10_000, 50_000, 150_000)},
+        **{f"Shown: Jester, {n} each": partial(jokes_shown, n) for n in (1, 5)},
+        "Shown: Jester, explored": jokes_explored,
     }
 
 

@@ -9,7 +9,7 @@ models on the same pages. A real shop has clicks in place of ``visit``.
 import numpy as np
 import pandas as pd
 
-from skdebias import GradedIPSMF
+from skdebias import BlendedRecommender
 from skdebias.datasets import make_graded_log
 from skdebias.metrics import estimate_clicks
 
@@ -30,15 +30,15 @@ def visit(model, n_pages):
 
 
 # %%
-# The shop starts with bare purchases. The rows that it then serves join them as they are.
+# The shop starts with bare purchases. The rows that it then serves join them as they are:
+# clicked or not, with their ``propensity``.
 
 log = data.X[["user", "item"]].assign(click=1)
-today = GradedIPSMF(random_state=0).fit(log, log["click"])
+today = BlendedRecommender(random_state=0).fit(log, log["click"])
 new = today
 for _ in range(4):
     log = pd.concat([log, visit(new, 2)])
-    new = GradedIPSMF(aim="relevance", propensity_col="propensity", random_state=0)
-    new.fit(log, log["click"])
+    new = BlendedRecommender(random_state=0).fit(log, log["click"])
 
 # %%
 # Later pages, which neither model has learned from, tell how each would do.

@@ -17,6 +17,9 @@ from .pairs import PairGroups, expand_ranges, group_pairs, row_offsets, sums_by
 TIME, FIRST_TIME, N_EVENTS = "time", "first_time", "n_events"
 EXAMINATIONS = "examinations"  # in an impression log, how often each pair is expected to be seen
 PROPENSITY = "propensity"
+# In a log with propensities: how many of a pair's events had a known one, and how many of those
+# were clicks.
+SHOWN, SHOWN_CLICKS = "shown", "shown_clicks"
 DISLIKED = "disliked"  # when a pair was last disliked, or -inf; without times, 0 stands for any
 
 
@@ -191,7 +194,7 @@ def _merged(role: str, values: np.ndarray, groups: PairGroups, workers: Workers)
         return -groups.reduce(-values, "max", workers)
     if role in (TIME, DISLIKED):
         return groups.reduce(values, "max", workers)
-    if role in (N_EVENTS, EXAMINATIONS):
+    if role in (N_EVENTS, EXAMINATIONS, SHOWN, SHOWN_CLICKS):
         return groups.reduce(values, "sum", workers)
     if values.dtype.kind == "f" and len(groups.rows) < len(values):
         return groups.reduce(values, "mean", workers)

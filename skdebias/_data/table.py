@@ -1,7 +1,7 @@
 """Read columns, one at a time and by position, from any frame or 2-d array."""
 
 from collections.abc import Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -164,7 +164,7 @@ class Layout:
         have the fitted width, or hold exactly these roles in order.
         """
         if self.names and table.names and any(isinstance(name, str) for name in table.names):
-            names = [self.names[self.positions[role]] for role in roles]
+            names = [self.names_of(role)[-1] for role in roles]
             if not set(names) <= set(table.names) and set(roles) <= set(table.names):
                 names = roles
             return [table.position(n, f"{role}_col") for n, role in zip(names, roles, strict=True)]
@@ -187,11 +187,16 @@ class Layout:
             return not set(self.names_of(role)) & set(table.names)
         if table.names and role in table.names:
             return False
-        return table.n_columns < len(self.positions)
+        return table.n_columns < len(self.positions) or self.positions[role] >= self.n_columns
 
     def names_of(self, role: str) -> list[str]:
         """Return what a column in this role is likely to be called."""
-        return [role, *([self.names[self.positions[role]]] if self.names else [])]
+        return [role, *(self.names or [])[self.positions[role] :][:1]]
+
+    def with_role(self, role: str) -> "Layout":
+        """Add a role that `fit` had no column for, which later frames may have under its name."""
+        positions = self.positions | {role: self.n_columns}
+        return replace(self, positions=positions, optional=(*self.optional, role))
 
     def attributes(self) -> dict[str, Any]:
         """Return scikit-learn's ``n_features_in_`` and, if there are any, ``feature_names_in_``."""

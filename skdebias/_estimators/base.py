@@ -4,13 +4,16 @@ from abc import ABCMeta, abstractmethod
 from typing import Any, ClassVar, Self
 
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._data.checks import check_number, check_one_propensity, warn
+from .._data.columns import AUTO
+from .._data.events import PROPENSITY
 from .._data.history import History
 from .._data.kept import KeptIds
-from .._data.table import Column, has_no_rows
+from .._data.table import Column, Table, has_no_rows
 from .._fitting import Run, draw_seed, pair_tags, progress
 from .._methods.protocol import Method
 from .._recommender import pipeline
@@ -21,7 +24,7 @@ from .._recommender.snapshot import Snapshot
 from .._serving.mixins import ServingMixin
 from .._state import copy_with, is_fitted, publish, snapshot_of, writing
 from .._threads import Workers
-from .._weights.grading import GradedLog, read_graded
+from .._weights.grading import GradedLog, columns_of, read_graded
 from .._weights.log_update import LogUpdate, without_redelivered
 from .._weights.missing import with_estimated_propensities
 from .._weights.propensity import PropensityEstimator, PropensitySnapshot, unfitted_copy
@@ -93,8 +96,9 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
         The rows are merged with the earlier ones by ``aggregate_``, so pass each event once; under
         "mean", a pair's earlier rows count as one. Known ids keep their row numbers. Each class
         says what it solves again. The settings and the calibration stay those of `fit`, so a
-        warning asks for a refit each time the log has grown fourfold. An unfitted model is fitted;
-        for a fitted one, no rows change nothing.
+        warning asks for a refit each time the log has grown fourfold. Only when the rows with known
+        propensities have doubled, relevance and the calibration are learned again, at about the
+        cost of a fit. An unfitted model is fitted; for a fitted one, no rows change nothing.
 
         Parameters
         ----------
@@ -109,16 +113,24 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
             if not is_fitted(self):
                 return self.fit(X, y)
             snapshot = snapshot_of(self)
-            grading, history = snapshot.grading, _with_rows(snapshot, "partial_fit")
+            _with_rows(snapshot, "partial_fit")
             if has_no_rows(X) and (y is None or has_no_rows(y)):
                 return self
+            if _brings_propensities(self, snapshot, X):
+                snapshot = snapshot.expecting_propensities()
+            grading, history = snapshot.grading, snapshot.history
             events = grading.read(X, y, history, type(self).__name__, workers)
             if len(events := without_redelivered(grading, history, events)) == 0:
                 return self
             update = LogUpdate.of(snapshot, events, workers)
             if self._keeps_settings:
                 _warn_if_outgrown(snapshot.n_fitted_rows, update)
-            publish(self, snapshot.updated(update, workers))
+            snapshot = snapshot.updated(update, workers)
+            if update.regraded and snapshot.has_outgrown_shown_rows():
+                run = Run(workers, draw_seed(self.random_state))
+                recipe = self.__skdebias_recipe__(snapshot.data(), run)
+                snapshot = pipeline.relearned(snapshot, recipe, run)
+            publish(self, snapshot)
         return self
 
     def forget(self, users: Any = None, items: Any = None) -> Self:
@@ -201,6 +213,13 @@ def warn_of_idle_propensities(column: Column | None, estimators: list[Any]) -> N
             f"propensity_col={column!r} changes no list unless a model has an ips_power above 0. "
             "Set that, such as to 0.25, to correct for these propensities."
         )
+
+
+def _brings_propensities(estimator: Any, snapshot: Snapshot, X: Any) -> bool:
+    """Tell whether X is the first to have the column that ``propensity_col="auto"`` looks for."""
+    is_open = snapshot.exposure and snapshot.grading.layout.names and not sparse.issparse(X)
+    wanted = is_open and columns_of(estimator)[PROPENSITY] == AUTO
+    return bool(wanted) and PROPENSITY in (Table(X).names or [])
 
 
 def _with_rows(snapshot: Snapshot, method: str) -> History:

@@ -8,7 +8,8 @@ import numpy as np
 from .._fitting import Run
 from .._methods.factors.method import SHOWN, FactorMethod
 from .._methods.factors.parameters import FactorParameters
-from .._methods.relevance.fit import fit_relevance, grades_vary
+from .._methods.relevance.fit import fit_relevance
+from .._methods.relevance.scale import grades_vary
 from .._recommender import pipeline
 from .._recommender.aim import CLICKS, RELEVANCE
 from .._recommender.held_out import HeldOut
@@ -60,8 +61,7 @@ class DebiasedSearch:
         self.folds = [
             (
                 held,
-                self.is_graded
-                and fit_relevance(held.split.train, zero_weight, run.seed, run.workers),
+                self.is_graded and fit_relevance(held.split.train, zero_weight, run),
             )
             for held in HeldOut.debiased(data, exposure, n_folds, fold_seed)
         ]

@@ -143,6 +143,16 @@ class FittedPrior:
         )
         return cls(prior.encoding, coef, cold, offset, centers)
 
+    @classmethod
+    def of_zeros(cls, width: int) -> Self:
+        """Return the prior of a side that has no features."""
+        nothing, zeros = np.empty((0, width), dtype=np.float32), np.zeros(width, dtype=np.float32)
+        return cls(None, nothing, zeros, zeros, zeros[None])
+
+    def shifted(self, shifts: np.ndarray) -> Self:
+        """Move each id's centre."""
+        return replace(self, centers=self.at(np.arange(len(shifts))) + shifts.astype(np.float32))
+
     def at(self, rows: np.ndarray) -> np.ndarray:
         """Return the centres of these rows; -1, or a row added since, has no features."""
         listed = (rows >= 0) & (rows < len(self.centers))
@@ -167,7 +177,7 @@ def described_priors(
 ) -> FittedPriors:
     """Give some ids of one side these features."""
     users, items = (
-        prior.described(rows, design) if prior and own == side else prior
+        prior.described(rows, design) if prior and prior.encoding and own == side else prior
         for own, prior in enumerate(priors)
     )
     return users, items

@@ -1,7 +1,8 @@
 """What held-out grades say of the relevance part: how far to trust it, and the link.
 
 A link must hold for all pairs, and clicks are a biased sample of them. So each gets the weight
-1/(θ·γ^(1 + β)): Eq. 4's, with a further power β for exposure that follows relevance.
+1/(θ·γ^(1 + β)): Eq. 4's, with a further power β for exposure that follows relevance. Rows
+that were shown, clicked or not, need only 1/θ.
 """
 
 from dataclasses import replace
@@ -9,15 +10,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._data.events import PROPENSITY
+from .._data.events import PROPENSITY, SHOWN
 from .._data.history import History
 from .._data.splitting import evenly
 from .._methods.protocol import Users
 from .._methods.relevance.part import GradeTerms, Relevance
 from .._methods.relevance.posterior import FACTORS
+from .._methods.relevance.scale import grades_vary
 from .._rankers.protocol import Weights
 from .._threads import Workers
 from .._weights.grading import GradedLog
+from .._weights.shown import shown_grades
 from .._weights.weighting import inverse_propensity
 from .aim import Dial
 from .link import Link
@@ -43,43 +46,48 @@ _CAP = 50  # times the median weight
 _LEAST_SHARE_OF_PREDICTED, _MOST_BETA = 1 / 3, 0.5
 
 
-class Clicks(NamedTuple):
-    """Some graded clicks. They are a fair test if they were held out, and their grades differ."""
+class Outcomes(NamedTuple):
+    """Some graded rows. They are a fair test if they were held out, and their grades differ."""
 
     data: GradedLog
     users: Users
-    owners: np.ndarray  # each click's place among the users
+    owners: np.ndarray  # each row's place among the users
     are_fair: bool
 
     @classmethod
-    def of(cls, data: GradedLog, history: History, were_held_out: bool) -> Self:
-        """Take some of a log's clicks, of users who have rows in a model's `history`."""
-        rows = np.flatnonzero((data.grades > 0) & history.has_rows(data.log.users))
-        data = data.take(rows[evenly(len(rows), _MOST_CLICKS)])
+    def of(cls, data: GradedLog, part: Relevance, history: History, were_held_out: bool) -> Self:
+        """Take the rows that were shown, if the part rests on such, and else some clicks."""
+        if part.scale.n_shown:
+            data = data._replace(grades=shown_grades(data.log, data.grades))
+            data = data.take(data.log.extras[SHOWN] > 0)
+        else:
+            rows = np.flatnonzero((data.grades > 0) & history.has_rows(data.log.users))
+            data = data.take(rows[evenly(len(rows), _MOST_CLICKS)])
         users, owners = np.unique(data.log.users, return_inverse=True)
-        return cls(data, Users(users, history), owners, were_held_out and np.ptp(data.grades) > 0)
+        are_fair = were_held_out and grades_vary(data.grades, zero_weight=1)
+        return cls(data, Users(users, history), owners, are_fair)
 
 
 def with_relevance(
-    model: Model, part: Relevance, clicks: Clicks, estimated: bool, workers: Workers
+    model: Model, part: Relevance, rows: Outcomes, estimated: bool, workers: Workers
 ) -> Model:
     """Add the relevance term, set the dial, and fit the link. θ may have been `estimated`.
 
     The grades are regressed on the part's terms, and on the members' personal scores.
     """
     model = replace(model, terms=(*model.terms, Term(RELEVANCE_TERM, part, 0.0, 0.0)))
-    log, grades = clicks.data.log, clicks.data.grades.astype(float)
+    log, grades = rows.data.log, rows.data.grades.astype(float)
     terms = part.terms(log.users, log.items)
-    inputs = np.stack([terms.item_bias, terms.interaction, _personal(model, clicks, workers)])
+    inputs = np.stack([terms.item_bias, terms.interaction, _personal(model, rows, workers)])
     weights, deviations = np.array([_ITEM_BIAS_PRIOR, _INTERACTION_PRIOR, _TASTE_PRIOR]).T
-    if clicks.are_fair:
+    if rows.are_fair:
         outputs = part.scale.targets(grades) - terms.user_bias
         weights = _regressed(inputs, outputs, weights, deviations)
     bias_weight, interaction_weight, taste_weight = weights.tolist()
     by_interaction = float(np.var(interaction_weight * terms.interaction))
     explained = min(bias_weight, 1) * float(terms.item_bias.var()) + by_interaction
     reliability = explained**2 / (explained**2 + _HALF_RELIABLE**2)
-    excess = max(by_interaction - _STRONG_INTERACTION, 0) if clicks.are_fair else 0
+    excess = max(by_interaction - _STRONG_INTERACTION, 0) if rows.are_fair else 0
     dial = Dial(
         reliability * (_USUAL_ODDS + _ODDS_PER_EXCESS * excess), round(_USUAL_AIM * reliability, 2)
     )
@@ -90,29 +98,29 @@ def with_relevance(
     model = replace(model, terms=(*model.terms[:-1], term), dial=dial, taste_weight=taste_weight)
     if np.ptp(grades) == 0:  # only zeros make them vary
         return replace(model, link=Link().on_scale(part.scale.mean, part.scale.deviation))
-    weights = _weights_for_all_pairs(part, terms, clicks.data, estimated)
-    return replace(model, link=Link.fit(_as_grades(model, clicks, workers), grades, weights))
+    weights = _weights_for_all_pairs(part, terms, rows.data, estimated)
+    return replace(model, link=Link.fit(_as_grades(model, rows, workers), grades, weights))
 
 
-def _personal(model: Model, clicks: Clicks, workers: Workers) -> np.ndarray:
-    """Return the members' standardised score for each click, less the average user's."""
-    rankers, _, deviations, scales = model.standards(clicks.users, workers)
-    total = np.zeros(len(clicks.owners))
+def _personal(model: Model, rows: Outcomes, workers: Workers) -> np.ndarray:
+    """Return the members' standardised score for each row, less the average user's."""
+    rankers, _, deviations, scales = model.standards(rows.users, workers)
+    total = np.zeros(len(rows.owners))
     for term, ranker, deviation, scale in zip(
         model.members, rankers, deviations, scales, strict=False
     ):
         own, average = np.array([scale, -scale * deviation * term.mainstream], dtype=np.float32)
         scores = ranker.weighted(Weights(own, average)).scores
-        total += term.weight * scores(clicks.owners, clicks.data.log.items, workers)
+        total += term.weight * scores(rows.owners, rows.data.log.items, workers)
     return total
 
 
-def _as_grades(model: Model, clicks: Clicks, workers: Workers) -> np.ndarray:
-    """Return what the link would take for each click, at each of the `_SHARES`."""
+def _as_grades(model: Model, rows: Outcomes, workers: Workers) -> np.ndarray:
+    """Return what the link would take for each row, at each of the `_SHARES`."""
     plain = replace(model, trend=None, dial=Dial(odds=1.0))
-    ends = [plain.mix(clicks.users, share, workers) for share in (0.0, 1.0)]
-    pairs = clicks.owners, clicks.data.log.items
-    low, high = (mix.as_grades(clicks.owners, mix.ranker.scores(*pairs, workers)) for mix in ends)
+    ends = [plain.mix(rows.users, share, workers) for share in (0.0, 1.0)]
+    pairs = rows.owners, rows.data.log.items
+    low, high = (mix.as_grades(rows.owners, mix.ranker.scores(*pairs, workers)) for mix in ends)
     return np.array([(1 - share) * low + share * high for share in _SHARES])
 
 
@@ -132,6 +140,9 @@ def _weights_for_all_pairs(
 ) -> np.ndarray:
     """A known θ already says how exposure follows relevance, and so needs no β."""
     log, grades = clicks.log, clicks.grades.astype(float)
+    if part.scale.n_shown:
+        weights = 1 / log.extras[PROPENSITY]
+        return np.minimum(weights, _CAP * np.median(weights))
     vectors = part.users[log.users][:, FACTORS], part.items()[log.items][:, FACTORS]
     beta = min(estimated * self_selection(terms.interaction, grades, *vectors), _MOST_BETA)
     predicted = part.scale.mean + part.scale.deviation * terms.predicted()

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._data.events import PROPENSITY, TIME, Events, Log
+from .._data.events import PROPENSITY, SHOWN, TIME, Events, Log
 from .._data.pairs import sums_by
 from .._data.splitting import deal_folds, evenly, held_out_pairs
 from .._methods.protocol import Split, Users
@@ -21,12 +21,14 @@ from .._threads import Workers
 from .._weights.exposure import Exposure
 from .._weights.grading import GradedLog
 from .._weights.propensity import with_propensities
+from .._weights.shown import n_shown
 from .._weights.stored_log import StoredLog
 from .._weights.trend import Trend
 
 MOST_ROWS = 500_000  # trials are fitted on all the rows of as many users as have this many
 # For judging by clicks. The depths exceed a served list's, so that more held-out clicks have a say.
 _HELD_SHARE, _MOST_USERS, _FEWEST_CLICKS, _DEPTH = 0.1, 3000, 50, 20
+_SHOWN_SHARE, _MOST_SHOWN = 1 / 3, 20_000  # the rows to hold out of those that were shown
 # For judging by relevance, whose estimate is noisier.
 _DEBIASED_SHARE, _MOST_DEBIASED_USERS, _DEBIASED_DEPTH = 0.2, 10_000, 50
 
@@ -93,6 +95,8 @@ class HeldOut(NamedTuple):
     `usual` judges the lists of users who come back, and `visits` those within a visit. In a split
     by time, `repeats` judges lists that may hold a user's own items, if those recur. It also has
     all the pairs that were clicked `later`, and the `trend` before those.
+
+    Rows that were `shown` are held out first, at random and whether clicked or not.
     """
 
     split: Split
@@ -102,6 +106,7 @@ class HeldOut(NamedTuple):
     repeats: Judge | None = None
     later: Log | None = None
     trend: Trend | None = None
+    shown: Split | None = None
 
     @classmethod
     def of(
@@ -109,6 +114,19 @@ class HeldOut(NamedTuple):
     ) -> Self | None:
         """Hold out part of a sample of users' rows; None if the log is too small to judge by."""
         sample = sample_of(data, seed)
+        if not n_shown(sample.log):
+            return cls._of_clicks(sample, exposure, by_time, seed)
+        is_shown, draws = sample.log.extras[SHOWN] > 0, np.random.default_rng(seed)
+        share = min(_SHOWN_SHARE, _MOST_SHOWN / is_shown.sum())
+        is_held = is_shown & (draws.random(len(is_shown)) < share)
+        shown = Split(sample.without(is_held), sample.take(is_held))
+        held = cls._of_clicks(shown.train, exposure, by_time, seed)
+        return held and held._replace(shown=shown)
+
+    @classmethod
+    def _of_clicks(
+        cls, sample: GradedLog, exposure: Exposure | None, by_time: bool, seed: int
+    ) -> Self | None:
         if by_time and (held := cls._by_time(sample, exposure, seed)):
             return held
         sample = _timeless(sample)
@@ -183,9 +201,12 @@ class HeldOut(NamedTuple):
 
 
 def sample_of(data: GradedLog, seed: int) -> GradedLog:
-    """Keep random users, until they have `MOST_ROWS`."""
+    """Keep random users, until they have `MOST_ROWS`; first those who have rows that were shown."""
     sizes = np.diff(data.log.indptr())
     order, chosen = np.random.default_rng(seed).permutation(len(sizes)), sizes > 0
+    if n_shown(log := data.log):
+        lacks_shown = sums_by(log.users, log.extras[SHOWN], len(sizes)) == 0
+        order = order[np.argsort(lacks_shown[order], kind="stable")]
     chosen[order[sizes[order].cumsum() - sizes[order] >= MOST_ROWS]] = False
     return data if chosen.all() else data.of_users(chosen)
 

@@ -6,22 +6,27 @@
 trials' model parts that have had every row. A log too small to hold anything out keeps the priors.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 from .._data.events import N_EVENTS
+from .._data.patched import whole
 from .._fitting import Run
 from .._methods.protocol import Method, Part, Users
-from .._methods.relevance.fit import fit_relevance, grades_vary
+from .._methods.relevance.fit import fit_relevance
 from .._methods.relevance.part import Relevance
+from .._methods.relevance.scale import grades_vary
 from .._methods.repeats.part import Repeats
+from .._methods.vectors import VectorPart
 from .._weights.exposure import Exposure
 from .._weights.grading import GradedLog
 from .._weights.propensity import PropensityEstimator, estimated_exposure, with_propensities
+from .._weights.shown import n_shown
 from .._weights.stored_log import StoredLog
 from .._weights.trend import Trend
-from .aim import CLICKS, warn_if_aimless
-from .calibration import Clicks, with_relevance
+from .aim import CLICKS, trusting_shown, warn_if_aimless
+from .calibration import Outcomes, with_relevance
 from .held_out import HeldOut
 from .model import Model
 from .search import Trials
@@ -71,19 +76,35 @@ def fit(data: GradedLog, recipe: Recipe, run: Run) -> Snapshot:
     values, tried, trials = measure(data, exposure, recipe, run)
 
     data, best = with_propensities(data, exposure, workers), _parts_by_name(tried)
-    relevance = workers.meanwhile(lambda: _relevance(data, recipe, run, best.get(RELEVANCE_TERM)))
+    relevance = _relevance(data, recipe, run, best.get(RELEVANCE_TERM))
     parts: dict[str, Part] = {}
     for name, method, _ in recipe.members:
         with run.step(f"fitting {name}"):
             parts[name] = method.fit(data, values[name], best.get(name))
     stored = StoredLog(data.grading, history(), exposure)
-    if part := relevance():
+    if part := relevance(parts.values()):
         parts[RELEVANCE_TERM] = part
     if REPEATS_TERM in best:
         parts[REPEATS_TERM] = cast(Repeats, best[REPEATS_TERM]).up_to(stored)
     model = assembled(recipe, parts, tried, stored, run)
     described = len(data.log), trials.columns(), recipe.estimators
     return Snapshot(stored.grading, stored.history, exposure, model, *described)
+
+
+def relearned(snapshot: Snapshot, recipe: Recipe, run: Run) -> Snapshot:
+    """Fit the relevance part, the aim and the link afresh on the stored log. The members stay."""
+    data, model = snapshot.data(), snapshot.model
+    terms = tuple(term for term in model.terms if term.name != RELEVANCE_TERM)
+    parts = _parts_by_name(model := Model(terms))
+    if (relevance := _relevance(data, recipe, run)(parts.values())) is None:
+        return snapshot
+    tried = measure(data, snapshot.exposure, recipe, run).model
+    if tried and tried.has_relevance:
+        model = replace(tried, terms=(*terms, tried.terms[-1]))
+        trust = cast(Relevance, tried.terms[-1].part).interaction_weight
+        relevance = replace(relevance, interaction_weight=trust)
+    parts[RELEVANCE_TERM] = relevance
+    return replace(snapshot, model=assembled(recipe, parts, model, snapshot, run))
 
 
 def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run) -> Measured:
@@ -101,7 +122,7 @@ def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run
 
     run.expect(sum(map(len, settings.values())) + 1)
     workers = run.workers
-    relevance = workers.meanwhile(lambda: _relevance(held.split.train, recipe, run))
+    relevance = _relevance((held.shown or held.split).train, recipe, run)
     values, terms = {}, []
     for member in recipe.members:
         found = search(member.method, settings[member.name], held, run)
@@ -114,7 +135,7 @@ def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run
             model = with_measured_weights(model, held, workers, trials)
         if has_repeats:
             model = with_repeats(model, held, workers, trials)
-        if part := relevance():
+        if part := relevance(term.part for term in terms):
             model = calibrated(model, part, held, recipe.has_vectors, run)
             aim = measured_aim(model, held.usual, workers, trials)
             model = replace(model, dial=replace(model.dial, automatic=aim))
@@ -125,10 +146,11 @@ def calibrated(
     model: Model, relevance: Relevance, held: HeldOut, has_vectors: bool, run: Run
 ) -> Model:
     """Add a relevance part to a model of trials."""
-    clicks = Clicks.of(held.split.test, held.train.history, were_held_out=True)
-    if len(clicks.owners) == 0:  # all that was held out were repeats
-        clicks = Clicks.of(held.split.train, held.train.history, were_held_out=False)
-    model = with_relevance(model, relevance, clicks, held.train.exposure is not None, run.workers)
+    history, (train, test) = held.train.history, held.shown or held.split
+    rows = Outcomes.of(test, relevance, history, were_held_out=True)
+    if len(rows.owners) == 0:  # such as when all that was held out were repeats
+        rows = Outcomes.of(train, relevance, history, were_held_out=False)
+    model = with_relevance(model, relevance, rows, held.train.exposure is not None, run.workers)
     return projected(model, held.usual.users, run.workers) if has_vectors else model
 
 
@@ -144,13 +166,16 @@ def assembled(
     terms = [replace(term, part=parts[term.name]) for term in model.terms]
     terms = [term.scaled(users, workers) if term.is_member else term for term in terms]
     model = replace(model, terms=tuple(terms), trend=Trend.of(stored.grading.clock, history))
-    if relevance is None:
+    if not isinstance(relevance, Relevance):
         warn_if_aimless(recipe.aim)
         return model
     if not model.has_relevance:
-        clicks = Clicks.of(stored.data(), history, were_held_out=False)
-        estimated = stored.exposure is not None
-        model = with_relevance(model, cast(Relevance, relevance), clicks, estimated, workers)
+        rows = Outcomes.of(stored.data(), relevance, history, were_held_out=False)
+        model = with_relevance(model, relevance, rows, stored.exposure is not None, workers)
+    if count := relevance.scale.n_shown:
+        share = relevance.scale.share_of_shown(history.log(), history.grades)
+        automatic = trusting_shown(model.dial.automatic, count, share)
+        model = replace(model, dial=replace(model.dial, automatic=automatic))
     model = replace(model, aim=model.dial.automatic if recipe.aim is None else recipe.aim)
     return projected(model, users, workers) if recipe.has_vectors else model
 
@@ -162,10 +187,22 @@ def _term(member: Member, part: Part, takes_trend: bool | None) -> Term:
 
 def _relevance(
     data: GradedLog, recipe: Recipe, run: Run, start: Relevance | None = None
-) -> Relevance | None:
-    if recipe.zero_weight is None or not _has_grades(data, recipe):
-        return None
-    return fit_relevance(data, recipe.zero_weight, run.seed, run.workers, start)
+) -> Callable[[Iterable[Part]], Relevance | None]:
+    """Return a call that takes the members' parts, and gives any relevance part.
+
+    That is fitted beside them, unless it has rows that were shown, and so needs their vectors.
+    """
+
+    def fitted(members: Iterable[Part] = ()) -> Relevance | None:
+        if recipe.zero_weight is None or not _has_grades(data, recipe):
+            return None
+        vectors = (whole(own.items.vectors) for own in members if isinstance(own, VectorPart))
+        return fit_relevance(data, recipe.zero_weight, run, start, next(vectors, None))
+
+    if n_shown(data.log):
+        return fitted
+    result = run.workers.meanwhile(fitted)
+    return lambda members: result()
 
 
 def _has_grades(data: GradedLog, recipe: Recipe) -> bool:

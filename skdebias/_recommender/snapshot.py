@@ -12,11 +12,13 @@ from .._data.history import UserRows
 from .._data.ids import NOBODY
 from .._data.kept import KeptIds
 from .._methods.protocol import Users
+from .._methods.relevance.part import Relevance
 from .._rankers.neighbors import Directions
 from .._rankers.protocol import UNKNOWN, Ranked, Ranker, Rules, Search, Skip
 from .._threads import SERIAL, Workers, serial_blas
 from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
+from .._weights.shown import n_shown
 from .._weights.stored_log import StoredLog
 from .._weights.trend import Trend
 from .aim import read_aim, warn_if_aimless
@@ -83,6 +85,13 @@ class Snapshot(StoredLog):
         elif trend:
             trend = trend.updated(update.before, update.touched, update.history)
         return self._with(update, replace(model, trend=trend))
+
+    def has_outgrown_shown_rows(self) -> bool:
+        """Tell whether the rows that were shown have doubled since relevance was fitted."""
+        part = self.model.terms[-1].part
+        return n_shown(self.history.log()) > 2 * (
+            isinstance(part, Relevance) and part.scale.n_shown
+        )
 
     def described(self, side: int, features: Features, workers: Workers) -> Self:
         """Set the features of some users or items, which may be new."""

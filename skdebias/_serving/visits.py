@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.derived import derived
-from .._data.events import FIRST_TIME, N_EVENTS, PROPENSITY, TIME, Events, Log
+from .._data.events import FIRST_TIME, N_EVENTS, PROPENSITY, SHOWN, SHOWN_CLICKS, TIME, Events, Log
 from .._data.ids import IdMap, read_ids
 from .._data.reading import split_argument
 from .._data.table import has_no_rows
@@ -54,6 +54,7 @@ def read_visit(snapshot: Snapshot, items: Any, name: str) -> tuple[Log, np.ndarr
         extras |= {TIME: times[0], FIRST_TIME: times[1], N_EVENTS: counts.astype(float)}
     if PROPENSITY in grading.layout.positions:
         extras[PROPENSITY] = np.full(len(known), history.typical_propensity())
+        extras[SHOWN] = extras[SHOWN_CLICKS] = np.zeros(len(known), dtype=np.float32)
     signal = counts.astype(float) if grading.aggregate == "sum" else np.ones(len(known))
     maps = _nobody(history.user_map), history.item_map
     log = Log(np.zeros(len(known), dtype=np.int32), known, signal, *maps, extras, counted=True)

@@ -28,6 +28,10 @@ def upgrade(record: Record) -> Any:
     kind, state = record.kind, record.fields
     if kind in _MODELS:
         return record
+    if kind == "History" and "propensity" in (columns := state["rows"]["columns"]):
+        # It did not note which propensities were known.
+        for role in "shown", "shown_clicks":
+            columns[role] = np.zeros(len(columns["items"]), dtype=np.float32)
     if "fitted" not in state:
         return state | _ADDED_FIELDS.get(kind, {})
     fitted = state["fitted"] or {}

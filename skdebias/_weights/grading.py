@@ -30,6 +30,7 @@ from ..preprocessing._graders import (
     WatchTimeGrader,
 )
 from ..preprocessing._impressions import ImpressionGrader, examinations, grade_totals
+from .shown import with_shown_marked
 from .trend import Clock
 
 _SAMPLE, _TOP_SHARE = 10_000, 0.05
@@ -78,9 +79,6 @@ class Grading:
         events = read_like(X, y, self.layout, roles, owner, workers)
         if PROPENSITY in optional:
             events.extras[PROPENSITY] = np.full(len(events), np.nan)
-        if (known := events.extras.get(PROPENSITY)) is not None and np.isnan(known).any():
-            typical = history.typical_propensity()
-            events.extras[PROPENSITY] = np.where(np.isnan(known), typical, known)
         if clock and TIME not in roles:
             events = _in_row_order(events, X, history.last_times.max(initial=-np.inf), clock)
         elif clock and events.time_kind != clock.kind:
@@ -91,7 +89,11 @@ class Grading:
             check_one_unit(events.extras[TIME], history.latest, clock.kind)
         if events.counted and not (history.counted or is_per_event(self.grader)):
             events = replace(events, signal=np.full(len(events), history.typical_signal()))
-        return grade_events(self.grader, events)
+        events = with_shown_marked(grade_events(self.grader, events))
+        if (known := events.extras.get(PROPENSITY)) is not None and np.isnan(known).any():
+            typical = history.typical_propensity()
+            events.extras[PROPENSITY] = np.where(np.isnan(known), typical, known)
+        return events
 
     def grade(self, log: Log) -> np.ndarray:
         """Grade later rows."""
@@ -151,6 +153,12 @@ class GradedLog(NamedTuple):
         grades = grade(grader, log).astype(np.float32)
         return GradedLog(log, grades, replace(self.grading, grader=grader), events, self.features)
 
+    def without(self, rows: np.ndarray) -> "GradedLog":
+        """Drop the marked rows, and their events."""
+        events = self.events
+        events = events and events.take(~rows[self.log.find(events.users, events.items)])
+        return self.take(~rows)._replace(events=events)
+
     def take(self, rows: np.ndarray) -> "GradedLog":
         """Keep some rows, and every id."""
         return GradedLog(self.log.take(rows), self.grades[rows], self.grading, None, self.features)
@@ -203,7 +211,7 @@ def read_graded(
     if in_order and TIME not in layout.positions:
         events, half_life = _in_row_order(events, X, 0, Clock(ROW_ORDER, np.inf)), None
     grader = fit_event_grader(estimator.grader, events)
-    events, kind = grade_events(grader, events), events.time_kind
+    events, kind = with_shown_marked(grade_events(grader, events)), events.time_kind
     check_any_signal(largest := events.signal.max())
     _warn_of_stray_signals(events, grader, largest)
     rule = merge_rule(estimator.aggregate, grader, events.signal, events.counted, kind is not None)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._data.events import PROPENSITY, Log
+from .._data.events import PROPENSITY, SHOWN, Log
 from .._threads import SERIAL, Workers
 
 _SAMPLE, _WEIGHED_AT_ONCE = 50_000, 1 << 16
@@ -25,18 +25,23 @@ class Weighting:
     cap: float = np.inf
     mean: float = 1.0
     grade_power: float = 1.0
+    caps_shown: bool = False
 
     def fitted(self, log: Log, grades: np.ndarray, max_weight: float | None) -> Self:
         """Cap the clicks' weights at `max_weight` times their median, then scale to mean 1.
 
-        A large log is represented by evenly spaced rows.
+        A large log is represented by evenly spaced rows. An item that was drawn at random has a
+        tiny propensity, and says little of what people seek. So where only some rows have a known
+        propensity, those weigh no more than their grade.
         """
         clicks = slice(None) if grades.all() else np.flatnonzero(grades)
         theta, grades = log.extras[PROPENSITY][clicks], grades[clicks]
         some = slice(None, None, len(grades) // _SAMPLE + 1)
         raw = inverse_propensity(theta[some], grades[some], self.power).astype(np.float64)
         cap = np.inf if max_weight is None else float(max_weight * np.median(raw))
-        return replace(self, cap=cap, mean=float(np.minimum(raw, cap).mean()))
+        is_mixed = SHOWN in log.extras and 0 < np.count_nonzero(log.extras[SHOWN]) < len(log)
+        mean = float(np.minimum(raw, cap).mean())
+        return replace(self, cap=cap, mean=mean, caps_shown=bool(is_mixed))
 
     def entries(
         self, log: Log, grades: np.ndarray, workers: Workers = SERIAL
@@ -49,6 +54,8 @@ class Weighting:
             if self.power:
                 raw = inverse_propensity(log.extras[PROPENSITY][rows], grades[rows], self.power)
                 own[:] = np.minimum(raw, min(self.cap, 1e35)) / self.mean
+            if self.caps_shown:
+                np.minimum(own, grades[rows], out=own, where=log.extras[SHOWN][rows] > 0)
             own[grades[rows] == 0] = self.zero_weight
 
         workers.slices(weigh, len(log), _WEIGHED_AT_ONCE)

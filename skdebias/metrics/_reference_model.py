@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._fitting import Run
 from .._methods.relevance.fit import fit_relevance
 from .._methods.relevance.part import Relevance
 from .._rankers.gains import discounted
@@ -33,10 +34,10 @@ class ReferenceModel(NamedTuple):
             return None
         grades, first = data.grades[held].astype(np.float64), data.take(np.setdiff1d(clicks, held))
         with serial_blas():
-            part = fit_relevance(first, 0.0, _SEED, SERIAL)
+            part = fit_relevance(first, 0.0, run := Run(SERIAL, _SEED))
             predicted = part.terms(data.log.users[held], data.log.items[held]).predicted()
             link = Link.fit(predicted[None], grades, 1 / np.maximum(grades, _LOW_GRADE))
-            return cls(fit_relevance(data, 0.0, _SEED, SERIAL, part), link)
+            return cls(fit_relevance(data, 0.0, run, part), link)
 
     def relevance(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Predict pairs, given by their rows in the training log."""

@@ -7,7 +7,8 @@
 
 b is a bias, and p and q have `RANK` = 8 factors, whatever `n_components` is. A prior mean m is a
 linear map of the id's side features, or 0 without any. That of an item's bias also has a line in
-its log popularity. Only observed rows count. The weight w is 1 for a click and `zero_weight` for a
+its log popularity and, where rows were shown, a linear map of its direction in a model of clicks.
+Only observed rows count. The weight w is 1 for a click and `zero_weight` for a
 zero, times the confidence of a pair in an impression log; propensities have no part in it.
 
 **E-step.** Each id has a Gaussian posterior N(μ, S) of its own. With z = (1, qᵢ), and sums over
@@ -31,16 +32,17 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from ..._data.features import ITEMS, USERS, Sides
 from ..._data.patched import whole
+from ..._fitting import Run
 from ..._kernels.moments import SUMS, add_moments
 from ..._kernels.simd import padded, padded_zeros
 from ..._rankers.factors import Embedding, Spread
-from ..._threads import Workers
 from ..._weights.grading import GradedLog
 from ..feature_prior import FittedPrior, Prior
-from .part import GradeScale, ItemBiasPrior, Relevance
+from .part import ItemBiasPrior, Relevance
 from .posterior import (
     BIAS,
     FACTORS,
@@ -54,40 +56,60 @@ from .posterior import (
     posterior,
     total_covariance,
 )
+from .scale import GradeScale
 
 # Where σ² and Λ start, as shares of the grades' variance.
 _FIRST_NOISE, _FIRST_BIAS_VARIANCE, _FIRST_INTERACTION_VARIANCE = 0.5, 0.2, 0.1
+_FOR_SHOWN = 0.2  # whether one showing is clicked is mostly chance, so Λ starts this much lower
 # The first sweeps keep those values: a Λ learned from random factors would switch them all off.
 _SWEEPS_WITH_FIRST_PRIORS, _SWEEPS, _SWEEPS_WITH_FEATURES = 4, 16, 4
 _LEAST_NOISE, _LEAST_VARIANCE = 1e-3, 1e-4
-_POPULARITY_LINE_VARIANCE = 0.1  # the prior variance of its intercept and its slope
-_LEAST_DEVIATION = 1e-6  # grades that vary less differ only by rounding
+# Prior variances in the biases' prior mean. The slope's grows by its own square, so that a weak
+# tie to popularity is dropped, and a clear one is kept whole.
+_INTERCEPT_VARIANCE, _SLOPE_VARIANCE, _DIRECTION_VARIANCE = 0.1, 0.0002, 0.03
 # Each block of users returns sums for every item, so blocks must be few and large.
 _MOST_BLOCKS, _BLOCK_ROWS, _BLOCK_ROWS_PER_ITEM = 8, 100_000, 40
 _IDS_PER_TASK = 2048
 
 
-def grades_vary(grades: np.ndarray, zero_weight: float) -> bool:
-    """Tell whether there is any relevance to learn."""
-    return bool(np.ptp(grades if zero_weight else grades[grades > 0]) > _LEAST_DEVIATION)
-
-
 def fit_relevance(
-    data: GradedLog, zero_weight: float, seed: int, workers: Workers, start: Relevance | None = None
+    data: GradedLog,
+    zero_weight: float,
+    run: Run,
+    start: Relevance | None = None,
+    item_vectors: np.ndarray | None = None,
 ) -> Relevance:
-    """Fit the part from random factors, or go on from a `start` that has had some of the rows."""
-    log = data.log
-    scale = GradeScale.of(data.grades, zero_weight) if start is None else start.scale
-    blocks = _Blocks.of(scale.entries(log, data.grades), log.indptr(), log.shape[1])
-    em = _VariationalEM(log.item_counts(), workers, seed, start)
+    """Fit the part from random factors, or go on from a `start` that has had some of the rows.
+
+    Where rows were shown, any `item_vectors` from a model of clicks enter the biases' prior.
+    """
+    log, scale = data.log, GradeScale.of(data, zero_weight)
+    trust = 1.0 if start is None else start.interaction_weight
+    if scale.n_shown:
+        start = None  # whose prior rests on other vectors
+    elif start is not None:
+        scale = start.scale
+    entries, counts = scale.entries(log, data.grades), log.item_counts()
+    if scale.n_shown:
+        log, entries = log.take(entries.weights > 0), entries.take(entries.weights > 0)
+    blocks = _Blocks.of(entries, log.indptr(), log.shape[1])
+    shrinkage = _FOR_SHOWN if scale.n_shown else 1.0
+    em = _VariationalEM(counts, _directions(item_vectors, counts), shrinkage, run, start)
     for sweep in range(_SWEEPS if start is None else 1):
         em.sweep(blocks, learn_variances=start is not None or sweep >= _SWEEPS_WITH_FIRST_PRIORS)
     if any(data.features):
         em.use_features(data.features, (np.diff(log.indptr()), log.item_counts()))
         for _ in range(_SWEEPS_WITH_FEATURES):
             em.sweep(blocks)
-    part = em.part(blocks, scale)
-    return part if start is None else replace(part, interaction_weight=start.interaction_weight)
+    return replace(em.part(blocks, scale), interaction_weight=trust)
+
+
+def _directions(vectors: np.ndarray | None, counts: np.ndarray) -> np.ndarray:
+    """Return the items' unit vectors less their mean, or no columns."""
+    if vectors is None:
+        return np.empty((len(counts), 0))
+    directions = normalize(vectors)
+    return (directions - directions[counts > 0].mean(axis=0)) * (counts > 0)[:, None]
 
 
 class _Blocks(NamedTuple):
@@ -122,9 +144,15 @@ class _VariationalEM:
     """The posteriors and the priors between sweeps, under the names that `Relevance` has."""
 
     def __init__(
-        self, item_counts: np.ndarray, workers: Workers, seed: int, start: Relevance | None
+        self,
+        item_counts: np.ndarray,
+        directions: np.ndarray,
+        shrinkage: float,
+        run: Run,
+        start: Relevance | None,
     ) -> None:
-        self.item_counts, self.workers = item_counts, workers
+        self.item_counts, self.workers = item_counts, run.workers
+        self.directions, self.along_directions = directions, np.zeros(directions.shape[1])
         self.feature_priors: list[Prior | None] = [None, None]
         mean_log_count = float(np.log(item_counts[item_counts > 0]).mean())
         if start is not None:
@@ -133,11 +161,16 @@ class _VariationalEM:
             self.item_moments = padded(whole(start.item_moments))
             return
         # The variance of pᵤ·qᵢ is RANK times the square of one factor's.
-        variance = (_FIRST_INTERACTION_VARIANCE / RANK) ** 0.5
-        self.prior_covariances = [np.diag([_FIRST_BIAS_VARIANCE] + [variance] * RANK)] * 2
-        self.noise, self.item_bias_prior = _FIRST_NOISE, ItemBiasPrior(0, 0, mean_log_count)
+        variance = (shrinkage * _FIRST_INTERACTION_VARIANCE / RANK) ** 0.5
+        self.prior_covariances = [
+            np.diag([shrinkage * _FIRST_BIAS_VARIANCE] + [variance] * RANK)
+        ] * 2
+        self.noise = 1 - shrinkage * (1 - _FIRST_NOISE)
+        self.item_bias_prior = ItemBiasPrior(0, 0, mean_log_count)
         means = np.zeros((len(item_counts), WIDTH), dtype=np.float32)
-        means[:, FACTORS] = np.random.default_rng(seed).normal(0, variance**0.5, (len(means), RANK))
+        means[:, FACTORS] = np.random.default_rng(run.seed).normal(
+            0, variance**0.5, (len(means), RANK)
+        )
         self.item_moments = moments_of(means, np.zeros((WIDTH, WIDTH)))
 
     def sweep(self, blocks: _Blocks, learn_variances: bool = True) -> None:
@@ -180,6 +213,9 @@ class _VariationalEM:
             None if prior is None else FittedPrior.of(prior, WIDTH, self.workers)
             for prior in self.feature_priors
         )
+        if self.directions.size:
+            shifts = np.outer(self.directions @ self.along_directions, np.eye(WIDTH)[BIAS])
+            items = (items or FittedPrior.of_zeros(WIDTH)).shifted(shifts)
         return Relevance(
             scale,
             Embedding(self.user_means, np.zeros(WIDTH, dtype=np.float32)),
@@ -241,14 +277,17 @@ class _VariationalEM:
         if (prior := self.feature_priors[side]) is not None:
             means += prior.centers(self.workers)[:, :WIDTH]
         if side == ITEMS:
-            means[:, BIAS] += self.item_bias_prior(self.item_counts)
+            means[:, BIAS] += self._bias_prior_means()
         return means
+
+    def _bias_prior_means(self) -> np.ndarray:
+        return self.item_bias_prior(self.item_counts) + self.directions @ self.along_directions
 
     def _regression_targets(self, side: int) -> np.ndarray:
         """Return what features are to explain: μ, less what popularity explains of it."""
         means = padded(self.user_means if side == USERS else means_of(self.item_moments))
         if side == ITEMS:
-            means[:, BIAS] -= self.item_bias_prior(self.item_counts)
+            means[:, BIAS] -= self._bias_prior_means()
         return means
 
     def _fit_feature_priors(self) -> None:
@@ -257,17 +296,22 @@ class _VariationalEM:
                 prior.fit(self._regression_targets(side), self.workers)
 
     def _fit_item_bias_prior(self, residuals: np.ndarray, rated: np.ndarray) -> None:
-        """Move the line in log popularity by a Newton step, given the `rated` items' bᵢ − m.
+        """Move the biases' prior mean by a Newton step, given the `rated` items' bᵢ − m.
 
         An item's curvature is its reliability, 1 − S/Λ: a bias that is all prior says nothing.
         """
         line, prior_variance = self.item_bias_prior, self.prior_covariances[ITEMS][BIAS, BIAS]
-        design = np.stack([np.ones(len(residuals)), line.log_popularity(self.item_counts[rated])])
+        popularity = line.log_popularity(self.item_counts[rated])
+        design = np.vstack([np.ones(len(residuals)), popularity, self.directions[rated].T])
         reliability = np.clip(1 - bias_variances(self.item_moments)[rated] / prior_variance, 0, 1)
-        ridge = prior_variance / _POPULARITY_LINE_VARIANCE
-        present = np.array([line.intercept, line.slope])
-        hessian = design * reliability @ design.T + ridge * np.eye(2)
-        intercept, slope = present + np.linalg.solve(hessian, design @ residuals - ridge * present)
+        ridge = np.full(len(design), prior_variance / _DIRECTION_VARIANCE)
+        ridge[:2] = prior_variance / np.array(
+            [_INTERCEPT_VARIANCE, line.slope**2 + _SLOPE_VARIANCE]
+        )
+        present = np.r_[line.intercept, line.slope, self.along_directions]
+        hessian = design * reliability @ design.T + np.diag(ridge)
+        moved = present + np.linalg.solve(hessian, design @ residuals - ridge * present)
+        (intercept, slope), self.along_directions = moved[:2], moved[2:]
         self.item_bias_prior = replace(line, intercept=float(intercept), slope=float(slope))
 
 

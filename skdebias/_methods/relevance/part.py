@@ -8,9 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._algebra import sum_of_squares
 from ..._data.derived import derived
-from ..._data.events import Log
 from ..._data.features import ITEMS, USERS
 from ..._data.history import UserRows
 from ..._data.ids import NOBODY
@@ -19,43 +17,10 @@ from ..._rankers.factors import DotProducts, Embedding, Spread
 from ..._threads import Workers
 from ..._weights.kept_log import KeptLog
 from ..._weights.log_update import LogUpdate
-from ..._weights.weighting import times_confidence
 from ..feature_prior import FittedPrior, FittedPriors, described_priors, restricted_priors
 from ..protocol import Part, Users
 from .posterior import BIAS, FACTORS, WIDTH, Entries, means_of, moments_of, posterior
-
-
-@dataclass(frozen=True)
-class GradeScale:
-    """Turns graded rows into entries whose targets have mean 0 and variance 1."""
-
-    mean: float
-    deviation: float
-    zero_weight: float
-
-    @classmethod
-    def of(cls, grades: np.ndarray, zero_weight: float) -> Self:
-        """Measure the grades; a zero counts with `zero_weight`."""
-        clicks = grades if grades.min(initial=1) > 0 else grades[grades > 0]
-        n_clicks = len(clicks)
-        zeros = float(zero_weight) * (len(grades) - n_clicks)
-        mean = float(grades.sum(dtype=np.float64)) / (n_clicks + zeros)
-        squares = sum_of_squares(clicks - mean) + zeros * mean**2
-        return cls(mean, (squares / (n_clicks + zeros)) ** 0.5 or 1.0, float(zero_weight))
-
-    def targets(self, grades: np.ndarray) -> np.ndarray:
-        """Standardise grades."""
-        targets = grades - self.mean
-        targets /= self.deviation
-        return targets
-
-    def entries(self, log: Log, grades: np.ndarray) -> Entries:
-        """Return a merged log's entries, owned by its users."""
-        weights = np.ones(len(grades), dtype=np.float32)
-        if self.zero_weight != 1:
-            weights[grades == 0] = self.zero_weight
-        targets = self.targets(grades).astype(np.float32, copy=False)
-        return Entries(log.users, log.items, times_confidence(weights, log), targets)
+from .scale import GradeScale
 
 
 @dataclass(frozen=True)
@@ -179,6 +144,8 @@ class Relevance(Part):
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Solve the touched users, and then the stale items. The priors stay."""
         users = self.users.with_rows(update.touched_users, self.fold_in(update.touched, workers))
+        if self.scale.n_shown and update.regraded:  # a few such rows say much of any item
+            update = replace(update, stale_items=np.flatnonzero(update.history.totals.rows))
         if len(update.stale_items) == 0:
             return replace(self, users=users)
         items, (raters, log, grades), own = update.stale
