@@ -8,7 +8,6 @@ import numpy as np
 from .._data.checks import check_number, warn
 
 CLICKS, RELEVANCE = 0.0, 1.0
-_AMPLE_SHOWN = 1000
 _NAMED = {"clicks": CLICKS, "relevance": RELEVANCE}
 
 
@@ -22,14 +21,6 @@ class Dial:
     def share(self, aim: float) -> float:
         """Return the share whose odds are the aim's, times `odds`."""
         return aim if aim == RELEVANCE else aim * self.odds / (aim * self.odds + 1 - aim)
-
-
-def trusting_shown(aim: float, n_shown: int, share: float) -> float:
-    """Move an automatic aim toward relevance, as far as that rests on rows that were shown.
-
-    They are a `share` of its evidence, and measure it without bias.
-    """
-    return round(aim + (RELEVANCE - aim) * share * min(n_shown / _AMPLE_SHOWN, 1) ** 2, 2)
 
 
 def read_aim(aim: Any) -> float | None:

@@ -25,7 +25,7 @@ from .._weights.propensity import PropensityEstimator, estimated_exposure, with_
 from .._weights.shown import n_shown
 from .._weights.stored_log import StoredLog
 from .._weights.trend import Trend
-from .aim import CLICKS, trusting_shown, warn_if_aimless
+from .aim import CLICKS, warn_if_aimless
 from .calibration import Outcomes, with_relevance
 from .held_out import HeldOut
 from .model import Model
@@ -137,7 +137,7 @@ def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run
             model = with_repeats(model, held, workers, trials)
         if part := relevance(term.part for term in terms):
             model = calibrated(model, part, held, recipe.has_vectors, run)
-            aim = measured_aim(model, held.usual, workers, trials)
+            aim = measured_aim(model, data, recipe.aim, held.usual, workers, trials)
             model = replace(model, dial=replace(model.dial, automatic=aim))
     return Measured(values, model, trials)
 
@@ -172,10 +172,6 @@ def assembled(
     if not model.has_relevance:
         rows = Outcomes.of(stored.data(), relevance, history, were_held_out=False)
         model = with_relevance(model, relevance, rows, stored.exposure is not None, workers)
-    if count := relevance.scale.n_shown:
-        share = relevance.scale.share_of_shown(history.log(), history.grades)
-        automatic = trusting_shown(model.dial.automatic, count, share)
-        model = replace(model, dial=replace(model.dial, automatic=automatic))
     model = replace(model, aim=model.dial.automatic if recipe.aim is None else recipe.aim)
     return projected(model, users, workers) if recipe.has_vectors else model
 

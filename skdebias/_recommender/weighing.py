@@ -13,7 +13,9 @@ from .._rankers.factors import DotProducts, Embedding
 from .._rankers.gains import discounted
 from .._rankers.protocol import UNKNOWN, Ranker, Weights
 from .._threads import Workers
-from .aim import CLICKS
+from .._weights.grading import GradedLog
+from .._weights.shown import n_shown
+from .aim import CLICKS, RELEVANCE
 from .held_out import HeldOut, Judge
 from .model import Model
 from .search import Trials, climb, standard_error
@@ -29,6 +31,7 @@ _FAR_TOO_COSTLY, _HALVED = 4, 0.5  # the cost grows no faster than the square of
 # although the median user has enough clicks to show one.
 _EXPLAINED_SHARE, _CLICKS_TO_SHOW_TASTE = 0.9, 5
 _BOLDER = 2.0
+_AMPLE_SHOWN = 1000
 
 
 class Shortlists(NamedTuple):
@@ -123,11 +126,19 @@ def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) 
     return replace(model, terms=(*model.terms, term))
 
 
-def measured_aim(model: Model, judge: Judge, workers: Workers, trials: Trials) -> float:
+def measured_aim(
+    model: Model,
+    data: GradedLog,
+    given: float | None,
+    judge: Judge,
+    workers: Workers,
+    trials: Trials,
+) -> float:
     """Back off from the dial's automatic aim, until it costs few of the held-out clicks.
 
     Where clicks show no taste beyond the grades, an aim gives up only clicks that exposure has
-    caused. Those are what it is meant to give up, so it then grows instead.
+    caused. Those are what it is meant to give up, so it then grows instead. It also
+    grows as far as relevance rests on the log's shown rows. A `given` aim is tried for the record.
     """
     dcgs: dict[float, np.ndarray] = {}
 
@@ -137,7 +148,7 @@ def measured_aim(model: Model, judge: Judge, workers: Workers, trials: Trials) -
         return dcgs[aim]
 
     aim, by_clicks = model.dial.automatic, dcg_at(CLICKS)
-    if _only_exposure(cast(Relevance, model.terms[-1].part), by_clicks, judge, workers):
+    if _only_exposure(part := cast(Relevance, model.terms[-1].part), by_clicks, judge, workers):
         aim = round(_BOLDER * aim, 2)
     else:
         while aim >= _LEAST_AIM:
@@ -145,9 +156,14 @@ def measured_aim(model: Model, judge: Judge, workers: Workers, trials: Trials) -
             if (cost := lost.mean() - standard_error(lost)) <= allowed:
                 break
             aim = round(aim * (_HALVED if cost > _FAR_TOO_COSTLY * allowed else _BACK_OFF), 2)
-    dcg_at(aim := aim if aim >= _LEAST_AIM else CLICKS)
-    for tried in sorted(dcgs):
-        trials.add("aim", tried, dcgs[tried], chosen=tried == aim)
+    aim = aim if aim >= _LEAST_AIM else CLICKS
+    if part.scale.n_shown:
+        enough = min(n_shown(data.log) / _AMPLE_SHOWN, 1) ** 2
+        trust = enough * part.scale.share_of_shown(data.log, data.grades)
+        aim = round(aim + trust * (RELEVANCE - aim), 2)
+    in_use = aim if given is None else given
+    for tried in sorted({*dcgs, in_use}):
+        trials.add("aim", tried, dcg_at(tried), chosen=tried == in_use)
     return aim
 
 

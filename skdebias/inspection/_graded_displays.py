@@ -31,7 +31,7 @@ class PropensityDisplay(Display):
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
-        """Plot the propensities of a fitted `GradedIPSMF`'s training clicks."""
+        """Plot the propensities of a fitted recommender's training clicks."""
         return cls(click_propensities(debiased_snapshot(estimator))[0]).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
@@ -100,9 +100,11 @@ class LossCurveDisplay(Display):
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
-        """Plot the ``loss_curve_`` of any fitted model that has one."""
+        """Plot the ``loss_curve_`` of any fitted model, or of a blend's first member with one."""
         model, _ = unwrap(estimator)
         check_is_fitted(model)
+        members = getattr(model, "estimators_", [])
+        model = next((own for own in members if hasattr(own, "loss_curve_")), model)
         if not hasattr(model, "loss_curve_"):
             raise TypeError(f"{type(model).__name__} has no loss curve.")
         validation = getattr(model, "validation_loss_curve_", None)

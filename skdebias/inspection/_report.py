@@ -1,15 +1,18 @@
-"""What the inverse propensity weights cost, in numbers and in words."""
+"""What the correction changes and what it costs, in numbers and in words."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.events import PROPENSITY
 from .._data.pairs import sums_by
 from .._estimators.base import DebiasedRecommender
 from .._methods.factors.part import Factors
+from .._recommender.aim import CLICKS, RELEVANCE
+from .._recommender.search import COLUMNS
 from .._recommender.snapshot import Snapshot
 from .._serving.wrappers import unwrap
 from .._state import snapshot_of
@@ -19,6 +22,20 @@ from .._weights.weighting import Weighting, inverse_propensity
 _MOST_USERS, _STRONG_POWER = 1000, 0.5
 # The recommended items' clicks, and their share of the clicked items', that are worth a word.
 _FEW_CLICKS, _COLLAPSE, _SHIFT = 10, 0.25, 0.5
+_K, _FEW_ITEMS, _NEARLY_ALL = (
+    10,
+    30,
+    0.8,
+)  # lists have collapsed if so few items fill so much of them
+
+
+class _Lists(NamedTuple):
+    """What some users' top tens hold."""
+
+    median_clicks: float
+    mean_grade: float
+    coverage: float
+    have_collapsed: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +53,9 @@ class PropensityReport:
     aim: float
     listed_clicks: float
     logged_clicks: float
+    kept_clicks: float
+    mean_grade: tuple[float, float]
+    coverage: tuple[float, float]
 
     def __repr__(self) -> str:
         low, high = self.propensity_range
@@ -50,16 +70,24 @@ class PropensityReport:
             f"At aim={self.aim:g}, the median recommended item has {self.listed_clicks:,.0f} "
             f"click(s); the median click is on an item with {self.logged_clicks:,.0f}.",
         ]
+        if self.aim:
+            (grade, aimed_grade), (coverage, aimed_coverage) = self.mean_grade, self.coverage
+            lines.append(
+                f"Against aim=0, the listed items' mean grade goes from {grade:.2f} to "
+                f"{aimed_grade:.2f}, and coverage from {coverage:.1%} to {aimed_coverage:.1%}."
+            )
+        if self.aim and not np.isnan(self.kept_clicks):
+            lines[-1] += f" Held-out clicks change by {self.kept_clicks - 1:+.1%}."
         return "\n".join([*lines, *(f"- {sentence}" for sentence in self.advice)])
 
 
 def propensity_report(estimator: Any) -> PropensityReport:
-    """Report how uneven a fitted model's weights are, and what to do about it.
+    """Report what a fitted model's correction changes, and what to do about it.
 
     Parameters
     ----------
-    estimator : fitted GradedIPSMF or GradedIPSMFCV
-        It may sit inside a search or a Pipeline.
+    estimator : fitted recommender
+        Any but a baseline. It may sit inside a search or a Pipeline.
 
     Returns
     -------
@@ -70,7 +98,10 @@ def propensity_report(estimator: Any) -> PropensityReport:
         of clicks capped by `max_weight`. ``weight_spread`` is the weights' 99th percentile over
         their 1st, and ``propensity_range`` those percentiles of θ. ``listed_clicks`` is
         the number of clicks of the median item in the model's top-10 lists at its ``aim``, and
-        ``logged_clicks`` that of the item of the median click. ``advice`` holds sentences.
+        ``logged_clicks`` that of the item of the median click. ``mean_grade`` and
+        ``coverage`` describe the items in up to 1,000 users' lists, at an aim of 0 and at the
+        model's. ``kept_clicks`` is the ratio of the NDCGs at those two on the rows that the fit
+        held out, or NaN if it held none. ``advice`` holds sentences.
 
     Examples
     --------
@@ -91,8 +122,10 @@ def propensity_report(estimator: Any) -> PropensityReport:
     clipped = float(np.mean(raw > weighting.cap * (1 + 1e-6)))
     low, high = (float(value) for value in np.quantile(theta, [0.01, 0.99]))
 
-    listed, logged = _median_popularities(snapshot)
-    aim, advice = snapshot.attributes()["aim_"], []
+    aim, history, advice = snapshot.model.aim, snapshot.history, []
+    plain, lists = (_describe_lists(snapshot, own) for own in (CLICKS, aim))
+    listed = lists.median_clicks
+    logged = float(np.median(history.totals.clicks[history.items[history.grades > 0]]))
     if high < 3 * low:
         advice.append("Exposure is nearly even, so the correction will change little.")
     if listed < min(_FEW_CLICKS, _COLLAPSE * logged):
@@ -100,6 +133,11 @@ def propensity_report(estimator: Any) -> PropensityReport:
             "The lists are full of items that hardly anybody has clicked, so they rest on next to "
             "no evidence and will find few clicks. Go back to a lower ips_power and to "
             "unobserved_weight='auto', and move toward relevance with aim instead."
+        )
+    elif lists.have_collapsed:
+        remedy = "Lower aim." if aim and not plain.have_collapsed else "The log shows little taste."
+        advice.append(
+            f"The lists have collapsed: nearly everybody gets the same {_FEW_ITEMS} items. {remedy}"
         )
     elif size < 0.3 * len(theta):
         advice.append(
@@ -112,10 +150,8 @@ def propensity_report(estimator: Any) -> PropensityReport:
             "is not what you want, lower ips_power or aim; TradeOffDisplay shows what aim costs."
         )
     else:
-        advice.append(
-            "The weights are safe. For a stronger correction, raise aim and not ips_power: "
-            "TradeOffDisplay shows what it costs in clicks."
-        )
+        further = " To correct more, raise aim and not ips_power: TradeOffDisplay shows the cost."
+        advice.append("The weights are safe." + (further if aim < RELEVANCE else ""))
     if clipped > 0.05:
         advice.append(
             "So many weights are clipped that rare items stay under-corrected: raise max_weight, "
@@ -144,6 +180,9 @@ def propensity_report(estimator: Any) -> PropensityReport:
         aim,
         listed,
         logged,
+        _kept_clicks(snapshot),
+        (plain.mean_grade, lists.mean_grade),
+        (plain.coverage, lists.coverage),
     )
 
 
@@ -179,13 +218,22 @@ def _weighting(snapshot: Snapshot) -> Weighting:
     return max(rules, key=lambda rule: rule.power, default=Weighting(0, 1))
 
 
-def _median_popularities(snapshot: Snapshot) -> tuple[float, float]:
-    """Return the median number of clicks among the recommended items, and among the clicked."""
-    history = snapshot.history
-    clicks = sums_by(history.items, history.grades > 0, len(history.item_map))
-    found = snapshot.audience(history.some_users(_MOST_USERS), SERIAL).top_k(10, SERIAL).found
-    logged = float(np.median(clicks[history.items[history.grades > 0]]))
-    return float(np.median(clicks[found[found >= 0]])) if (found >= 0).any() else logged, logged
+def _describe_lists(snapshot: Snapshot, aim: float) -> _Lists:
+    history, users = snapshot.history, snapshot.history.some_users(_MOST_USERS)
+    found = snapshot.audience(users, SERIAL, aim).top_k(_K, SERIAL).found
+    found, totals = found[found >= 0] if (found >= 0).any() else history.items, history.totals
+    grades = sums_by(history.items, history.grades, len(totals.rows)) / totals.rows.clip(1)
+    slots = np.sort(np.bincount(found, minlength=len(grades)))
+    could_spread = min(len(users), len(grades) / _K) > _FEW_ITEMS
+    have_collapsed = could_spread and slots[-_FEW_ITEMS:].sum() > _NEARLY_ALL * len(found)
+    figures = np.median(totals.clicks[found]), grades[found].mean(), np.mean(slots > 0)
+    return _Lists._make([*map(float, figures), bool(have_collapsed)])
+
+
+def _kept_clicks(snapshot: Snapshot) -> float:
+    trials = pd.DataFrame(snapshot.trials, columns=COLUMNS).query("setting == 'aim'")
+    scores, aim = dict(zip(trials["value"], trials["score"], strict=True)), snapshot.model.aim
+    return scores.get(aim, np.nan) / (scores.get(CLICKS) or np.nan) if aim else 1.0
 
 
 def _effective(weights: np.ndarray) -> float:

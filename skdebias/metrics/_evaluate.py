@@ -18,7 +18,7 @@ from ._heldout import Options, Reader, read_held_out
 from ._lists import JudgedLists, make_lists
 from ._values import Truth, Values, user_values
 
-_HEAD_SHARE = 0.2
+_HEAD_SHARE, _MOST_UNREACHABLE = 0.2, 0.5
 
 
 def evaluate(
@@ -68,8 +68,10 @@ def evaluate(
         "ips"). Three columns describe the lists that ``recommend`` gives the held-out users:
         ``coverage`` is the share of the catalogue in any, ``popularity`` their items' mean
         percentile by training rows, from 0 to 1, and ``gini`` how unevenly the places are shared.
-        ``n_users`` were scored, and ``n_skipped`` were unknown or had no positive row. With a
-        `baseline`, ``difference`` is the score less its score, and ``difference_low`` and
+        ``n_users`` were scored, and ``n_skipped`` were unknown or had no positive row.
+        ``unreachable`` is the share of the held-out clicks that no list could hold, as their user
+        or item is unknown, or they are repeats that were left out. With a `baseline`,
+        ``difference`` is the score less its score, and ``difference_low`` and
         ``difference_high`` bound the 95% interval, by a bootstrap paired on users.
 
     Examples
@@ -147,6 +149,13 @@ def _judge(
     )
     listed = lists.items if lists.served is None else lists.served
     exposure = describe_exposure(listed[lists.judged], lists.popularity)
+    is_possible = (lists.held_items >= 0) & lists.judged[lists.held.log.users] & ~lists.is_barred
+    unreachable = float(np.mean(~is_possible[lists.held.log.signal > 0]))
+    if unreachable > _MOST_UNREACHABLE:
+        warn(
+            f"No list could hold {unreachable:.0%} of the held-out clicks: their users or items "
+            "are unknown, or they are repeats that were left out. That caps every score."
+        )
     for metric in metrics:
         n_users = len(overall[metric].values)
         n_idle = lists.n_idle_users if options.debias and n_users else 0
@@ -156,7 +165,7 @@ def _judge(
             "coverage": exposure["coverage"],
         }
         counts = {"n_users": n_users, "n_skipped": len(lists.judged) + n_idle - n_users}
-        yield metric, overall[metric], row | counts | exposure
+        yield metric, overall[metric], row | counts | exposure | {"unreachable": unreachable}
 
 
 def _bootstrap(values: dict[Any, Values], n_resamples: int, seed: int) -> dict[Any, np.ndarray]:

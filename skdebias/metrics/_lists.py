@@ -43,6 +43,7 @@ class JudgedLists(NamedTuple):
     n_leaked: int = 0  # held-out rows that the model was trained on
     history: History | None = None  # the training rows, by which the catalogue is numbered
     served: np.ndarray | None = None  # `items` as `recommend` lists them, if that was asked for
+    is_barred: Any = np.False_  # whether each held-out row is left out of the lists, as seen
 
 
 def make_lists(
@@ -114,7 +115,7 @@ def recommender_lists(
     n_items = len(known.item_map)
     masked_users, masked_items = audience.seen.pairs()
     scored = find_pairs(log.users, items, masked_users, masked_items, n_items) >= 0
-    listed = None
+    listed, is_barred = None, np.zeros(len(log), dtype=bool)
     if options.candidates == "observed":
         scores = audience.ranker.scores(audience.users[log.users], items, workers)
         hits = _rank_rows(log, scores, options.k)
@@ -123,6 +124,7 @@ def recommender_lists(
         only_repeats = np.count_nonzero(scored) == len(log)
         if not options.exclude_seen or (options.exclude_seen == "auto" and only_repeats):
             audience = audience.having_seen(None)
+        is_barred = audience.seen.holds(log.users, items.clip(0))
         found = audience.top_k(options.k, workers, tie_seeds=np.arange(1, len(rows) + 1)).found
         hits = find_pairs(log.users, items, np.arange(len(rows))[:, None], found, n_items)
         listed = audience.top_k(options.k, workers).found if served else None
@@ -140,6 +142,7 @@ def recommender_lists(
         int(scored.sum()),
         known,
         listed,
+        is_barred,
     )
 
 

@@ -72,6 +72,13 @@ def test_the_lastfm_example_names_fitting_artists(real_data, capsys, monkeypatch
     assert re.search(r"Like Miles Davis:.*(Coltrane|Monk|Mingus)", output)
 
 
+def test_the_second_stage_survives_a_refit(real_data, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["example", str(real_data / "lastfm")])
+    runpy.run_path(str(ROOT / "examples" / "second_stage.py"))
+    blend, ranked = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert ranked > 0.97 * blend > 0.2
+
+
 def test_the_basket_example_completes_a_tea_set(real_data, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example", str(real_data / "retail")])
     runpy.run_path(str(ROOT / "examples" / "retail_baskets.py"))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from skdebias import CoClickEmbedding, GradedIPSMF, inspection
+from skdebias import BlendedRecommender, CoClickEmbedding, GradedIPSMF, inspection
 from skdebias.baselines import ItemPop
 from skdebias.datasets import make_coclick_log
 from skdebias.inspection import propensity_report
@@ -28,6 +28,31 @@ def test_the_report_measures_the_weights_and_advises():
     assert "are safe" in str(propensity_report(model.set_params(ips_power=0.1).fit(X)))
     with pytest.raises(TypeError, match="GradedIPSMF"):
         propensity_report(ItemPop().fit(X[:, :2]))
+
+
+def test_the_report_says_what_the_aim_changes_and_sees_lists_collapse():
+    rng = np.random.default_rng(0)
+    users = np.arange(1500).repeat(15)
+    X = np.c_[users, users % 20 + 20 * rng.integers(30, size=len(users))]
+    y = (rng.beta(2, 5, 600)[X[:, 1]] + rng.normal(0, 0.03, len(X))).clip(0.01, 1)
+    usual, bold = (
+        propensity_report(BlendedRecommender(aim=aim, random_state=0).fit(X, y))
+        for aim in ("auto", "relevance")
+    )
+    assert bold.kept_clicks < 0.5 < 0.9 < usual.kept_clicks and "Held-out clicks" in str(bold)
+    assert bold.mean_grade[1] > bold.mean_grade[0] and bold.coverage[1] < bold.coverage[0] / 4
+    assert "collapsed" in str(bold) and "raise aim" not in str(bold)
+    assert "collapsed" not in str(usual)
+
+
+def test_the_displays_take_a_blend(plt, plays):
+    X, X_test, y, y_test = pair_train_test_split(*plays, random_state=0)
+    blend = BlendedRecommender(random_state=0).fit(X, y)
+    assert inspection.PropensityDisplay.from_estimator(blend).ax_.patches
+    assert inspection.ExposureDisplay.from_estimator(blend).ax_.lines
+    assert inspection.TradeOffDisplay.from_estimator(blend, X_test, y_test).ax_.lines
+    losses = inspection.LossCurveDisplay.from_estimator(blend).losses
+    assert losses == blend.named_estimators_.mf.loss_curve_
 
 
 def test_displays_of_a_recommender(plt, model, plays):

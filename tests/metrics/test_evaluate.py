@@ -145,3 +145,12 @@ def test_a_model_never_beats_its_own_lists_on_a_split_with_repeats(exclude_seen)
     assert table["difference"].abs().max() < 1e-3
     with pytest.warns(UserWarning, match="'theirs' .* not like for like"):
         evaluate(rivals, log[2600:], exclude_seen=not exclude_seen)
+
+
+def test_it_says_how_many_held_out_clicks_no_list_could_hold():
+    model = ItemPop().fit([["ann", "a"], ["ann", "b"], ["bo", "a"], ["cy", "c"]])
+    held = [["bo", "b"], ["bo", "a"], ["bo", "new"], ["zed", "a"], ["ann", "c"], ["cy", "new"]]
+    y = [1, 1, 1, 1, 1, 0]
+    assert evaluate(model, held, y, exclude_seen=False)["unreachable"][0] == pytest.approx(2 / 5)
+    with pytest.warns(UserWarning, match="No list could hold 60%"):
+        assert evaluate(model, held, y)["unreachable"][0] == pytest.approx(3 / 5)
