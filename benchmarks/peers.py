@@ -104,13 +104,13 @@ class IrspackALS(Peer):
 
 
 class LightFMWARP(Peer):
-    """Grades are sample weights. Features come beside ids, or without `identity` alone."""
+    """Grades are sample weights. Features come beside ids."""
 
     GRID = ({"no_components": [10, 64], "ridge": [0, 1e-3, 1e-2, 3e-2], "iterations": [3, 10, 30]},)
 
-    def __init__(self, shape, no_components=10, ridge=0.0, iterations=10, identity=True, threads=1):
-        self.shape, self.no_components, self.ridge = shape, no_components, ridge
-        self.iterations, self.identity, self.threads = iterations, identity, threads
+    def __init__(self, shape, no_components=10, ridge=0.0, iterations=10):
+        self.shape, self.no_components = shape, no_components
+        self.ridge, self.iterations = ridge, iterations
 
     def _factorise(self, matrix, user_features=None, item_features=None):
         from lightfm import LightFM
@@ -124,7 +124,7 @@ class LightFMWARP(Peer):
             random_state=0,
         )
         entries = matrix.tocoo()
-        model.fit(entries, *sides, entries, epochs=self.iterations, num_threads=self.threads)
+        model.fit(entries, *sides, entries, epochs=self.iterations)
         users = model.get_user_representations(sides[0])[1]
         biases, items = model.get_item_representations(sides[1])
         return np.c_[users, np.ones(len(users), np.float32)], np.c_[items, biases]
@@ -133,7 +133,7 @@ class LightFMWARP(Peer):
         if table is None:
             return None
         blocks = [sparse.csr_matrix(table.to_numpy()), sparse.eye(len(table))]
-        return sparse.hstack(blocks[: 1 + self.identity], "csr", np.float32)
+        return sparse.hstack(blocks, "csr", np.float32)
 
 
 class ItemPeer(BaseEstimator):

@@ -1,8 +1,9 @@
 """The data sets and yardsticks that the quality benchmarks share."""
 
 import os
+import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from skdebias.datasets import (
     load_jester,
     load_lastfm,
     load_online_retail,
-    make_graded_log,
 )
 from skdebias.preprocessing import RatingGrader
 
@@ -64,19 +64,21 @@ class Task:
     gains: sparse.csr_array
     k: int = 10
     candidates: np.ndarray | None = None  # by default, whatever the user has no training row for
+    users: np.ndarray | None = None  # those to judge; by default, all
 
     @property
     def shape(self):
         return self.gains.shape
 
-    def ndcg(self, model, users=None):
+    def ndcg(self, model):
         """Mean NDCG@k, with linear gain, over the users who have both training and test rows."""
         unseen = self.candidates is None  # given candidates count even if the user clicked them
         scores_of = dense_scores(model, self.shape, self.k if unseen else self.shape[1], unseen)
         tested = np.flatnonzero(np.diff(self.gains.indptr))
         own = self.X[self.X["user"].isin(tested)]
         seen = sparse.csr_array((np.ones(len(own), bool), (own["user"], own["item"])), self.shape)
-        tested = np.intersect1d(tested, own["user"] if users is None else users)
+        tested = np.intersect1d(tested, own["user"])
+        tested = tested if self.users is None else np.intersect1d(tested, self.users)
         discount, values = 1 / np.log2(np.arange(self.k) + 2), []
         for batch in np.array_split(tested, len(tested) // 500 + 1):
             barred = seen[batch].toarray() if unseen else ~self.candidates[batch]
@@ -107,12 +109,6 @@ def coat(seed):
     return Task(X, y, gains, 5, gains.toarray() > 0)
 
 
-def simulation(name, seed):
-    options = {"A": {}, "B": {"confounding": 1}, "C": {"grade_noise": 0.2, "feedback_rounds": 3}}
-    data = make_graded_log(**options[name], random_state=seed)
-    return Task(data.X[["user", "item"]], data.y, sparse.csr_array(data.relevance))
-
-
 def held_out_fifth(X, signal, raw=False, graded=True):
     """Grades are 0.1 + 0.9 × the percentile within the user; `raw` trains on the signal itself."""
     X = X.apply(lambda ids: pd.factorize(ids, sort=True)[0]).reset_index(drop=True)
@@ -123,15 +119,9 @@ def held_out_fifth(X, signal, raw=False, graded=True):
     return Task(X[~held], (signal if raw else grades)[~held], gains)
 
 
-def lastfm(raw=False, rows_per_user=None):
-    """With `rows_per_user`, each listener is cut into several users of that many artists."""
+def lastfm(raw=False):
     data = load_lastfm(data_folder("lastfm"))
-    X, y = data.X, data.y
-    if rows_per_user:
-        piece = X.sample(frac=1, random_state=0).groupby("user").cumcount().sort_index()
-        piece //= rows_per_user
-        X, y = X.assign(user=X["user"] * 4 + piece)[piece < 4], y[piece < 4]
-    return held_out_fifth(X, y, raw)
+    return held_out_fifth(data.X, data.y, raw)
 
 
 def kuairec():
@@ -165,17 +155,6 @@ def regular_customers():
     rows = rows[rows["item"].isin(rows["item"].value_counts().index[:1500])]
     rows = rows[rows.groupby("user")["y"].transform("size") >= 70]
     return held_out_fifth(rows[["user", "item"]], rows["y"].to_numpy(), raw=True)
-
-
-def low_rank_ratings(n_users=943, n_items=1682, rank=8):
-    """About 100,000 noisy stars, given mostly to what each user likes."""
-    rng = np.random.default_rng(0)
-    taste = rng.normal(size=(n_users, rank)) @ rng.normal(size=(n_items, rank)).T / rank**0.5
-    fame, activity = 1.3 * rng.normal(size=n_items), 0.8 * rng.normal(size=(n_users, 1))
-    odds = np.exp(0.9 * taste + fame + activity)
-    rated = rng.random(taste.shape) < 0.08 * odds / odds.mean()
-    stars = np.round(3.3 + 0.6 * taste[rated] + rng.normal(0, 0.8, rated.sum())).clip(1, 5)
-    return held_out_fifth(pd.DataFrame(np.argwhere(rated), columns=["user", "item"]), stars, True)
 
 
 def customers():
@@ -233,13 +212,16 @@ def films_in_order():
     return in_order(ratings_of_films().sort_values("time", kind="stable"))
 
 
-def click_logs():
-    """Every log that is judged by held-out clicks: real ones, reshaped ones, and a simulation."""
-    logs = {"Last.fm": lastfm, "KuaiRec": kuairec, "Baskets": baskets}
-    logs |= {"MovieLens": films} if data_folder("movielens").exists() else {}
-    logs |= {"Regular customers": regular_customers, "Mostly one row": mostly_one_row}
-    logs |= {"A few hits": few_hits, "Dense simulation": low_rank_ratings}
-    return {name: make() for name, make in logs.items()}
+def bare_logs():
+    """The distinct pairs of three real logs, judged at a depth of 20 on up to 3,000 users."""
+    tables = {"KuaiRand": kuairand()[0], "Retail": retail().X}
+    tables["Last.fm"], tasks = load_lastfm(data_folder("lastfm")).X, {}
+    for name, table in tables.items():
+        pairs = table[PAIR].drop_duplicates()
+        task = held_out_fifth(pairs, np.ones(len(pairs)), graded=False)
+        users = np.arange(0, task.shape[0], task.shape[0] // 3000 + 1)
+        tasks[name] = replace(task, y=None, k=20, users=users)
+    return tasks
 
 
 def jester(world, seed):
@@ -265,3 +247,10 @@ def jester(world, seed):
 
 def show(title, table, digits=3):
     print(f"\n{title}\n{pd.DataFrame(table).round(digits).to_string()}", flush=True)
+
+
+def run_sections(*sections):
+    """Run the functions that the command line names, or all."""
+    by_name = {section.__name__: section for section in sections}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
