@@ -21,8 +21,9 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 # Members that scikit-learn supplies, and documents.
+routed = "fit", "partial_fit", "predict", "score", "split"
 inherited = ["get_params", "set_params", "get_metadata_routing", "set_output", "fit_transform"]
-inherited += [f"set_{method}_request" for method in ("fit", "partial_fit", "score", "split")]
+inherited += [f"set_{method}_request" for method in routed]
 inherited += ["user_ids_", "item_ids_", "half_life_"]
 autodoc_default_options = {"exclude-members": ",".join(inherited)}
 

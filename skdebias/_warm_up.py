@@ -1,5 +1,7 @@
 """Compile every kernel ahead of time, by running each model on a small log."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -22,6 +24,11 @@ def warm_up() -> None:
     Run it while building an image, so that no process compiles while it takes traffic. The cache
     holds for one kind of processor, and lies beside the package or in ``NUMBA_CACHE_DIR``.
     """
+    with warnings.catch_warnings(action="ignore"):  # which are about the made-up log
+        _run_everything()
+
+
+def _run_everything() -> None:
     rng = np.random.default_rng(0)
     users, items = (rng.integers(size, size=_N_ROWS) for size in (_N_USERS, _N_ITEMS))
     log = pd.DataFrame({"user": users, "item": items, "time": np.arange(_N_ROWS)})

@@ -1,1 +1,1 @@
-"""The user–item recommenders: their parameters, and a short fit that calls the steps."""
+"""The user–item recommenders: their parameters, and the recipes that they give the pipeline."""

@@ -18,8 +18,8 @@ from .._fitting import Run, draw_seed, pair_tags, progress
 from .._methods.protocol import Method
 from .._recommender import pipeline
 from .._recommender.aim import read_aim
+from .._recommender.climb import Trials
 from .._recommender.pipeline import Member, Recipe
-from .._recommender.search import Trials
 from .._recommender.snapshot import Snapshot
 from .._serving.mixins import ServingMixin
 from .._state import copy_with, is_fitted, publish, snapshot_of, writing
@@ -28,6 +28,7 @@ from .._weights.grading import GradedLog, columns_of, read_graded
 from .._weights.log_update import LogUpdate, without_redelivered
 from .._weights.missing import with_estimated_propensities
 from .._weights.propensity import PropensityEstimator, PropensitySnapshot, unfitted_copy
+from .._weights.shown import n_shown
 from ..metrics import ranking_scorer
 
 _OUTGROWN, _FEWEST_TO_OUTGROW = 4, 1000
@@ -55,8 +56,8 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
     def trials_(self) -> pd.DataFrame:
         """What was tried for each "auto": ``setting``, ``value``, ``score``, ``standard_error``.
 
-        The score is NDCG@20 on the rows that it held out. Each setting's ``chosen`` value is a mean
-        of those tried, by their chances of being the best, and so is that value's score.
+        The score is NDCG@20 on the rows that it held out. A ``chosen`` value may lie between those
+        tried: among near equals, it stays close to where the search began.
         """
         return pd.DataFrame(snapshot_of(self).trials or Trials().columns())
 
@@ -66,9 +67,15 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
             publish(self, pipeline.fit(data, self.__skdebias_recipe__(data, run), run))
 
     def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
-        warn_of_idle_propensities(getattr(self, "propensity_col", None), [self])
-        data = read_graded(self, X, y, workers, self.__skdebias_needs_order__())
+        reading, members = self._readers()
+        data = read_graded(reading, X, y, workers, self.__skdebias_needs_order__())
+        if not n_shown(data.log):
+            warn_of_idle_propensities(getattr(reading, "propensity_col", None), members)
         return with_estimated_propensities(data)
+
+    def _readers(self) -> tuple[Any, list[Any]]:
+        """Return what has the parameters for reading a log, and the estimators that it is for."""
+        return self, [self]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a log. If this fails, the previous model stays as it was.

@@ -17,11 +17,8 @@ from .._recommender.aim import read_aim
 from .._recommender.pipeline import Member, Recipe
 from .._serving.mixins import ExplainMixin, TimeMixin
 from .._state import snapshot_of
-from .._threads import Workers
-from .._weights.grading import GradedLog, read_graded
-from .._weights.missing import with_estimated_propensities
+from .._weights.grading import GradedLog
 from .._weights.propensity import unfitted_copy
-from .base import warn_of_idle_propensities
 from .features import FeatureRecommender
 from .members import DROP, IF_TIMED, Named, fitted_members, given_weights, named_members, terms_of
 from .sequential import SequentialRecommender
@@ -42,7 +39,7 @@ _READING = {
 class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     """A weighted sum of recommenders; by default of factors and item weights, which err apart.
 
-    With `time_col` it also learns how likely users are to come back to each of their own items,
+    With times it also learns how likely users are to come back to each of their own items,
     and adds that to those items' scores: serve them with ``exclude_seen=False``.
 
     Parameters
@@ -74,8 +71,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     weights_ : ndarray
         Their weights, which add up to 1.
     visit_weights_ : ndarray
-        The weights for `recommend_for` and for users who have rows in a ``history``. With a model
-        of order among the members, they are measured on the next click within a visit.
+        The weights for `recommend_for` and for users who have rows in a ``history``. With a
+        ``SequentialRecommender`` among the members, they are measured on the next click in a visit.
     aim_, trials_, user_ids_, item_ids_, grader_, aggregate_, propensity_, half_life_
         As for :class:`GradedIPSMF`.
 
@@ -85,7 +82,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
     click, and in proportion on an item that fewer than five users have clicked.
 
     `similar_items` is that of the member with the largest weight, among any that use item
-    features. `partial_fit` updates every member, and keeps the weights.
+    features. `partial_fit` updates every member, and keeps the weights. Relevance is learned once,
+    with the first member's ``zero_weight``.
 
     Examples
     --------
@@ -170,8 +168,12 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
         if parameters:
             members = dict(named_members(self.estimators))
             members |= {name: parameters.pop(name) for name in members.keys() & parameters}
-            for name in members.keys() & {key.partition("__")[0] for key in parameters}:
-                members[name] = _resolved(members[name])
+            for name in [name for name, member in members.items() if member == IF_TIMED]:
+                defaults = {f"{name}__{k}": v for k, v in _resolved(IF_TIMED).get_params().items()}
+                if any(parameters.get(key, value) != value for key, value in defaults.items()):
+                    members[name] = _resolved(IF_TIMED)
+                else:  # so that setting what `get_params` gave changes nothing
+                    parameters = {k: v for k, v in parameters.items() if k not in defaults}
             self.estimators = list(members.items())
         return super().set_params(**parameters)
 
@@ -193,19 +195,11 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
             seed = run.seed if own_seed is None else draw_seed(own_seed)
             recipes[name] = recipe = estimator.__skdebias_recipe__(data, replace(run, seed=seed))
             for inner, method, share in recipe.members:
-                members.append(
-                    Member(
-                        f"{name}__{inner}" if recipe.estimators else name, method, weight * share
-                    )
-                )
-            estimators.append(
-                (
-                    name,
-                    estimator.set_params(estimators=list(recipe.estimators))
-                    if recipe.estimators
-                    else estimator,
-                )
-            )
+                label = f"{name}__{inner}" if recipe.is_blend else name
+                members.append(Member(label, method, weight * share))
+            if recipe.is_blend:
+                estimator.set_params(estimators=list(recipe.estimators))
+            estimators.append((name, estimator))
         _check_features_taken(data, [estimator for _, estimator in estimators])
         aims = [recipe.aim for recipe in recipes.values() if recipe.zero_weight is not None]
         zero_weight = next(
@@ -224,11 +218,8 @@ class BlendedRecommender(TimeMixin, ExplainMixin, FeatureRecommender):
             estimators=tuple(estimators),
         )
 
-    def _read(self, X: Any, y: Any, workers: Workers) -> GradedLog:
-        reading = SimpleNamespace(**self._reading())
-        warn_of_idle_propensities(reading.propensity_col, self._given())
-        data = read_graded(reading, X, y, workers, self.__skdebias_needs_order__())
-        return with_estimated_propensities(data)
+    def _readers(self) -> tuple[Any, list[Any]]:
+        return SimpleNamespace(**self._reading()), self._given()
 
     def _listed(self, timed: bool) -> Named:
         """Return the members for a log, with any that are dropped."""

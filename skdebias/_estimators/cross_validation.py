@@ -6,20 +6,21 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .._fitting import Run
-from .._methods.factors.method import SHOWN, FactorMethod
+from .._methods.factors.log_size import LogSize
+from .._methods.factors.method import REPORTED, FactorMethod
 from .._methods.factors.parameters import FactorParameters
 from .._methods.relevance.fit import fit_relevance
 from .._methods.relevance.scale import grades_vary
 from .._recommender import pipeline
 from .._recommender.aim import CLICKS, RELEVANCE
+from .._recommender.climb import standard_error
 from .._recommender.held_out import HeldOut
 from .._recommender.model import Model
-from .._recommender.search import standard_error
 from .._recommender.term import Term
-from .._weights.grading import GradedLog, click_grades_vary
+from .._weights.grading import GradedLog
 from .._weights.propensity import estimated_exposure
 
-SEARCHED = *SHOWN, "aim"
+SEARCHED = *REPORTED, "aim"
 _AIMS = RELEVANCE, 0.75, 0.5, 0.25, CLICKS
 _STANDARD_ERRORS = 3
 
@@ -57,7 +58,7 @@ class DebiasedSearch:
         self.data, self.default = data, default.but(**values[recipe.members[0].name])
         self.automatic_aim, self.run = CLICKS if tried is None else tried.dial.automatic, run
         self.is_graded = grades_vary(data.grades, zero_weight)
-        self.debias = "dr" if click_grades_vary(data.grades) else "ips"
+        self.debias = "dr" if grades_vary(data.grades, zero_weight=0) else "ips"
         self.folds = [
             (
                 held,
@@ -88,7 +89,7 @@ class DebiasedSearch:
 
     def _resolved(self, candidate: Candidate) -> Candidate:
         own, default = vars(candidate.parameters), vars(self.default.parameters)
-        auto = {name: default[name] for name in SHOWN if own[name] is None}
+        auto = {name: default[name] for name in REPORTED if own[name] is None}
         aim = self.automatic_aim if candidate.aim is None else candidate.aim
         return candidate.but(**auto)._replace(aim=aim)
 
@@ -101,10 +102,10 @@ class DebiasedSearch:
         run, fits = self.run, dict.fromkeys(candidate.parameters for candidate in dcgs)
         run.expect(len(fits))
         for parameters in fits:
+            size = LogSize.of(self.data.log, self.data.grades, parameters.grade_power)
             with run.step("validating"):
                 for held, relevance in self.folds:
-                    judge, method = held.usual, FactorMethod(run, parameters)
-                    method.settings(self.data)
+                    judge, method = held.usual, FactorMethod(run, parameters, size=size)
                     part = method.trial(held.split, {})
                     model = Model((Term("", part).scaled(judge.users, run.workers),))
                     if relevance:

@@ -39,7 +39,6 @@ class GradedIPSEASE(TimeMixin, ItemWeightsMixin, ExplainMixin, DebiasedRecommend
         solution if that finds more held-out clicks.
     ips_power : float in [0, 1], default=0.0
         Divide each item's scores by this power of its exposure, which favours rarely shown items.
-        At 0, propensities change no list.
     popularity_ridge : float, default=0.5
         The part of the ridge that grows with an item's popularity.
     activity_power : float in [0, 1], default=0.5

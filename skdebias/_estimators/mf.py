@@ -1,4 +1,4 @@
-"""The main recommender."""
+"""The recommender that factorises the log."""
 
 from typing import Any
 
@@ -39,8 +39,8 @@ class GradedIPSMF(TimeMixin, FactorsMixin, ExplainMixin, FeatureRecommender):
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         What to rank by: from what people will click (0), to what they would like if they were
         shown it (1). "auto" is up to a third, as far as that costs few held-out clicks, and
-        twice that if the clicks show nothing but exposure. `recommend` takes another value
-        with no refit.
+        twice that if the clicks show nothing but exposure. Rows that were shown at random raise
+        it further, up to 1. `recommend` takes another value with no refit.
     ips_power : float in [0, 1], default=0.25
         How far to correct for exposure: 0 is not at all, and 1 is unbiased but noisy.
     max_weight : float or None, default=20.0
@@ -77,6 +77,7 @@ class GradedIPSMF(TimeMixin, FactorsMixin, ExplainMixin, FeatureRecommender):
     propensity_col : str, int or None, default="auto"
         The column of X that holds known propensities. Only the rows in which it is missing get
         an estimate. "auto" is any column named ``propensity``, unless `propensity` is given.
+        Rows that have one, and a y of 0 where they were not clicked, teach relevance directly.
     user_col, item_col : str or int, default=0 and 1
         The id columns of X, by name or position.
     time_col : str, int or None, default="auto"
@@ -135,9 +136,7 @@ class GradedIPSMF(TimeMixin, FactorsMixin, ExplainMixin, FeatureRecommender):
     Notes
     -----
     `predict` maps the score through an increasing link, fitted with full inverse weights on
-    held-out clicks, and shifted by each user's own level of grades. If all grades are equal, the
-    link is fixed, and the scores rank but are not probabilities. Nor are they once a trend
-    multiplies them.
+    held-out clicks or shown rows, and shifted by each user's own level of grades.
 
     `partial_fit` solves the users who have new rows, and then the items that are new or have
     grown by a fifth. All other vectors stay.

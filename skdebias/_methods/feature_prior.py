@@ -149,6 +149,18 @@ class FittedPrior:
         nothing, zeros = np.empty((0, width), dtype=np.float32), np.zeros(width, dtype=np.float32)
         return cls(None, nothing, zeros, zeros, zeros[None])
 
+    def as_features(self, ids: np.ndarray) -> Features | None:
+        """Return the centres, which are a linear map of the features, to stand in for those."""
+        if self.encoding is None:
+            return None
+        return Features(ids, self.at(np.arange(len(ids))), self.encoding)
+
+    def after(self, first: Self) -> Self:
+        """Take the real features, where this was fitted on another prior's `as_features`."""
+        shift = first.offset @ self.coef
+        coef, cold, offset = first.coef @ self.coef, self.cold + shift, self.offset + shift
+        return replace(self, coef=coef, cold=cold, offset=offset)
+
     def shifted(self, shifts: np.ndarray) -> Self:
         """Move each id's centre."""
         return replace(self, centers=self.at(np.arange(len(shifts))) + shifts.astype(np.float32))

@@ -48,6 +48,8 @@ class Part(ABC):
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
+            if Part.kinds.get(cls.kind, cls).__qualname__ != cls.__qualname__:
+                raise TypeError(f"Another part already has the kind {cls.kind!r}.")
             Part.kinds[cls.kind] = cls
 
     @abstractmethod
@@ -92,7 +94,10 @@ class Part(ABC):
 
 
 class Setting(NamedTuple):
-    """A parameter that is "auto". The search tries its `prior` times powers of `step`."""
+    """A parameter that is "auto". The search tries its `prior` times powers of `step`.
+
+    So a prior of 0 stays as it is.
+    """
 
     prior: float
     step: float
@@ -129,4 +134,7 @@ class Method(ABC):
 
     @abstractmethod
     def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> Part:
-        """Fit the whole log. `best` is the best trial, which has the same items, or None."""
+        """Fit the whole log. `best` is the trial nearest to the `values`. It has the same items.
+
+        It is None if nothing was held out.
+        """

@@ -75,7 +75,6 @@ def with_relevance(
 
     The grades are regressed on the part's terms, and on the members' personal scores.
     """
-    model = replace(model, terms=(*model.terms, Term(RELEVANCE_TERM, part, 0.0, 0.0)))
     log, grades = rows.data.log, rows.data.grades.astype(float)
     terms = part.terms(log.users, log.items)
     inputs = np.stack([terms.item_bias, terms.interaction, _personal(model, rows, workers)])
@@ -95,7 +94,7 @@ def with_relevance(
     part = replace(part, interaction_weight=interaction_weight)
     floor = max(taste_weight, LEAST_FLOOR)
     term = Term(RELEVANCE_TERM, part, 0.0, 0.0, floor, ONLY_FALLING)
-    model = replace(model, terms=(*model.terms[:-1], term), dial=dial, taste_weight=taste_weight)
+    model = replace(model, terms=(*model.terms, term), dial=dial, taste_weight=taste_weight)
     if np.ptp(grades) == 0:  # only zeros make them vary
         return replace(model, link=Link().on_scale(part.scale.mean, part.scale.deviation))
     weights = _weights_for_all_pairs(part, terms, rows.data, estimated)
@@ -104,10 +103,11 @@ def with_relevance(
 
 def _personal(model: Model, rows: Outcomes, workers: Workers) -> np.ndarray:
     """Return the members' standardised score for each row, less the average user's."""
+    model = Model(tuple(model.members))
     rankers, _, deviations, scales = model.standards(rows.users, workers)
     total = np.zeros(len(rows.owners))
     for term, ranker, deviation, scale in zip(
-        model.members, rankers, deviations, scales, strict=False
+        model.terms, rankers, deviations, scales, strict=True
     ):
         own, average = np.array([scale, -scale * deviation * term.mainstream], dtype=np.float32)
         scores = ranker.weighted(Weights(own, average)).scores

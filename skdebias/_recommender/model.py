@@ -12,7 +12,8 @@ scores less the average user's: its `taste_weight`.
 
 **Trend.** It multiplies each item's scores, within each term's `trend_range`.
 
-The sum orders the lists, in the units of the members' own scores. The `link` makes it a relevance.
+The sum orders the lists. It is divided by the members' total of weight·scale, which keeps it in the
+units of their own scores. The `link` maps it into (0, 1).
 """
 
 from collections.abc import Callable, Sequence
@@ -51,7 +52,7 @@ class Units(NamedTuple):
 
 
 class Mix(NamedTuple):
-    """Some users' sum, and what makes it a relevance. Without `units` the link takes the sum."""
+    """Some users' sum, and what maps it into (0, 1). Without `units` the link takes the sum."""
 
     ranker: Ranker
     link: Link
@@ -64,8 +65,8 @@ class Mix(NamedTuple):
             return scores
         return self.units.offsets[users] + self.units.slopes[users] * scores
 
-    def relevance(self, users: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Turn some of these users' scores into relevance."""
+    def linked(self, users: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Map some of these users' scores into (0, 1)."""
         return self.link(self.as_grades(users, scores), self.share)
 
 
@@ -121,24 +122,26 @@ class Model:
     ) -> tuple[list[Weights], Units | None]:
         """Return trend·weight·scale for each term, at relevance's `share`."""
         rankers, means, deviations, scales = standards
-        (by_user, abstaining), n = click_weights(self.terms, users), len(self.members)
+        by_user, abstaining = click_weights(self.terms, users)
+        members, relevance = slice(len(self.members)), -1  # their places among the terms
         for_clicks = by_user * scales
-        unit = for_clicks[:n].sum(axis=0)  # dividing by it gives the members' own units
-        own, units = (1 - share) * for_clicks / unit, None
-        average: list[np.ndarray | None] = [None] * len(own)
+        divisor = for_clicks[members].sum(axis=0)
+        factors, units = (1 - share) * for_clicks / divisor, None
+        on_average: list[np.ndarray | None] = [None] * len(factors)
         if self.has_relevance:
-            own[-1], slopes = share * scales[-1] / unit, unit / scales[-1]
-            level = cast(DotProducts, rankers[-1]).levels + means[-1]
-            units = Units(level - slopes * (own * means).sum(axis=0), slopes)
+            factors[relevance] = share * scales[relevance] / divisor
+            slopes = divisor / scales[relevance]
+            level = cast(DotProducts, rankers[relevance]).levels + means[relevance]
+            units = Units(level - slopes * (factors * means).sum(axis=0), slopes)
         if share and self.taste_weight:
-            taste = self.taste_weight * own[-1] * for_clicks[:n]
+            taste = self.taste_weight * factors[relevance] * for_clicks[members]
             mainstream = [[term.mainstream] for term in self.members]
-            own[:n] += taste
-            average[:n] = (-taste * deviations[:n] * mainstream).astype(np.float32)
+            factors[members] += taste
+            on_average[members] = (-taste * deviations[members] * mainstream).astype(np.float32)
         by_item = self.trends()
         if abstaining is not None:
             by_item = [a if t is None else a * t for a, t in zip(abstaining, by_item, strict=True)]
-        return list(map(Weights, own.astype(np.float32), average, by_item)), units
+        return list(map(Weights, factors.astype(np.float32), on_average, by_item)), units
 
     def total(self, rankers: Sequence[PartRanker], weights: list[Weights], share: float) -> Ranker:
         """Add up the terms' rankers, under their weights."""
@@ -157,8 +160,8 @@ class Model:
         if self.trend is None:
             return [None] * len(self.terms)
         values = np.append(self.trend.values, np.float32(1))
-        ranges = (t.trend_range for t in self.terms)
-        return [None if own == UNTRENDED else values.clip(*own) for own in ranges]
+        ranges = (term.trend_range for term in self.terms)
+        return [None if ends == UNTRENDED else values.clip(*ends) for ends in ranges]
 
     @derived
     def joint_items(self) -> Embedding:

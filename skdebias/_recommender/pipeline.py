@@ -27,10 +27,10 @@ from .._weights.stored_log import StoredLog
 from .._weights.trend import Trend
 from .aim import CLICKS, warn_if_aimless
 from .calibration import Outcomes, with_relevance
+from .climb import Trials
 from .held_out import HeldOut
 from .model import Model
-from .search import Trials
-from .settings import Values, search, values_at
+from .search import Values, search, values_at
 from .snapshot import Snapshot
 from .term import RELEVANCE_TERM, REPEATS_TERM, TRENDED, UNTRENDED, Term
 from .vectors import projected
@@ -57,7 +57,12 @@ class Recipe:
     aim: float | None = CLICKS  # None is "auto"
     has_vectors: bool = False
     measures_weights: bool = False
-    estimators: tuple[tuple[str, Any], ...] = ()  # a blend's, which may also learn repeats
+    estimators: tuple[tuple[str, Any], ...] = ()  # a blend's, by name
+
+    @property
+    def is_blend(self) -> bool:
+        """Whether it also learns repeats, and names its settings by member."""
+        return bool(self.estimators)
 
 
 class Measured(NamedTuple):
@@ -93,18 +98,22 @@ def fit(data: GradedLog, recipe: Recipe, run: Run) -> Snapshot:
 
 def relearned(snapshot: Snapshot, recipe: Recipe, run: Run) -> Snapshot:
     """Fit the relevance part, the aim and the link afresh on the stored log. The members stay."""
-    data, model = snapshot.data(), snapshot.model
-    terms = tuple(term for term in model.terms if term.name != RELEVANCE_TERM)
-    parts = _parts_by_name(model := Model(terms))
-    if (relevance := _relevance(data, recipe, run)(parts.values())) is None:
+    parts, history = _parts_by_name(snapshot.model), snapshot.history
+    earlier, data = parts.pop(RELEVANCE_TERM, None), snapshot.data()
+    priors = earlier.feature_priors if earlier else (None, None)
+    sides = zip(priors, (history.user_map, history.item_map), strict=True)
+    users, items = (prior and prior.as_features(known.ids) for prior, known in sides)
+    relevance = _relevance(data._replace(features=(users, items)), recipe, run)(parts.values())
+    if relevance is None:
         return snapshot
-    tried = measure(data, snapshot.exposure, recipe, run).model
+    relevance, model = relevance.after(priors), Model(snapshot.model.terms[: len(parts)])
+    _, tried, trials = measure(data, snapshot.exposure, recipe, run)
     if tried and tried.has_relevance:
-        model = replace(tried, terms=(*terms, tried.terms[-1]))
+        model = replace(tried, terms=(*model.terms, tried.terms[-1]))
         trust = cast(Relevance, tried.terms[-1].part).interaction_weight
         relevance = replace(relevance, interaction_weight=trust)
-    parts[RELEVANCE_TERM] = relevance
-    return replace(snapshot, model=assembled(recipe, parts, model, snapshot, run))
+    model = assembled(recipe, parts | {RELEVANCE_TERM: relevance}, model, snapshot, run)
+    return replace(snapshot, model=model, trials=trials.in_place_of("aim", snapshot.trials))
 
 
 def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run) -> Measured:
@@ -112,7 +121,7 @@ def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run
     settings = {name: method.settings(data) for name, method, _ in recipe.members}
     methods, trials = [member.method for member in recipe.members], Trials()
     clock, has_grades = data.grading.clock, _has_grades(data, recipe)
-    has_repeats = bool(recipe.estimators and clock and data.log.extras[N_EVENTS].max() > 1)
+    has_repeats = bool(recipe.is_blend and clock and data.log.extras[N_EVENTS].max() > 1)
     has_trend = bool(clock and clock.decays)
     needs = [has_grades, has_repeats, recipe.measures_weights, *settings.values()]
     needs += [own.needs_trial or (has_trend and own.takes_trend is None) for own in methods]
@@ -127,7 +136,7 @@ def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run
     for member in recipe.members:
         found = search(member.method, settings[member.name], held, run)
         values[member.name] = found.values
-        trials.extend(found.trials, f"{member.name}__" if recipe.estimators else "")
+        trials.extend(found.trials, f"{member.name}__" if recipe.is_blend else "")
         terms.append(_term(member, found.best, found.takes_trend).scaled(held.usual.users, workers))
     with run.step("weighing"):
         model = Model(tuple(terms), held.trend)

@@ -1,94 +1,81 @@
-"""The one search: step away from a prior, and leave it only as far as the evidence goes."""
+"""Search one method's automatic settings, one after the other, by trial fits."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cache, partial
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-COLUMNS = "setting", "value", "score", "standard_error", "chosen"
-_N_RESAMPLES, _MOST_STEPS = 100, 4
+from .._fitting import Run
+from .._methods.protocol import Method, Part, Setting
+from .._threads import Workers
+from .._weights.trend import Trend
+from .aim import CLICKS
+from .climb import Trials, climb, either
+from .held_out import HeldOut, Judge
+from .model import Model
+from .term import Term
+
+Settings = dict[str, Setting]
+Values = dict[str, float]
 
 
-class Choice(NamedTuple):
-    """Each user's DCG at each step that was tried, and the weight of each step in the choice."""
+class Found(NamedTuple):
+    """Each setting's value, the nearest trial, whether it takes the trend, and the record."""
 
-    dcgs: dict[int, np.ndarray]
-    chances: np.ndarray
-
-    @property
-    def best(self) -> int:
-        """The step that was tried, and is nearest to the chosen one."""
-        return round(self.step)
-
-    @property
-    def step(self) -> float:
-        """The chosen step: the mean of those tried, by their chances."""
-        return float(self.chances @ list(self.dcgs))
+    values: Values
+    best: Part
+    takes_trend: bool
+    trials: Trials
 
 
-def climb(dcg_at: Callable[[int], np.ndarray], deviation: float) -> Choice:
-    """Step up from 0, or else down, while the users' mean DCG rises.
+def search(method: Method, settings: Settings, held: HeldOut, run: Run) -> Found:
+    """Climb along each setting from the best trial so far."""
+    usual = [held.visits] if method.reads_order else [held.usual, *filter(None, [held.repeats])]
+    trend = held.trend
+    best_steps: Values = {}
+    best, choices = method.trial(held.split, values_at(settings, {})), {}
+    dcg = cache(partial(_dcg, workers=run.workers))
 
-    A step's chance is a normal prior's density, which has this `deviation`, times the share of
-    bootstrap samples of the users in which it wins. So a clear winner takes all, and among near
-    equals the prior decides.
-    """
-    dcgs, best = {0: dcg_at(0)}, 0
-    for direction in 1, -1:
-        for step in range(direction, direction * (_MOST_STEPS + 1), direction):
-            dcgs[step] = dcg_at(step)
-            if dcgs[step].mean() <= dcgs[best].mean():
-                break
-            best = step
-        if best != 0:
-            break
-    counts = np.random.default_rng(0).standard_exponential((len(dcgs[0]), _N_RESAMPLES))
-    totals = np.array(list(dcgs.values())) @ counts  # (n_steps, _N_RESAMPLES)
-    wins = totals >= totals.max(axis=0) - 1e-9
-    density = np.exp(-((np.array(list(dcgs)) / deviation) ** 2) / 2)
-    chances = np.mean(wins / wins.sum(axis=0), axis=1) * density
-    return Choice(dcgs, chances / chances.sum())
+    def dcg_at(name: str, parts: dict[int, Part], step: int) -> np.ndarray:
+        if step not in parts:
+            parts[step] = method.trial(held.split, values_at(settings, best_steps | {name: step}))
+        judges = [held.repeats] if settings[name].for_repeats else usual
+        own_trend = trend if method.takes_trend else None
+        return np.hstack([dcg(judge, parts[step], own_trend) for judge in judges])
 
+    for name, setting in settings.items():
+        with run.step(f"searching {name}"):
+            if setting.prior and (held.repeats or not setting.for_repeats):
+                at = partial(dcg_at, name, parts := {0: best})
+                choices[name] = either(at) if setting.is_either else climb(at, setting.deviation)
+                best_steps[name], best = choices[name].nearest, parts[choices[name].nearest]
 
-def either(dcg_at: Callable[[int], np.ndarray]) -> Choice:
-    """Take step 1 if it beats step 0 by more than a standard error."""
-    dcgs = {step: dcg_at(step) for step in (0, 1)}
-    lead = dcgs[1] - dcgs[0]
-    return Choice(dcgs, np.eye(2)[int(lead.mean() > standard_error(lead))])
-
-
-def standard_error(values: np.ndarray) -> float:
-    """Return that of the mean of one value per user."""
-    return float(values.std() / len(values) ** 0.5)
+    steps, trials = {name: choice.step for name, choice in choices.items()}, Trials()
+    for name, choice in choices.items():
+        value_at = partial(_value_at, settings, steps, name)
+        trials.add_choice(name, choice, value_at, value_at(choice.step))
+    takes_trend = method.takes_trend
+    if takes_trend is None and trend is not None:
+        judge = usual[0].at_present(trend)
+        takes_trend = dcg(judge, best, trend).mean() > dcg(judge, best, None).mean()
+    return Found(values_at(settings, steps), best, bool(takes_trend), trials)
 
 
-@dataclass
-class Trials:
-    """The record of what a fit has tried."""
+def values_at(settings: Settings, steps: Values) -> Values:
+    """Return the settings' values, at these steps from their priors."""
+    return {
+        name: setting.prior
+        * setting.step ** steps.get(name, 0)
+        * prod(settings[other].carries.get(name, 1) ** step for other, step in steps.items())
+        for name, setting in settings.items()
+    }
 
-    rows: list[tuple[Any, ...]] = field(default_factory=list)
 
-    def add(self, setting: str, value: float, dcg: np.ndarray, chosen: bool = False) -> None:
-        """Note one value, given each user's DCG under it."""
-        self.rows.append((setting, value, float(dcg.mean()), standard_error(dcg), chosen))
+def _value_at(settings: Settings, steps: Values, name: str, step: float) -> float:
+    return values_at(settings, steps | {name: step})[name]
 
-    def add_choice(
-        self, setting: str, choice: Choice, value_at: Callable[[float], float], chosen: float
-    ) -> None:
-        """Note each step's value, and then the `chosen` one, whose score is their like mean."""
-        for step in sorted(choice.dcgs):
-            self.add(setting, value_at(step), choice.dcgs[step])
-        self.add(setting, chosen, choice.chances @ list(choice.dcgs.values()), chosen=True)
 
-    def extend(self, other: "Trials", prefix: str) -> None:
-        """Take over a member's record."""
-        self.rows += [(prefix + setting, *rest) for setting, *rest in other.rows]
-
-    def columns(self) -> dict[str, np.ndarray]:
-        """Return the record as arrays."""
-        types = object, float, float, float, bool
-        return {
-            name: np.array([row[n] for row in self.rows], dtype=kind)
-            for n, (name, kind) in enumerate(zip(COLUMNS, types, strict=True))
-        }
+def _dcg(judge: Judge, part: Part, trend: Trend | None, workers: Workers) -> np.ndarray:
+    alone = Model((Term("", part),), trend)
+    return judge.dcg(alone.mix(judge.users, CLICKS, workers).ranker, workers)

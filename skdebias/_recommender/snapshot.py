@@ -87,11 +87,11 @@ class Snapshot(StoredLog):
         return self._with(update, replace(model, trend=trend))
 
     def has_outgrown_shown_rows(self) -> bool:
-        """Tell whether the rows that were shown have doubled since relevance was fitted."""
-        part = self.model.terms[-1].part
-        return n_shown(self.history.log()) > 2 * (
-            isinstance(part, Relevance) and part.scale.n_shown
-        )
+        """Tell whether the log's `n_shown` has doubled since relevance was fitted."""
+        part, now = self.model.terms[-1].part, n_shown(self.history.log())
+        if not isinstance(part, Relevance):
+            return now > 0
+        return part.scale.zero_weight > 0 and now > 2 * part.scale.n_shown
 
     def described(self, side: int, features: Features, workers: Workers) -> Self:
         """Set the features of some users or items, which may be new."""

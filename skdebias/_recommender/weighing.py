@@ -14,11 +14,11 @@ from .._rankers.gains import discounted
 from .._rankers.protocol import UNKNOWN, Ranker, Weights
 from .._threads import Workers
 from .._weights.grading import GradedLog
-from .._weights.shown import n_shown
+from .._weights.shown import n_shown_clicks
 from .aim import CLICKS, RELEVANCE
+from .climb import Trials, climb, standard_error
 from .held_out import HeldOut, Judge
 from .model import Model
-from .search import Trials, climb, standard_error
 from .term import REPEATS_TERM, UNTRENDED, Term
 
 _SHORTLISTED = 40  # from each ranker's list
@@ -31,7 +31,7 @@ _FAR_TOO_COSTLY, _HALVED = 4, 0.5  # the cost grows no faster than the square of
 # although the median user has enough clicks to show one.
 _EXPLAINED_SHARE, _CLICKS_TO_SHOW_TASTE = 0.9, 5
 _BOLDER = 2.0
-_AMPLE_SHOWN = 1000
+_AMPLE_SHOWN_CLICKS = 600
 
 
 class Shortlists(NamedTuple):
@@ -90,7 +90,7 @@ def _weights(
         weights *= [term.weight for term in model.terms]
         return weights / weights.sum()
 
-    # The last members go first: a model of order may well outweigh all the others.
+    # The last members go first: transitions may well outweigh all the others.
     for n in range(len(steps))[::-1] if len(steps) > 2 else [1]:
         choices[n] = climb(lambda step: shortlists.dcg(weights_at(n, step)), _WEIGHT_DEVIATION)  # noqa: B023
         steps[n] = choices[n].step
@@ -158,8 +158,8 @@ def measured_aim(
             aim = round(aim * (_HALVED if cost > _FAR_TOO_COSTLY * allowed else _BACK_OFF), 2)
     aim = aim if aim >= _LEAST_AIM else CLICKS
     if part.scale.n_shown:
-        enough = min(n_shown(data.log) / _AMPLE_SHOWN, 1) ** 2
-        trust = enough * part.scale.share_of_shown(data.log, data.grades)
+        enough = min(n_shown_clicks(data.log) / _AMPLE_SHOWN_CLICKS, 1) ** 2
+        trust = enough * part.scale.share_of_shown(data)
         aim = round(aim + trust * (RELEVANCE - aim), 2)
     in_use = aim if given is None else given
     for tried in sorted({*dcgs, in_use}):

@@ -38,7 +38,7 @@ def read_explained(
 def explanation(
     model: Model, user: Users, rows: UserRows, item: int, aim: float, k: int
 ) -> pd.DataFrame:
-    """List the largest contributions. For a model of order, a rising trend is one of them."""
+    """List the largest contributions. Where order counts, a rising trend is one of them."""
     items, shares = rows.log.items, contributions(model, user, rows, item, aim)
     reasons = np.where(items == item, "repeat", "history")
     follows_order = any(term.part.follows_order for term in model.terms)
@@ -95,6 +95,7 @@ def score_parts(
     if clock:
         trend = model.trend and np.append(model.trend.values, 1)[items]
         columns["trend"] = np.ones(len(items)) if trend is None else trend
+    # The total is centred, and divided by the sum of the standardised columns' weights.
     own = np.array([weight.own for weight in weights])
     unit = (own / scales)[[term.name != REPEATS_TERM for term in model.terms]].sum(axis=0)
     return pd.DataFrame(

@@ -134,9 +134,7 @@ def _lists(
 ) -> Lists:
     lists = select(audience, rules, n_known, k, workers)
     lists = exploration.applied(lists, audience, rules, n_known, workers) if exploration else lists
-    return lists._replace(
-        scores=audience.mix.relevance(audience.users[lists.queries], lists.scores)
-    )
+    return lists._replace(scores=audience.mix.linked(audience.users[lists.queries], lists.scores))
 
 
 def _excludes_only_clicks(exclude_seen: bool | str) -> bool:

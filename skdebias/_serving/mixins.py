@@ -31,12 +31,12 @@ class ServingMixin:
 
     @property
     def user_ids_(self) -> np.ndarray:
-        """The known users; a factor model's ``user_factors_`` has a row for each."""
+        """The known users, in the order of any ``user_factors_``."""
         return handed_out(snapshot_of(self).history.user_map.ids)
 
     @property
     def item_ids_(self) -> np.ndarray:
-        """The known items; a factor model's ``item_factors_`` has a row for each."""
+        """The known items, in the order of any ``item_factors_``."""
         return handed_out(snapshot_of(self).history.item_map.ids)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -57,13 +57,15 @@ class ServingMixin:
         Returns
         -------
         ndarray
-            Relevance in [0, 1], equal to the ``score`` that `recommend` gives the same pair.
+            The expected grade, which is also `recommend`'s ``score``. If the log has rows that were
+            shown at random, one that is not clicked counts as 0. With equal grades, or a trend, the
+            values are in [0, 1] but only rank.
         """
         snapshot = snapshot_of(self)
         users, owners, items = self._pairs(snapshot, X)
         with Workers(self.n_jobs) as workers:
             mix = snapshot.mix(users, snapshot.read_aim(aim), workers)
-            return mix.relevance(owners, mix.ranker.scores(owners, items, workers))
+            return mix.linked(owners, mix.ranker.scores(owners, items, workers))
 
     def score_parts(self, X: Any, *, aim: float | str | None = None) -> pd.DataFrame:
         """Score (user, item) pairs by each part of the model, as features for a further ranker.
@@ -80,7 +82,7 @@ class ServingMixin:
         DataFrame
             A row for each of X. It has a column for each member, by its name, and ``relevance`` if
             the grades differ. With times, it has the item's ``trend``, and in a blend the chance of
-            ``repeats``. ``total`` is their weighted sum, which orders a user's list.
+            ``repeats``. ``total`` is the whole model's score, which orders a user's list.
         """
         snapshot = snapshot_of(self)
         users, owners, items = self._pairs(snapshot, X)
@@ -344,9 +346,9 @@ class ExplainMixin:
         Returns
         -------
         DataFrame
-            Columns ``item``, ``rank`` (from 1) and ``contribution``, largest first. A model of
-            order, or a blend that has one, adds ``reason``: "history" for another item; and for
-            the item itself, "repeat" if the user has had it, or "trend" for what its rise adds.
+            Columns ``item``, ``rank`` (from 1) and ``contribution``, largest first. A
+            ``SequentialRecommender``, or a blend with one, adds ``reason``: "history" for another
+            item; and for the item itself, "repeat" if the user has had it, or "trend" for its rise.
         """
         snapshot = snapshot_of(self)
         check_count(k, "k")

@@ -49,7 +49,7 @@ def describe(value: Any, where: str) -> Record:
             f"Cannot save {where}: {kind.__name__} is not one of the classes that "
             "skdebias.load will build. Save the skdebias estimator inside it (best_estimator_, a "
             "Pipeline's last step, or to_local()), or use pickle, joblib or skops for your own "
-            "classes."
+            "classes. A new class of skdebias itself must be in its __all__."
         )
     parameters = {name: getattr(value, name) for name in inspect.signature(kind).parameters}
     derived = snapshot_of(value).attributes() if is_fitted(value) else {}

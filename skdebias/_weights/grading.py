@@ -259,11 +259,6 @@ def is_binary(given: Any, grader: Any, smallest: float) -> bool:
     return given is not None and grader is None and bool(smallest == 1)
 
 
-def click_grades_vary(grades: np.ndarray) -> bool:
-    """Tell whether the clicks' grades differ."""
-    return bool(np.ptp(grades if grades.all() else grades[grades > 0]) > 0)
-
-
 def grader_columns(grader: Any) -> dict[str, Column]:
     """Check a `grader` parameter, and return by role the columns that it names in ``*_col``."""
     if grader is None or isinstance(grader, str):

@@ -11,6 +11,7 @@ import numpy as np
 from .._data.events import EXAMINATIONS, PROPENSITY, SHOWN, SHOWN_CLICKS, Events
 
 _LEAST_UNCLICKED = 0.1  # fewer zeros are dislikes in a log of clicks
+_FEWEST_SHOWN = 300  # fewer cannot take over from the other rows' grades, and count like those
 
 
 def with_shown_marked(events: Events) -> Events:
@@ -24,11 +25,19 @@ def with_shown_marked(events: Events) -> Events:
 
 
 def n_shown(log: Events) -> int:
-    """Count the events that were shown; 0 if hardly any but the clicks were logged."""
+    """Count the events that were shown; 0 if nearly all are clicks, or grades say more."""
     if SHOWN not in log.extras:
         return 0
-    n_rows, n_clicks = (log.extras[role].sum(dtype=float) for role in (SHOWN, SHOWN_CLICKS))
-    return int(n_rows) if n_clicks <= (1 - _LEAST_UNCLICKED) * n_rows else 0
+    n_rows = int(log.extras[SHOWN].sum(dtype=float))
+    if n_shown_clicks(log) > (1 - _LEAST_UNCLICKED) * n_rows:
+        return 0
+    others = log.signal[log.extras[SHOWN] == 0]
+    return 0 if n_rows < _FEWEST_SHOWN and len(others) and np.ptp(others) else n_rows
+
+
+def n_shown_clicks(log: Events) -> int:
+    """Count the clicks among them."""
+    return int(log.extras[SHOWN_CLICKS].sum(dtype=float))
 
 
 def shown_grades(log: Events, grades: np.ndarray) -> np.ndarray:

@@ -39,9 +39,9 @@ class Weighting:
         some = slice(None, None, len(grades) // _SAMPLE + 1)
         raw = inverse_propensity(theta[some], grades[some], self.power).astype(np.float64)
         cap = np.inf if max_weight is None else float(max_weight * np.median(raw))
-        is_mixed = SHOWN in log.extras and 0 < np.count_nonzero(log.extras[SHOWN]) < len(log)
+        all_known = SHOWN in log.extras and log.extras[SHOWN].all()
         mean = float(np.minimum(raw, cap).mean())
-        return replace(self, cap=cap, mean=mean, caps_shown=bool(is_mixed))
+        return replace(self, cap=cap, mean=mean, caps_shown=not all_known)
 
     def entries(
         self, log: Log, grades: np.ndarray, workers: Workers = SERIAL
@@ -54,7 +54,7 @@ class Weighting:
             if self.power:
                 raw = inverse_propensity(log.extras[PROPENSITY][rows], grades[rows], self.power)
                 own[:] = np.minimum(raw, min(self.cap, 1e35)) / self.mean
-            if self.caps_shown:
+            if self.caps_shown and SHOWN in log.extras:
                 np.minimum(own, grades[rows], out=own, where=log.extras[SHOWN][rows] > 0)
             own[grades[rows] == 0] = self.zero_weight
 

@@ -12,7 +12,7 @@ from .._data.table import Column
 from .._estimators.base import Recommender
 from .._fitting import Run
 from .._methods.factors.log_size import LogSize
-from .._methods.factors.method import factorize
+from .._methods.factors.method import factorize, with_penalties
 from .._methods.factors.objective import Objective
 from .._methods.factors.parameters import FactorParameters
 from .._methods.factors.part import Factors
@@ -105,8 +105,10 @@ class _Reweighted(Method):
         alpha = (
             LogSize.of(log, targets).ridge(self.noise_levels) if alpha == "auto" else float(alpha)
         )
-        objective = Objective.of(log, weights, targets, run.workers)
         parameters = replace(self.parameters, alpha=alpha)
+        objective = with_penalties(
+            Objective.of(log, weights, targets, run.workers), data, parameters
+        )
         kind = Factors if weighting is _EQUAL_WEIGHTS else RelevanceFactors
         return factorize(kind, data, objective, parameters, run, weighting=weighting)
 

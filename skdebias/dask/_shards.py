@@ -22,6 +22,7 @@ from .._recommender.snapshot import Snapshot
 from .._threads import SERIAL, serial_blas
 from .._weights.exposure import ItemCounts
 from .._weights.grading import grade
+from .._weights.shown import with_shown_marked
 from .._weights.stored_log import StoredLog
 from .._weights.weighting import Weighting
 
@@ -69,7 +70,7 @@ def merge(frame: pd.DataFrame, rule: str) -> Log | None:
     events = read_events(frame, frame.get("y"), roles)[0]
     if "propensity" in roles:
         check_probabilities(events.extras["propensity"], "Column 'propensity'")
-    return events.merged(rule)
+    return with_shown_marked(events).merged(rule)
 
 
 def survey(log: Log | None) -> tuple[np.ndarray, int, float, float] | None:
@@ -109,14 +110,15 @@ def weighted(history: History, shared: StoredLog, weighting: Weighting) -> Shard
     return Shard(history, SparseRows(log.indptr(), log.items, *weighting.entries(log, grades)))
 
 
+def with_own_users(part: Any, vectors: np.ndarray) -> Any:
+    """Give a part the vectors of other users."""
+    return replace(part, users=Embedding(np.ascontiguousarray(vectors), part.users.average))
+
+
 def with_users(model: Model, vectors: list[np.ndarray]) -> Model:
-    """Give each of a model's parts the vectors of other users."""
-    own = iter(vectors)
-    return model.with_parts(
-        lambda part: replace(
-            part, users=Embedding(np.ascontiguousarray(next(own)), part.users.average)
-        )
-    )
+    """Do so for each of a model's parts."""
+    by_part = iter(vectors)
+    return model.with_parts(lambda part: with_own_users(part, next(by_part)))
 
 
 def snapshot(shard: Shard, items_only: Snapshot) -> Snapshot:

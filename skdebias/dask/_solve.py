@@ -11,7 +11,7 @@ from .._data.history import History
 from .._data.patched import whole
 from .._fitting import Run
 from .._methods.factors.log_size import LogSize
-from .._methods.factors.method import SHOWN, FactorMethod, weighting_of
+from .._methods.factors.method import REPORTED, FactorMethod, weighting_of
 from .._methods.factors.normal_equations import NormalEquations
 from .._methods.factors.objective import item_mass
 from .._methods.factors.parameters import FactorParameters
@@ -35,7 +35,7 @@ from ._als import ShardedALS
 from ._cluster import Cluster
 from ._prepare import Prepared
 
-_SHOWN = "aim_", "unobserved_weight_", "alpha_", "loss_curve_", "n_iter_"
+_ATTRIBUTES = "aim_", "unobserved_weight_", "alpha_", "loss_curve_", "n_iter_"
 _RELEVANCE_SWEEPS = 3
 
 
@@ -48,7 +48,7 @@ class ShardedSnapshot(NamedTuple):
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public fitted attributes."""
         snapshot = self.items_only
-        shown = {name: snapshot.attributes()[name] for name in _SHOWN}
+        shown = {name: snapshot.attributes()[name] for name in _ATTRIBUTES}
         shown["item_ids_"] = snapshot.history.item_map.ids
         shown["item_factors_"] = item_vectors(snapshot.model)
         return snapshot.grading.attributes() | shown
@@ -135,7 +135,7 @@ def _factors(
         run.on_epoch(len(losses), schedule.max_iter, losses[-1])
     items = solver.items[:, : schedule.n_components]
     terms = parameters.unobserved_weight, parameters.unobserved_power, parameters.alpha
-    report = {f"{name}_": vars(parameters)[name] for name in SHOWN}
+    report = {f"{name}_": vars(parameters)[name] for name in REPORTED}
     report |= {"loss_curve_": losses, "n_iter_": len(losses), "validation_loss_curve_": None}
     equations = NormalEquations(*terms, False, mass, solver.item_gram())
     own: dict[str, Any] = {"weighting": plan.weighting, "equations": equations, "report": report}
@@ -163,10 +163,7 @@ def _assembled(
     rows = _shards.rows_of(stored.history, shared)
     with serial_blas():
         vectors = [np.ascontiguousarray(part.fold_in(rows, SERIAL)) for part in parts]
-        parts = [
-            replace(part, users=Embedding(own, part.users.average))
-            for part, own in zip(parts, vectors, strict=True)
-        ]
+        parts = list(map(_shards.with_own_users, parts, vectors))
         parts[0] = replace(parts[0], users=Embedding.of(vectors[0], np.ones(len(vectors[0]), bool)))
         by_name = {term.name: part for term, part in zip(tried.terms, parts, strict=True)}
         return _without_users(pipeline.assembled(recipe, by_name, tried, stored, Run(SERIAL, 0)))

@@ -102,7 +102,9 @@ def load_lastfm(path: str | PathLike[str]) -> Bunch:
     X, y = _triples(_columns(file, ["userID", "artistID", "weight"]), file)
     names = None
     if (file := file.with_name("artists.dat")).exists():
-        artists = _columns(file, ["id", "name"])
+        artists = _columns(file, ["id", "name"], csv.QUOTE_NONE)  # quotes are part of the names
+        requoted = artists["name"].str.contains('""', regex=False).to_numpy(bool)
+        refuse_rows(requoted, str(file), "quotes that a spreadsheet has doubled", artists["name"])
         index = pd.Index(_whole(artists["id"], file), name="item")
         names = pd.Series(artists["name"].to_numpy(), index, name="name")
     return Bunch(X=X, y=y, item_names=names)
@@ -139,30 +141,20 @@ def load_yahoo_r3(path: str | PathLike[str]) -> Bunch:
     return Bunch(**dict(zip(["X", "y", "X_test", "y_test"], parts, strict=True)))
 
 
-def _text(file: Path, separator: str) -> pd.DataFrame:
+def _text(file: Path, separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> pd.DataFrame:
     """Read a UTF-8 table as text, without its empty rows."""
     options: dict[str, Any] = {"header": None, "dtype": str, "keep_default_na": False}
     try:
-        table = pd.read_csv(file, sep=separator, quoting=csv.QUOTE_NONE, **options)
+        table = pd.read_csv(file, sep=separator, quoting=quoting, **options)
     except ValueError as error:
         raise ValueError(f"{file} is not a UTF-8 table with equal rows: {error}") from error
-    table = _unquoted(table.fillna(""))
+    table = table.fillna("")
     return table[(table != "").any(axis=1)]
 
 
-def _unquoted(table: pd.DataFrame) -> pd.DataFrame:
-    """Undo a spreadsheet's quoting. In the original files, quotes are part of the text."""
-    cells = pd.Series(table.to_numpy().ravel(), dtype=str)
-    quoted = cells.str.contains('"', regex=False)
-    if not quoted.any() or not cells[quoted].str.fullmatch(r'"(?:[^"]|"")*"').all():
-        return table
-    cells[quoted] = cells[quoted].str[1:-1].str.replace('""', '"')
-    return pd.DataFrame(cells.to_numpy().reshape(table.shape), dtype=str)
-
-
-def _columns(file: Path, names: list[str]) -> pd.DataFrame:
+def _columns(file: Path, names: list[str], quoting: Any = csv.QUOTE_MINIMAL) -> pd.DataFrame:
     """Read the named columns of a tab-separated file with a header."""
-    table = _text(file, "\t")
+    table = _text(file, "\t", quoting)
     header = table.iloc[0].tolist() if len(table) else []
     found = [name.strip().lower() for name in header]
     if not {name.lower() for name in names} <= set(found):

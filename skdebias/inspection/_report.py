@@ -12,7 +12,7 @@ from .._data.pairs import sums_by
 from .._estimators.base import DebiasedRecommender
 from .._methods.factors.part import Factors
 from .._recommender.aim import CLICKS, RELEVANCE
-from .._recommender.search import COLUMNS
+from .._recommender.climb import COLUMNS
 from .._recommender.snapshot import Snapshot
 from .._serving.wrappers import unwrap
 from .._state import snapshot_of
@@ -22,11 +22,8 @@ from .._weights.weighting import Weighting, inverse_propensity
 _MOST_USERS, _STRONG_POWER = 1000, 0.5
 # The recommended items' clicks, and their share of the clicked items', that are worth a word.
 _FEW_CLICKS, _COLLAPSE, _SHIFT = 10, 0.25, 0.5
-_K, _FEW_ITEMS, _NEARLY_ALL = (
-    10,
-    30,
-    0.8,
-)  # lists have collapsed if so few items fill so much of them
+# Lists of this length have collapsed if so few items fill so much of them.
+_K, _FEW_ITEMS, _NEARLY_ALL = 10, 30, 0.8
 
 
 class _Lists(NamedTuple):
@@ -226,8 +223,8 @@ def _describe_lists(snapshot: Snapshot, aim: float) -> _Lists:
     slots = np.sort(np.bincount(found, minlength=len(grades)))
     could_spread = min(len(users), len(grades) / _K) > _FEW_ITEMS
     have_collapsed = could_spread and slots[-_FEW_ITEMS:].sum() > _NEARLY_ALL * len(found)
-    figures = np.median(totals.clicks[found]), grades[found].mean(), np.mean(slots > 0)
-    return _Lists._make([*map(float, figures), bool(have_collapsed)])
+    clicks, grade = float(np.median(totals.clicks[found])), float(grades[found].mean())
+    return _Lists(clicks, grade, float(np.mean(slots > 0)), bool(have_collapsed))
 
 
 def _kept_clicks(snapshot: Snapshot) -> float:

@@ -68,7 +68,7 @@ class TradeOffDisplay(Display):
                 found = aimed.audience(users, workers).top_k(k, workers).found
                 owners, ranks = np.nonzero(found != UNKNOWN)
                 scores = judge.ranker.scores(owners, found[owners, ranks], workers)
-                relevance.append(judge.relevance(owners, scores).mean())
+                relevance.append(judge.linked(owners, scores).mean())
         return cls(aims, clicks, relevance, name=name).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:

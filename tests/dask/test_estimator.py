@@ -231,3 +231,12 @@ def test_grid_search_runs_on_the_dask_backend(plays):
     with joblib.parallel_config(backend="dask"):
         search.set_params(n_jobs=-1).fit(*plays)
     np.testing.assert_array_equal(search.cv_results_["mean_test_score"], serial)
+
+
+def test_rows_that_were_shown_teach_as_they_do_locally_and_can_be_updated():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers([400, 40], size=(6000, 2)), columns=["user", "item"])
+    rows = rows.assign(propensity=0.025, click=1 * (rng.random(6000) < rows["item"] / 80))
+    model = DaskGradedIPSMF(4, random_state=0).fit(scattered(rows, 2), "click").to_local()
+    assert model.predict(rows).mean() == pytest.approx(rows["click"].mean(), abs=0.04)
+    assert model.partial_fit(rows[:5], rows["click"][:5]).aim_ == 1

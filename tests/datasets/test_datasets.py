@@ -176,14 +176,13 @@ def test_an_unreadable_retail_file_is_named(tmp_path, content, message):
         load_online_retail(tmp_path)
 
 
-@pytest.mark.parametrize("quoting", [None, csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-def test_artists_names_come_back_however_they_were_quoted(tmp_path, quoting):
+def test_artists_names_keep_their_quotes_and_a_spreadsheets_are_refused(tmp_path):
     names = ['"Quoted" Band', '12" Single', "Plain", "NA"]
-    rows = [["id", "name"], *enumerate(names)]
-    with open(tmp_path / "artists.dat", "w", newline="", encoding="utf-8") as file:
-        if quoting is None:
-            file.writelines(f"{key}\t{name}\n" for key, name in rows)
-        else:
-            csv.writer(file, delimiter="\t", quoting=quoting).writerows(rows)
+    rows, file = [["id", "name"], *enumerate(names)], tmp_path / "artists.dat"
+    file.write_text("".join(f"{key}\t{name}\n" for key, name in rows))
     (tmp_path / "user_artists.dat").write_text("userID\tartistID\tweight\n1\t2\t3\n")
     assert load_lastfm(tmp_path).item_names.tolist() == names
+    with file.open("w", newline="") as stream:
+        csv.writer(stream, delimiter="\t").writerows(rows)
+    with pytest.raises(ValueError, match="a spreadsheet has doubled"):
+        load_lastfm(tmp_path)

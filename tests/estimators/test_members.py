@@ -94,3 +94,9 @@ def test_user_vectors_are_queries_for_known_new_and_unknown_users(plays):
     products = model.user_vectors(users, history=history) @ model.item_factors_.T
     lists = model.recommend(users, 3, history=history, exclude_seen=False)
     assert pd.Series(model.item_ids_[np.argsort(-products)[:, :3].ravel()]).eq(lists["item"]).all()
+
+
+def test_setting_the_parameters_that_it_has_adds_no_member():
+    blend = BlendedRecommender()
+    assert blend.set_params(**blend.get_params()).get_params()["sequence"] == "auto"
+    assert blend.set_params(sequence__memory=2).get_params()["sequence"].memory == 2

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from registry import RECOMMENDERS, fitted
 
+from skdebias._methods.protocol import Part
 from skdebias._state import snapshot_of
 from skdebias._threads import SERIAL
 from skdebias._weights.trend import Trend
@@ -54,3 +55,8 @@ def test_the_score_is_the_weighted_sum_of_standardised_parts(aim):
     found = all_scores(model.mix(users, aim, SERIAL).ranker, 20)
     directions = [own / np.linalg.norm(own, axis=1)[:, None] for own in (found, expected)]
     np.testing.assert_allclose(*directions, atol=1e-5)
+
+
+def test_two_parts_cannot_share_a_name_in_files():
+    with pytest.raises(TypeError, match="already has the kind 'ease'"):
+        type("Rival", (Part,), {"kind": "ease"})

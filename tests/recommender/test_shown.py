@@ -87,6 +87,28 @@ def test_the_rank_at_which_an_item_was_shown_does_not_count_for_it():
     assert chances[0] > chances[1]
 
 
+def test_thousands_of_rows_with_hardly_a_click_change_little():
+    rare = drawn(2000).assign(click=lambda rows: rows["click"] * (rows.index % 25 == 0))
+    before, after = (fit(MODELS[0], *parts).recommend(range(200)) for parts in ([OLD], [OLD, rare]))
+    assert len(before.merge(after, on=["user", "item"])) > 0.8 * len(before)
+
+
+def test_one_such_row_does_not_take_over_from_the_grades():
+    graded, pairs = OLD.assign(click=0.4 + APPEAL[OLD["item"]]), drawn(200)
+    before, after = fit(MODELS[0], graded), fit(MODELS[0], graded, drawn(1).assign(click=0))
+    assert np.abs(before.predict(pairs) - after.predict(pairs)).mean() < 0.05
+
+
+def test_an_update_with_such_rows_keeps_the_features_and_records_its_aim():
+    graded, features = OLD.assign(click=0.4 + APPEAL[OLD["item"]]), pd.DataFrame({"a": APPEAL})
+    model = clone(MODELS[0]).fit(graded[["user", "item"]], graded["click"], item_features=features)
+    model.partial_fit((shown := drawn(3000)).drop(columns="click"), shown["click"])
+    model.add_items(pd.DataFrame({"a": [0.1, 0.6]}, index=[900, 901]))
+    dull, appealing = model.predict([[0, 900], [0, 901]])
+    assert appealing > dull + 0.2
+    assert model.trials_.query("setting == 'aim' and chosen")["value"].item() == model.aim_
+
+
 def test_propensities_on_clicks_alone_make_no_such_rows():
     assert fit(MODELS[0], OLD, drawn(6000).query("click > 0")).aim_ == 0
 

@@ -92,9 +92,9 @@ class Cells(NamedTuple):
     examination: np.ndarray
     log_rank_effect: np.ndarray
 
-    def loss(self, level: float, scale: float = 1.0, blend: float = 0.0) -> float:
+    def loss(self, level: float) -> float:
         """Return the total negative log-likelihood."""
-        return self._loss_and_gradient(np.array([np.log(level), np.log(scale), blend]))[0]
+        return self._loss_and_gradient(np.array([np.log(level), 0.0, 0.0]))[0]
 
     def calibrate(
         self,

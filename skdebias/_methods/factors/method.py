@@ -26,7 +26,7 @@ from .part import Factors
 from .start import first_vectors
 from .training import has_stalled, priors_of, train
 
-SHOWN = "ips_power", "unobserved_weight", "unobserved_power", "alpha", "grade_power"
+REPORTED = "ips_power", "unobserved_weight", "unobserved_power", "alpha", "grade_power"
 # The priors. An unclicked pair says more, the more rows the user and the item both have. At this
 # product of the two it counts like a click, but the sparser the log, the lower the limit.
 _ROWS_FOR_FULL_WEIGHT, _LIMIT_PER_ROOT_DENSITY = 2200, 8
@@ -81,7 +81,7 @@ class FactorMethod(Method):
         weight = max(min(weight, limit), _LEAST_UNOBSERVED)
         settings = {
             "alpha": Setting(size.ridge(_RIDGE_IN_NOISE_LEVELS), step=1.4, deviation=3),
-            "unobserved_weight": Setting(weight, step=3, carries={"alpha": 1.22}),
+            "unobserved_weight": Setting(weight, step=1 / 3, carries={"alpha": 0.82}),
         }
         return {name: own for name, own in settings.items() if vars(self.parameters)[name] is None}
 
@@ -136,7 +136,7 @@ class FactorMethod(Method):
         part = factorize(
             Factors, data, objective, parameters, run, start, overfits, weighting=weighting
         )
-        report = {f"{name}_": vars(parameters)[name] for name in SHOWN}
+        report = {f"{name}_": vars(parameters)[name] for name in REPORTED}
         return replace(part, report=part.report | report | {"validation_loss_curve_": curve})
 
 
@@ -171,8 +171,7 @@ def factorize(
     overfits: Any = lambda factors: False,
     **fields: Any,
 ) -> Factors:
-    """Minimise the entries' term of an `objective`, `with_penalties`."""
-    objective = with_penalties(objective, data, parameters)
+    """Minimise an objective that is already `with_penalties`."""
     a, ridge, mass = objective.unobserved, objective.ridge, objective.item_mass
     start = start or first_vectors(objective, parameters.schedule.n_components, run)
     priors = priors_of(objective, data.features, parameters.fit_intercept)

@@ -24,7 +24,7 @@ class Schedule(NamedTuple):
     max_iter: int = 100
     learning_rate: float = 0.6
     tol: float | None = 1e-4
-    last_steps: int = 4  # on the users' own least squares, so that they agree with fold-in
+    last_steps: int = 2  # on the users' own least squares, so that they agree with fold-in
 
 
 class Solution(NamedTuple):

@@ -33,7 +33,7 @@ class ItemWeights(Part):
     """
 
     weights: SparseTable  # B: (n_items, n_items)
-    norms: np.ndarray  # (n_items,)
+    norms: np.ndarray  # (n_items,), all above 0
     popularity: np.ndarray  # (n_items + 1,): the last is for an unknown item
     sketch: SparseMatrix  # as B was when all of it was last solved
 

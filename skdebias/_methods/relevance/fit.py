@@ -41,6 +41,7 @@ from ..._kernels.moments import SUMS, add_moments
 from ..._kernels.simd import padded, padded_zeros
 from ..._rankers.factors import Embedding, Spread
 from ..._weights.grading import GradedLog
+from ..._weights.shown import n_shown_clicks
 from ..feature_prior import FittedPrior, Prior
 from .part import ItemBiasPrior, Relevance
 from .posterior import (
@@ -60,13 +61,12 @@ from .scale import GradeScale
 
 # Where σ² and Λ start, as shares of the grades' variance.
 _FIRST_NOISE, _FIRST_BIAS_VARIANCE, _FIRST_INTERACTION_VARIANCE = 0.5, 0.2, 0.1
-_FOR_SHOWN = 0.2  # whether one showing is clicked is mostly chance, so Λ starts this much lower
 # The first sweeps keep those values: a Λ learned from random factors would switch them all off.
 _SWEEPS_WITH_FIRST_PRIORS, _SWEEPS, _SWEEPS_WITH_FEATURES = 4, 16, 4
 _LEAST_NOISE, _LEAST_VARIANCE = 1e-3, 1e-4
 # Prior variances in the biases' prior mean. The slope's grows by its own square, so that a weak
 # tie to popularity is dropped, and a clear one is kept whole.
-_INTERCEPT_VARIANCE, _SLOPE_VARIANCE, _DIRECTION_VARIANCE = 0.1, 0.0002, 0.03
+_INTERCEPT_VARIANCE, _SLOPE_VARIANCE, _DIRECTION_VARIANCE = 0.1, 0.0002, 0.1
 # Each block of users returns sums for every item, so blocks must be few and large.
 _MOST_BLOCKS, _BLOCK_ROWS, _BLOCK_ROWS_PER_ITEM = 8, 100_000, 40
 _IDS_PER_TASK = 2048
@@ -93,8 +93,7 @@ def fit_relevance(
     if scale.n_shown:
         log, entries = log.take(entries.weights > 0), entries.take(entries.weights > 0)
     blocks = _Blocks.of(entries, log.indptr(), log.shape[1])
-    shrinkage = _FOR_SHOWN if scale.n_shown else 1.0
-    em = _VariationalEM(counts, _directions(item_vectors, counts), shrinkage, run, start)
+    em = _VariationalEM(counts, _directions(item_vectors), _signal(data, scale), run, start)
     for sweep in range(_SWEEPS if start is None else 1):
         em.sweep(blocks, learn_variances=start is not None or sweep >= _SWEEPS_WITH_FIRST_PRIORS)
     if any(data.features):
@@ -104,12 +103,24 @@ def fit_relevance(
     return replace(em.part(blocks, scale), interaction_weight=trust)
 
 
-def _directions(vectors: np.ndarray | None, counts: np.ndarray) -> np.ndarray:
-    """Return the items' unit vectors less their mean, or no columns."""
+def _signal(data: GradedLog, scale: GradeScale) -> float:
+    """Return how much of a grade's signal is to be expected in a row.
+
+    Whether one showing is clicked is mostly chance. At a click rate p, effects of a given size on
+    the log odds explain a share of the variance that is in proportion to p·(1 − p).
+    """
+    if not scale.n_shown:
+        return 1.0
+    rate, share = n_shown_clicks(data.log) / scale.n_shown, scale.share_of_shown(data)
+    return max(share * rate * (1 - rate) + 1 - share, _LEAST_VARIANCE)
+
+
+def _directions(vectors: np.ndarray | None) -> np.ndarray | None:
+    """Return the items' unit vectors less their mean. One of zeros stays so."""
     if vectors is None:
-        return np.empty((len(counts), 0))
-    directions = normalize(vectors)
-    return (directions - directions[counts > 0].mean(axis=0)) * (counts > 0)[:, None]
+        return None
+    directions, known = normalize(vectors), np.linalg.norm(vectors, axis=1) > 0
+    return (directions - directions.sum(axis=0) / max(known.sum(), 1)) * known[:, None]
 
 
 class _Blocks(NamedTuple):
@@ -146,13 +157,14 @@ class _VariationalEM:
     def __init__(
         self,
         item_counts: np.ndarray,
-        directions: np.ndarray,
-        shrinkage: float,
+        directions: np.ndarray | None,
+        signal: float,
         run: Run,
         start: Relevance | None,
     ) -> None:
         self.item_counts, self.workers = item_counts, run.workers
-        self.directions, self.along_directions = directions, np.zeros(directions.shape[1])
+        self.directions = np.empty((len(item_counts), 0)) if directions is None else directions
+        self.along_directions, self.signal = np.zeros(self.directions.shape[1]), signal
         self.feature_priors: list[Prior | None] = [None, None]
         mean_log_count = float(np.log(item_counts[item_counts > 0]).mean())
         if start is not None:
@@ -161,11 +173,9 @@ class _VariationalEM:
             self.item_moments = padded(whole(start.item_moments))
             return
         # The variance of pᵤ·qᵢ is RANK times the square of one factor's.
-        variance = (shrinkage * _FIRST_INTERACTION_VARIANCE / RANK) ** 0.5
-        self.prior_covariances = [
-            np.diag([shrinkage * _FIRST_BIAS_VARIANCE] + [variance] * RANK)
-        ] * 2
-        self.noise = 1 - shrinkage * (1 - _FIRST_NOISE)
+        variance = (signal * _FIRST_INTERACTION_VARIANCE / RANK) ** 0.5
+        self.prior_covariances = [np.diag([signal * _FIRST_BIAS_VARIANCE] + [variance] * RANK)] * 2
+        self.noise = 1 - signal * (1 - _FIRST_NOISE)
         self.item_bias_prior = ItemBiasPrior(0, 0, mean_log_count)
         means = np.zeros((len(item_counts), WIDTH), dtype=np.float32)
         means[:, FACTORS] = np.random.default_rng(run.seed).normal(
@@ -304,7 +314,7 @@ class _VariationalEM:
         popularity = line.log_popularity(self.item_counts[rated])
         design = np.vstack([np.ones(len(residuals)), popularity, self.directions[rated].T])
         reliability = np.clip(1 - bias_variances(self.item_moments)[rated] / prior_variance, 0, 1)
-        ridge = np.full(len(design), prior_variance / _DIRECTION_VARIANCE)
+        ridge = np.full(len(design), prior_variance / (self.signal * _DIRECTION_VARIANCE))
         ridge[:2] = prior_variance / np.array(
             [_INTERCEPT_VARIANCE, line.slope**2 + _SLOPE_VARIANCE]
         )

@@ -141,6 +141,14 @@ class Relevance(Part):
         means = _from_features(part.feature_priors[USERS], rows)
         return replace(part, users=self.users.with_rows(rows, means))
 
+    def after(self, first: FittedPriors) -> Self:
+        """Take the real features, where this was fitted on some priors' `as_features`."""
+        users, items = (
+            prior.after(own) if prior and own and own.encoding else prior
+            for prior, own in zip(self.feature_priors, first, strict=True)
+        )
+        return replace(self, feature_priors=(users, items))
+
     def updated(self, update: LogUpdate, workers: Workers) -> Self:
         """Solve the touched users, and then the stale items. The priors stay."""
         users = self.users.with_rows(update.touched_users, self.fold_in(update.touched, workers))

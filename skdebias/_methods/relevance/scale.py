@@ -85,9 +85,10 @@ class GradeScale:
         targets = targets.astype(np.float32, copy=False)
         return Entries(log.users, log.items, times_confidence(weights, log), targets)
 
-    def share_of_shown(self, log: Log, grades: np.ndarray) -> float:
+    def share_of_shown(self, data: GradedLog) -> float:
         """Return the share of a log's weight that its shown rows have."""
-        return float(np.average(log.extras[SHOWN] > 0, weights=self.entries(log, grades).weights))
+        weights = self.entries(data.log, data.grades).weights
+        return float(np.average(data.log.extras[SHOWN] > 0, weights=weights))
 
     def _of_others(self, grades: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the other rows' weight and targets. A grade is less noisy than a single click."""

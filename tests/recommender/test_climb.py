@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from skdebias._recommender.search import climb
+from skdebias._recommender.climb import climb
 
 
 def search(peak, noise, seed=0):
@@ -19,7 +19,7 @@ def search(peak, noise, seed=0):
 @pytest.mark.parametrize("peak", [0, 3, -2])
 def test_a_clear_peak_is_found_and_nothing_is_tried_twice(peak):
     choice, tried = search(peak, noise=1e-3)
-    assert choice.best == peak and choice.step == pytest.approx(peak)
+    assert choice.nearest == peak and choice.step == pytest.approx(peak)
     assert len(set(tried)) == len(tried) <= 3 + abs(peak)
 
 
