@@ -16,6 +16,7 @@ from skdebias.datasets import load_coat, load_yahoo_r3
 from skdebias.metrics import ranking_scorer
 
 EQ_4 = {"ips_power": 1, "grade_power": 1, "unobserved_weight": 0, "max_weight": None, "aim": 0}
+EQ_4["tol"] = 1e-5  # stopped sooner, it would keep much of the start, which knows what was clicked
 METRICS = {"NDCG@5": ("ndcg", 5)} | {
     f"{label}@{k}": (f"graded_{label.lower()}", k)
     for label in ("DCG", "Recall", "MAP")
@@ -52,7 +53,7 @@ def clicks():
             "Dense EASE, tuned": best_on_test(DenseEASE, tasks),
             "irspack RP3beta, tuned": best_on_test(RP3beta, tasks),
         }
-        for aim in "clicks", "relevance":
+        for aim in ("clicks", "relevance") if np.ptp(tasks[0].y) else ():
             blend = BlendedRecommender(aim=aim, random_state=0)
             table[name][f"blend, aim={aim}"] = untuned(lambda task, own=blend: own, tasks)
     show("Held-out clicks", table)

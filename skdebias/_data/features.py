@@ -95,7 +95,7 @@ def join_features(
         features = None
         if given is not None:
             features = read_features(given, name, layout.names_of(role))
-            n_described = np.count_nonzero(maps[side].find(features.ids, name) >= 0)
+            n_described = np.count_nonzero(maps[side].find(features.ids, f"{name}'s index") >= 0)
             is_table = isinstance(given, pd.DataFrame | pd.Series)
             if is_table and len(given) == n_rows and 0 < n_described < len(maps[side]):
                 raise ValueError(

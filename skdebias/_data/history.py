@@ -102,11 +102,6 @@ class History:
         return whole(self.rows).columns[_ITEMS]
 
     @property
-    def signal(self) -> np.ndarray:
-        """Every pair's merged signal."""
-        return whole(self.rows).columns[_SIGNAL]
-
-    @property
     def grades(self) -> np.ndarray:
         """Every pair's grade."""
         return whole(self.rows).columns[_GRADES]

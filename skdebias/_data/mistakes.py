@@ -1,4 +1,4 @@
-"""Notice when the columns taken by default are not the ids."""
+"""Notice when a table is not what it is taken for by default."""
 
 import re
 
@@ -13,6 +13,7 @@ _NEVER_IDS = {
     *("rating", "ratings", "stars", "score", "grade", "label", "weight", "count", "quantity"),
     *("plays", "click", "clicks", "seconds", "duration", "time", "timestamp", "date", "unnamed"),
 }
+_CLICK_NAMES = "click", "clicks", "clicked", "is_click"
 _SAMPLE, _FEWEST_COMPARED = 1000, 20
 
 
@@ -50,6 +51,16 @@ def _doubt_by_y(table: Table, position: int, signal: np.ndarray | None) -> str |
     ids = np.asarray(getattr(column, "iloc", column)[some]).tolist()
     is_signal = ids == signal[some].tolist() and np.ptp(signal[some]) > 0
     return "it holds the same values as y" if is_signal else None
+
+
+def refuse_ignored_clicks(table: Table) -> None:
+    """Refuse to count rows that were shown as clicks, where a column says that some were not."""
+    for position, name in enumerate(table.names or []):
+        if str(name).lower() in _CLICK_NAMES and table.series(position).eq(0).any():
+            raise ValueError(
+                f"Without y every row counts as a click, but {table.label(position)} says that "
+                "some were not. Pass that column as y."
+            )
 
 
 def refuse_dense_matrix(table: Table, layout: Layout) -> None:

@@ -13,7 +13,7 @@ from .columns import AUTO, find_layout
 from .events import PROPENSITY, TIME, Events
 from .ids import IdMap
 from .limits import check_matrix_shape
-from .mistakes import refuse_dense_matrix, warn_of_wrong_columns
+from .mistakes import refuse_dense_matrix, refuse_ignored_clicks, warn_of_wrong_columns
 from .table import NUMBER_KINDS, Column, Layout, Table, read_numbers, read_signal
 from .times import read_times
 
@@ -75,6 +75,8 @@ def locate_pairs(
 
 def _from_table(table: Table, y: Any, positions: dict[str, int], workers: Workers) -> Events:
     users, items = (table.ids(positions[role], workers) for role in PAIR)
+    if y is None and PROPENSITY in positions:
+        refuse_ignored_clicks(table)
     signal = np.broadcast_to(1.0, len(table)) if y is None else read_signal(y, len(table))
     extras = read_extras(
         table, {role: n for role, n in positions.items() if role not in (*PAIR, TIME)}

@@ -84,6 +84,7 @@ class Model:
     taste_weight: float = 0.0
     link: Link = field(default_factory=Link)
     projection: Projection | None = None
+    cold_factor: float = 1.0  # on an item that only the members with features know
 
     @property
     def members(self) -> list[Term]:
@@ -122,7 +123,7 @@ class Model:
     ) -> tuple[list[Weights], Units | None]:
         """Return trend·weight·scale for each term, at relevance's `share`."""
         rankers, means, deviations, scales = standards
-        by_user, abstaining = click_weights(self.terms, users)
+        by_user, abstaining = click_weights(self.terms, users, self.cold_factor)
         members, relevance = slice(len(self.members)), -1  # their places among the terms
         for_clicks = by_user * scales
         divisor = for_clicks[members].sum(axis=0)

@@ -34,7 +34,7 @@ from .search import Values, search, values_at
 from .snapshot import Snapshot
 from .term import RELEVANCE_TERM, REPEATS_TERM, TRENDED, UNTRENDED, Term
 from .vectors import projected
-from .weighing import measured_aim, with_measured_weights, with_repeats
+from .weighing import measured_aim, with_cold_factor, with_measured_weights, with_repeats
 
 TYPICAL_USERS = 1000
 
@@ -175,6 +175,7 @@ def assembled(
     terms = [replace(term, part=parts[term.name]) for term in model.terms]
     terms = [term.scaled(users, workers) if term.is_member else term for term in terms]
     model = replace(model, terms=tuple(terms), trend=Trend.of(stored.grading.clock, history))
+    model = with_cold_factor(model, users, workers)
     if not isinstance(relevance, Relevance):
         warn_if_aimless(recipe.aim)
         return model

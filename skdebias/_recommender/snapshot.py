@@ -21,7 +21,7 @@ from .._weights.log_update import LogUpdate
 from .._weights.shown import n_shown
 from .._weights.stored_log import StoredLog
 from .._weights.trend import Trend
-from .aim import read_aim, warn_if_aimless
+from .aim import CLICKS, read_aim, warn_if_aimless
 from .model import Mix, Model
 from .term import AMPLE_CLICKS
 from .vectors import item_vectors, user_vectors
@@ -147,6 +147,7 @@ class Snapshot(StoredLog):
                     "Refit it."
                 )
             warn_if_aimless(number)
+            return CLICKS
         return self.model.dial.automatic if number is None else number
 
     def users(self, rows: np.ndarray) -> Users:

@@ -45,11 +45,14 @@ class Term:
         return replace(self, floor=float(floor), mainstream=float(share * _FLOOR_SHARE / floor))
 
 
-def click_weights(terms: tuple[Term, ...], users: Users) -> tuple[np.ndarray, np.ndarray | None]:
+def click_weights(
+    terms: tuple[Term, ...], users: Users, cold_factor: float
+) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the terms' weights by user, and any factors on them by item, (n_terms, n_items + 1).
 
     Where some members use features, the others abstain on ids that they do not know: on a user who
-    has no click, and in part on an item that has few. Those that remain take over their weight.
+    has no click, and in part on an item that has few. Those that remain take over their weight, and
+    an item that has no click gets the `cold_factor` times that.
     """
     weights = np.array([[term.visit_weight if users.visit else term.weight] for term in terms])
     by_user, by_item = weights, None
@@ -62,6 +65,7 @@ def click_weights(terms: tuple[Term, ...], users: Users) -> tuple[np.ndarray, np
         known = np.append(np.minimum(users.history.totals.clicks / AMPLE_CLICKS, 1), 1)
         by_item = np.where(members[:, None] & (informed == 0), known, 1).astype(np.float32)
         by_item[members] /= weights[members, 0] @ by_item[members]
+        by_item[members] *= known + (1 - known) * cold_factor
     return by_user, by_item
 
 

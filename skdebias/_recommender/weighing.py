@@ -5,23 +5,25 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
+from .._data.features import ITEMS
 from .._data.patched import whole
+from .._methods.protocol import Users
 from .._methods.relevance.part import Relevance
 from .._methods.repeats.part import Repeats
 from .._rankers.dense import rough_scores
 from .._rankers.factors import DotProducts, Embedding
 from .._rankers.gains import discounted
-from .._rankers.protocol import UNKNOWN, Ranker, Weights
+from .._rankers.protocol import UNKNOWN, Ranker, Rules, Skip, Weights
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.shown import n_shown_clicks
 from .aim import CLICKS, RELEVANCE
 from .climb import Trials, climb, standard_error
 from .held_out import HeldOut, Judge
-from .model import Model
+from .model import Model, Standards
 from .term import REPEATS_TERM, UNTRENDED, Term
 
-_SHORTLISTED = 40  # from each ranker's list
+_SHORTLISTED, _LISTED = 40, 10  # from each ranker's list, and in a usual one
 _WEIGHT_STEP, _WEIGHT_DEVIATION = 2.5, 2.0
 _REPEATS_PRIOR, _REPEATS_STEP, _REPEATS_DEVIATION = 50.0, 3.0, 3.0
 _MOST_LOST_CLICKS = 0.015  # to the automatic aim: a share, beyond one standard error
@@ -80,9 +82,8 @@ def _weights(
     model: Model, judge: Judge, label: str, workers: Workers, trials: Trials
 ) -> np.ndarray:
     """Search for each member's weight in turn. Of two, one decides the other."""
-    rankers, _, _, scales = model.standards(judge.users, workers)
-    weights = map(Weights, scales.astype(np.float32), [None] * len(rankers), model.trends())
-    scaled: list[Ranker] = [r.weighted(own) for r, own in zip(rankers, weights, strict=True)]
+    standards = model.standards(judge.users, workers)
+    scaled = [_sum(model, standards, alone) for alone in np.eye(len(model.terms))]
     shortlists, steps, choices = Shortlists.of(judge, scaled, workers), np.zeros(len(scaled)), {}
 
     def weights_at(member: int, step: float) -> np.ndarray:
@@ -108,11 +109,8 @@ def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) 
         or (part := Repeats.fit(held.train, held.later)) is None
     ):
         return model
-    rankers, _, _, scales = model.standards(judge.users, workers)
-    weights = (scales * [[term.weight] for term in model.terms]).astype(np.float32)
-    members = model.total(
-        rankers, list(map(Weights, weights, [None] * len(rankers), model.trends())), 0
-    )
+    weights = np.array([term.weight for term in model.terms])
+    members = _sum(model, model.standards(judge.users, workers), weights)
     shortlists = Shortlists.of(judge, [members, part.ranker(judge.users, workers)], workers)
 
     def weight_at(step: float) -> float:
@@ -124,6 +122,35 @@ def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) 
     )
     term = Term(REPEATS_TERM, part, weight, weight, trend_range=UNTRENDED)
     return replace(model, terms=(*model.terms, term))
+
+
+def with_cold_factor(model: Model, users: Users, workers: Workers) -> Model:
+    """Let an item that only features tell of be listed about as often as by those members alone.
+
+    Their best scores are higher than those of a mean of members that err apart. So the factor is
+    the ratio of the scores that it takes to reach a list.
+    """
+    members = Model(tuple(model.members), model.trend)
+    weights = np.array([term.weight for term in members.terms])
+    informed = weights * [term.part.uses_features(ITEMS) for term in members.terms]
+    if not 0 < informed.sum() < weights.sum():
+        return model
+    standards, places = members.standards(users, workers), np.arange(len(users.rows))
+    rules = Rules(skip=Skip.of_rows(*users.history.pattern(users.rows)))
+
+    def last_listed(weights: np.ndarray) -> float:
+        ranker = _sum(members, standards, weights / weights.sum())
+        return float(np.median(ranker.top_k(places, _LISTED, rules, workers).scores[:, -1]))
+
+    by_all, by_informed = last_listed(weights), last_listed(informed)
+    return replace(model, cold_factor=by_all / by_informed if 0 < by_all < by_informed else 1.0)
+
+
+def _sum(model: Model, standards: Standards, weights: np.ndarray) -> Ranker:
+    """Add up a model's standardised and trended terms, under other weights."""
+    factors = (standards.scales * weights[:, None]).astype(np.float32)
+    by_term = map(Weights, factors, [None] * len(weights), model.trends())
+    return model.total(standards.rankers, list(by_term), 0)
 
 
 def measured_aim(

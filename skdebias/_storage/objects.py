@@ -88,7 +88,7 @@ def _estimator(record: Record) -> Any:
 def _built(kind: type, fields: dict[str, Any]) -> dict[str, Any]:
     annotations: dict[str, Any] = {}
     for base in reversed(kind.__mro__):
-        annotations |= inspect.get_annotations(base)
+        annotations |= inspect.get_annotations(base, eval_str=True)
     return {name: build(value, annotations.get(name)) for name, value in fields.items()}
 
 

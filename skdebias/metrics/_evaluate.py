@@ -92,7 +92,7 @@ def evaluate(
         raise ValueError(f"baseline must be one of {list(models)}, not {baseline!r}.")
     rows, values = {}, {}
     for name, lists in _all_lists(settings, models, X, y):
-        if lists.n_leaked > len(lists.held.log) / 2:
+        if not is_frame(models[name]) and lists.n_leaked > len(lists.held.log) / 2:
             warn(
                 f"{name} was trained on most of these pairs, so its scores are too high. Split "
                 "first, with pair_train_test_split."
@@ -153,8 +153,8 @@ def _judge(
     unreachable = float(np.mean(~is_possible[lists.held.log.signal > 0]))
     if unreachable > _MOST_UNREACHABLE:
         warn(
-            f"No list could hold {unreachable:.0%} of the held-out clicks: their users or items "
-            "are unknown, or they are repeats that were left out. That caps every score."
+            f"No list could hold {unreachable:.0%} of the held-out clicks: some are of unknown "
+            "users, who are skipped, or of unknown items or repeats, which cap every score."
         )
     for metric in metrics:
         n_users = len(overall[metric].values)

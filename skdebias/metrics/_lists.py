@@ -211,8 +211,8 @@ def judged_users(options: Options, known: np.ndarray, log: Log) -> np.ndarray:
     share = 1 - known[log.users].mean() if options.unknown_users == "raise" else 0
     finding = f"{share:.0%} of the held-out rows are from users whom the model has not seen"
     advice = (
-        "Split within users, with cv=PairKFold() (and shuffle=True in a learning curve), or pass "
-        "unknown_users='skip' or 'score' to ranking_scorer."
+        "After a split by time, pass unknown_users='skip' or 'score'. Otherwise split within "
+        "users, with cv=PairKFold() (and shuffle=True in a learning curve)."
     )
     if share > _UNKNOWN_IF_WRONG_SPLIT:
         raise ValueError(f"{finding}. {advice}")

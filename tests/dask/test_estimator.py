@@ -150,7 +150,7 @@ def test_it_follows_the_local_models_trend(log, half_life, aggregate, tmp_path):
     trends = (snapshot_of(model).model.trend.values for model in (gathered, local))
     np.testing.assert_allclose(*trends, rtol=1e-5)
     np.testing.assert_array_equal(
-        snapshot_of(gathered).history.signal, snapshot_of(local).history.signal
+        snapshot_of(gathered).history.log().signal, snapshot_of(local).history.log().signal
     )
     np.testing.assert_array_equal(remote.item_factors_, gathered.item_factors_)
     assert np.corrcoef(scores(gathered).ravel(), scores(local).ravel())[0, 1] > 0.9
@@ -195,7 +195,7 @@ def test_bad_input_is_named(log):
 def test_events_with_categorical_ids_are_counted(log):
     frame = scattered(log[["user", "song"]], 2).astype({"user": "category"})
     local = DaskGradedIPSMF(4, max_iter=2).fit(frame).to_local()
-    assert local.aggregate_ == "sum" and snapshot_of(local).history.signal.sum() == len(log)
+    assert local.aggregate_ == "sum" and snapshot_of(local).history.log().signal.sum() == len(log)
 
 
 def test_a_model_whose_tasks_were_cancelled_says_so(client, log):

@@ -44,7 +44,10 @@ def test_repeated_pairs_merge_by_one_rule_stay_together_and_count_once():
     for options, signal_, rule in [({}, y, "sum"), ({}, [0.2, 0.4, 1], "max"), ({}, None, "sum")]:
         assert small(**options).fit(X, signal_).aggregate_ == rule
     for rule, merged in ("sum", 2), ("max", 1), ("mean", 1):
-        assert snapshot_of(small(aggregate=rule).fit(X, y)).history.signal.tolist() == [merged, 5]
+        assert snapshot_of(small(aggregate=rule).fit(X, y)).history.log().signal.tolist() == [
+            merged,
+            5,
+        ]
     assert sorted(test.tolist() for _, test in PairKFold(2).split(X)) == [[0, 1], [2]]
     train, test = pair_train_test_split(X, test_size=0.5)
     assert test and not any(pair in train for pair in test)

@@ -134,7 +134,7 @@ def test_a_very_long_half_life_saves_and_loads(span):
 def last_signal(times, signals):
     log = pd.DataFrame({"user": 0, "item": [0] * len(times) + [1], "when": [*times, times[0]]})
     model = ItemPop(time_col="when", aggregate="last").fit(log, [*signals, 1])
-    return snapshot_of(model).history.signal[0]
+    return snapshot_of(model).history.log().signal[0]
 
 
 @pytest.mark.parametrize("first", [END, END.value])

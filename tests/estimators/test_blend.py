@@ -9,6 +9,7 @@ import skdebias
 from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF
 from skdebias._state import snapshot_of
 from skdebias.baselines import ItemPop
+from skdebias.datasets import load_online_retail
 from skdebias.model_selection import pair_train_test_split
 from skdebias.preprocessing import SaturatingGrader
 
@@ -43,7 +44,7 @@ def test_a_blend_takes_its_members_highest_aim_unless_it_has_one(plays):
         BlendedRecommender([ItemPop()], aim=1).fit(*plays)
 
 
-def test_members_share_the_log_and_the_relevance_head_in_memory_and_in_a_file(tmp_path):
+def test_members_share_the_log_and_the_relevance_part_in_memory_and_in_a_file(tmp_path):
     log = shop_log()
     blend = BlendedRecommender(time_col="when", random_state=0).fit(log, log["y"])
     skdebias.save(blend, tmp_path / "model")
@@ -92,3 +93,20 @@ def test_at_relevance_a_blend_still_tells_users_apart_on_a_thin_log():
 
     blend = BlendedRecommender(random_state=0).fit(X, plays)
     assert min(own_genre(own, aim="relevance") for own in (blend, *blend.estimators_)) > 0.7
+
+
+def test_without_grades_every_aim_gives_the_same_lists():
+    model = BlendedRecommender(random_state=0).fit(
+        shop_log(3000, 100)[["user", "item"]].drop_duplicates()
+    )
+    with pytest.warns(UserWarning, match="All grades are equal"):
+        lists = model.recommend(range(50), aim="relevance")
+    pd.testing.assert_frame_equal(lists, model.recommend(range(50)))
+
+
+def test_unsold_products_do_not_fill_the_lists(real_data):
+    data = load_online_retail(real_data / "retail")
+    log = data.X[data.X["time"].between("2011-09-01", "2011-10-15")]
+    model = BlendedRecommender(random_state=0).fit(log, item_features=data.item_names)
+    unsold = 1 - data.item_names.index.isin(log["item"]).mean()
+    assert 0 < 1 - model.recommend(model.user_ids_)["item"].isin(log["item"]).mean() < unsold / 2

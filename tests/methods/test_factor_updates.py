@@ -38,7 +38,7 @@ def test_repeated_events_are_accepted_by_a_model_that_saw_none(plays):
     model = GradedIPSMF(4, max_iter=3).fit(plays[0])
     events = [["new", "i1"], ["new", "i1"], ["new", "i2"]]
     assert len(model.recommend("new", history=(events, None))) == 10
-    assert snapshot_of(model.partial_fit(events)).history.signal[-2:].tolist() == [2, 1]
+    assert snapshot_of(model.partial_fit(events)).history.log().signal[-2:].tolist() == [2, 1]
 
 
 def test_partial_fit_grows_and_leaves_other_users_alone(model, plays):

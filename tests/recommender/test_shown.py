@@ -109,6 +109,12 @@ def test_an_update_with_such_rows_keeps_the_features_and_records_its_aim():
     assert model.trials_.query("setting == 'aim' and chosen")["value"].item() == model.aim_
 
 
+def test_such_rows_are_refused_without_their_y():
+    for call in clone(MODELS[0]).fit, fit(MODELS[0], OLD).partial_fit:
+        with pytest.raises(ValueError, match="Pass that column as y"):
+            call(drawn(100))
+
+
 def test_propensities_on_clicks_alone_make_no_such_rows():
     assert fit(MODELS[0], OLD, drawn(6000).query("click > 0")).aim_ == 0
 

@@ -220,7 +220,7 @@ def test_events_that_are_delivered_again_count_once(news, again):
         return news[news["day"].between(first, last)].sample(frac=1, random_state=0)
 
     model = timed(ItemPop()).fit(days(0, 37)).partial_fit(days(37, 38)).partial_fit(days(38, 39))
-    assert snapshot_of(model.partial_fit(days(*again))).history.signal.sum() == len(
+    assert snapshot_of(model.partial_fit(days(*again))).history.log().signal.sum() == len(
         days(0, max(39, again[1]))
     )
 
@@ -228,7 +228,7 @@ def test_events_that_are_delivered_again_count_once(news, again):
 def test_late_events_and_a_second_batch_of_the_same_day_all_count(news):
     for log in news, news.assign(day=news["day"] // 1):
         model = timed(ItemPop()).fit(log[::2]).partial_fit(log[1::2])
-        assert snapshot_of(model).history.signal.sum() == len(log)
+        assert snapshot_of(model).history.log().signal.sum() == len(log)
 
 
 def test_scorers_grade_events_too():

@@ -67,6 +67,7 @@ def fitted_models():
         "adapter": ImplicitAdapter(skdebias.GradedIPSMF(3)).fit(matrix, show_progress=False),
         **_models_since_version_2(X, y),
         **_models_since_version_3(X, y),
+        **_models_since_version_4(),
     }
 
 
@@ -104,6 +105,16 @@ def _models_since_version_3(X, y):
             item_features=ITEMS.assign(title=[f"thé {n % 2} no{n % 4} n{n}" for n in range(12)]),
         ),
     }
+
+
+def _models_since_version_4():
+    rng = np.random.default_rng(0)
+    shown = pd.DataFrame(rng.integers([40, 9], size=(900, 2)), columns=["user", "item"])
+    shown = shown.assign(user="ü" + shown["user"].astype(str), propensity=0.1)
+    log = pd.concat([LOG[["user", "item"]], shown])
+    y = np.r_[LOG["y"] / 5, rng.random(len(shown)) < 0.1 + shown["item"] / 12]
+    members = [("small", skdebias.GradedIPSMF(3)), ("items", skdebias.GradedIPSEASE())]
+    return {"shown": skdebias.BlendedRecommender(members, random_state=0).fit(log, y)}
 
 
 def answers(model):

@@ -60,7 +60,7 @@ def test_small_updates_give_the_grades_propensities_and_trend_of_a_refit(log, ex
 
     grown, expected = snapshot_of(model), snapshot_of(refit)
     assert isinstance(grown.history.rows, Patched)
-    np.testing.assert_array_equal(grown.history.signal, expected.history.signal)
+    np.testing.assert_array_equal(grown.history.log().signal, expected.history.log().signal)
     np.testing.assert_allclose(grown.history.grades, expected.history.grades, atol=2e-3)
     np.testing.assert_allclose(grown.model.trend.values, expected.model.trend.values, rtol=1e-4)
     np.testing.assert_allclose(
