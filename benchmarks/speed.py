@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
 from multiprocessing import get_context
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -179,7 +180,9 @@ def cluster(n_rows=100_000_000, rows_per_file=5_000_000):
             seconds, model = timed(DaskGradedIPSMF(random_state=0).fit, dd.read_parquet(folder))
             peaks = [memory("VmHWM", pid) / 1e9 for pid in client.run(os.getpid).values()]
             row = {"seconds": seconds, "epochs": model.n_iter_, "a worker's peak, GB": max(peaks)}
-            row["NDCG@10"] = task.ndcg(model.to_local(keep_history=False))
+            local = model.to_local(keep_history=False)  # whose lists would keep the seen items
+            vectors = {name: getattr(local, name) for name in ("user_factors_", "item_factors_")}
+            row["NDCG@10"] = task.ndcg(SimpleNamespace(**vectors))
     show("Dask", {f"{n_rows:,} rows": row})
 
 

@@ -98,7 +98,8 @@ def _plan(
     grades = stored.history.grades
     run = Run(SERIAL, seed)
     size = LogSize(*counts, *LogSize.of(sample, grades, parameters.grade_power)[3:])
-    recipe = replace(recipe, members=[Member(name, FactorMethod(run, parameters, size=size))])
+    method = FactorMethod(run, parameters, size=size, full_trials=True)  # the fit goes on from one
+    recipe = replace(recipe, members=[Member(name, method)])
     data = GradedLog(sample, grades, shared.grading, sample if shared.grading.clock else None)
     with serial_blas():
         values, model, trials = pipeline.measure(data, shared.exposure, recipe, run)

@@ -66,8 +66,10 @@ def test_small_updates_of_a_large_log_follow_a_refit(kind, tmp_path):
     for start in range(0, len(new), 25):
         model.partial_fit(new[start : start + 25])
     assert snapshot_of(model).history.n_added == len(new) < 0.01 * n_pairs
-    kept = {"alpha": model.alpha_} if kind is GradedIPSEASE else {}  # as an update keeps it
-    refit = kind(**options, **kept).fit(pd.concat([log[:-40], new]))
+    chosen = model.trials_.query("chosen").set_index("setting")["value"]  # an update keeps these
+    kept = {name: value for name, value in chosen.items() if name.endswith("alpha")}
+    kept |= {"weights": model.weights_} if kind is BlendedRecommender else {}
+    refit = kind(**options).set_params(**kept).fit(pd.concat([log[:-40], new]))
     assert overlap(model, refit) > 0.8
 
     pairs = pd.DataFrame({"user": np.setdiff1d(range(300), copies["user"]), "item": 999})

@@ -32,7 +32,7 @@ REPORTED = "ips_power", "unobserved_weight", "unobserved_power", "alpha", "grade
 _ROWS_FOR_FULL_WEIGHT, _LIMIT_PER_ROOT_DENSITY = 2200, 8
 _LEAST_UNOBSERVED, _MOST_UNOBSERVED = 0.005, 2.0
 _RIDGE_IN_NOISE_LEVELS = 0.5
-_TRIAL_EPOCHS, _TRIAL_TOL = 8, 0.03
+_TRIAL_EPOCHS, _TRIAL_TOL, _LEAST_TRIAL_WIDTH = 8, 0.03, 32
 
 Start = tuple[np.ndarray, np.ndarray]
 
@@ -56,7 +56,8 @@ class FactorMethod(Method):
     """The final fit begins at any `start`, which is the vectors of an earlier one.
 
     A `report` has further fitted attributes for it to show. The whole log's `size` is that of the
-    one which `settings` gets, unless it is given.
+    one which `settings` gets, unless it is given. Trials have half the components, which ranks the
+    settings nearly alike, unless they must be `full_trials`.
     """
 
     def __init__(
@@ -66,8 +67,11 @@ class FactorMethod(Method):
         start: Start | None = None,
         report: Any = None,
         size: Any = None,
+        full_trials: bool = False,
     ) -> None:
         super().__init__(run)
+        k = parameters.schedule.n_components
+        self.trial_width = k if full_trials else min(k, max(k // 2, _LEAST_TRIAL_WIDTH))
         self.parameters, self.size, self.start, self.report = parameters, size, start, report or {}
         self.needs_trial = parameters.early_stopping
         self._shared: _Shared | None = None
@@ -98,6 +102,7 @@ class FactorMethod(Method):
             return self._fit(train, parameters, run, split.test)
         most = min(parameters.schedule.max_iter, _TRIAL_EPOCHS)
         schedule = parameters.schedule._replace(max_iter=most, tol=_TRIAL_TOL, last_steps=0)
+        schedule = schedule._replace(n_components=self.trial_width)
         return self._fit(train, replace(parameters, schedule=schedule), run)
 
     def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> Factors:

@@ -18,7 +18,7 @@ from .ease_update import with_stale_items
 from .part import ItemWeights, exposure_boosts
 
 _LEAST_PRIOR = 15  # the prior ridge is this plus the rows per user
-_MOST_EXACT_TRIAL_ITEMS = 2000
+_MOST_EXACT_TRIAL_ITEMS, _FEWEST_TRIAL_NEIGHBORS = 2000, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +80,13 @@ class EASEMethod(Method):
         return settings
 
     def trial(self, split: Split, values: dict[str, float]) -> EASE:
-        """An exact trial takes only the popular items, which decide, and invert far faster."""
+        """Take half the neighbours or, if exact, only the popular items, which decide."""
         train, counts, parameters = split.train, split.train.item_clicks(), self._with(values)
         if (n_neighbors := parameters.neighbors(int(np.count_nonzero(counts)))) is None:
             popular = np.argsort(-counts, kind="stable")[:_MOST_EXACT_TRIAL_ITEMS]
             train = train.take(np.isin(train.log.items, popular))
+        else:
+            n_neighbors = min(n_neighbors, max(n_neighbors // 2, _FEWEST_TRIAL_NEIGHBORS))
         parameters = replace(parameters, n_neighbors=n_neighbors)
         return EASE.fit(train, parameters, self.run.workers, is_trial=True)
 

@@ -66,7 +66,7 @@ _SWEEPS_WITH_FIRST_PRIORS, _SWEEPS, _SWEEPS_WITH_FEATURES = 4, 16, 4
 _LEAST_NOISE, _LEAST_VARIANCE = 1e-3, 1e-4
 # Prior variances in the biases' prior mean. The slope's grows by its own square, so that a weak
 # tie to popularity is dropped, and a clear one is kept whole.
-_INTERCEPT_VARIANCE, _SLOPE_VARIANCE, _DIRECTION_VARIANCE = 0.1, 0.0002, 0.1
+_INTERCEPT_VARIANCE, _SLOPE_VARIANCE, _DIRECTION_VARIANCE = 0.1, 0.0002, 0.05
 # Each block of users returns sums for every item, so blocks must be few and large.
 _MOST_BLOCKS, _BLOCK_ROWS, _BLOCK_ROWS_PER_ITEM = 8, 100_000, 40
 _IDS_PER_TASK = 2048
