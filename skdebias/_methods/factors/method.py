@@ -12,6 +12,7 @@ from ..._data.limits import check_memory
 from ..._data.pairs import sums_by
 from ..._data.patched import whole
 from ..._fitting import Run
+from ..._kernels.simd import LANES
 from ..._threads import Workers
 from ..._weights.grading import GradedLog
 from ..._weights.weighting import Weighting
@@ -32,7 +33,7 @@ REPORTED = "ips_power", "unobserved_weight", "unobserved_power", "alpha", "grade
 _ROWS_FOR_FULL_WEIGHT, _LIMIT_PER_ROOT_DENSITY = 2200, 8
 _LEAST_UNOBSERVED, _MOST_UNOBSERVED = 0.005, 2.0
 _RIDGE_IN_NOISE_LEVELS = 0.5
-_TRIAL_EPOCHS, _TRIAL_TOL, _LEAST_TRIAL_WIDTH = 8, 0.03, 32
+_TRIAL_EPOCHS, _TRIAL_TOL, _LEAST_TRIAL_WIDTH = 8, 0.03, 2 * LANES
 
 Start = tuple[np.ndarray, np.ndarray]
 
@@ -56,8 +57,8 @@ class FactorMethod(Method):
     """The final fit begins at any `start`, which is the vectors of an earlier one.
 
     A `report` has further fitted attributes for it to show. The whole log's `size` is that of the
-    one which `settings` gets, unless it is given. Trials have half the components, which ranks the
-    settings nearly alike, unless they must be `full_trials`.
+    one which `settings` gets, unless it is given. Trials may have fewer components, unless they
+    must be `full_trials`.
     """
 
     def __init__(
@@ -70,8 +71,7 @@ class FactorMethod(Method):
         full_trials: bool = False,
     ) -> None:
         super().__init__(run)
-        k = parameters.schedule.n_components
-        self.trial_width = k if full_trials else min(k, max(k // 2, _LEAST_TRIAL_WIDTH))
+        self.full_trials = full_trials
         self.parameters, self.size, self.start, self.report = parameters, size, start, report or {}
         self.needs_trial = parameters.early_stopping
         self._shared: _Shared | None = None
@@ -102,7 +102,7 @@ class FactorMethod(Method):
             return self._fit(train, parameters, run, split.test)
         most = min(parameters.schedule.max_iter, _TRIAL_EPOCHS)
         schedule = parameters.schedule._replace(max_iter=most, tol=_TRIAL_TOL, last_steps=0)
-        schedule = schedule._replace(n_components=self.trial_width)
+        schedule = schedule._replace(n_components=self._trial_width(train))
         return self._fit(train, replace(parameters, schedule=schedule), run)
 
     def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> Factors:
@@ -112,6 +112,15 @@ class FactorMethod(Method):
             parameters = replace(parameters, schedule=parameters.schedule._replace(max_iter=most))
         part = self._fit(data, parameters, self.run, start=self.start)
         return replace(part, report=part.report | {"validation_loss_curve_": curve} | self.report)
+
+    def _trial_width(self, train: GradedLog) -> int:
+        """Half the components rank the settings nearly alike, in half the time.
+
+        A log that is much larger than its sample supports more of them, and can afford them.
+        """
+        k, share = self.parameters.schedule.n_components, len(train.log) / self.size.n_rows
+        width = LANES * round(k * (1 - share / 2) / LANES)
+        return k if self.full_trials else min(k, max(width, _LEAST_TRIAL_WIDTH))
 
     def _size_of(self, data: GradedLog) -> LogSize:
         return LogSize.of(data.log, data.grades, self.parameters.grade_power)
