@@ -9,6 +9,7 @@ from .._data.features import ITEMS
 from .._data.patched import whole
 from .._methods.protocol import Users
 from .._methods.relevance.part import Relevance
+from .._methods.relevance.scale import share_of_shown
 from .._methods.repeats.part import Repeats
 from .._rankers.dense import rough_scores
 from .._rankers.factors import DotProducts, Embedding
@@ -186,7 +187,7 @@ def measured_aim(
     aim = aim if aim >= _LEAST_AIM else CLICKS
     if part.scale.n_shown:
         enough = min(n_shown_clicks(data.log) / _AMPLE_SHOWN_CLICKS, 1) ** 2
-        trust = enough * part.scale.share_of_shown(data)
+        trust = enough * share_of_shown(data.log, part.scale.entries(data.log, data.grades))
         aim = round(aim + trust * (RELEVANCE - aim), 2)
     in_use = aim if given is None else given
     for tried in sorted({*dcgs, in_use}):

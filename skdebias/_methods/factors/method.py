@@ -101,8 +101,9 @@ class FactorMethod(Method):
         if parameters.early_stopping:
             return self._fit(train, parameters, run, split.test)
         most = min(parameters.schedule.max_iter, _TRIAL_EPOCHS)
-        schedule = parameters.schedule._replace(max_iter=most, tol=_TRIAL_TOL, last_steps=0)
-        schedule = schedule._replace(n_components=self._trial_width(train))
+        schedule = parameters.schedule._replace(
+            n_components=self._trial_width(train), max_iter=most, tol=_TRIAL_TOL, last_steps=0
+        )
         return self._fit(train, replace(parameters, schedule=schedule), run)
 
     def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> Factors:

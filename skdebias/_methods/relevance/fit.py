@@ -57,7 +57,7 @@ from .posterior import (
     posterior,
     total_covariance,
 )
-from .scale import GradeScale
+from .scale import GradeScale, share_of_shown
 
 # Where σ² and Λ start, as shares of the grades' variance.
 _FIRST_NOISE, _FIRST_BIAS_VARIANCE, _FIRST_INTERACTION_VARIANCE = 0.5, 0.2, 0.1
@@ -90,10 +90,12 @@ def fit_relevance(
     elif start is not None:
         scale = start.scale
     entries, counts = scale.entries(log, data.grades), log.item_counts()
+    strength = 1.0
     if scale.n_shown:
+        strength = _strength(n_shown_clicks(log) / scale.n_shown, share_of_shown(log, entries))
         log, entries = log.take(entries.weights > 0), entries.take(entries.weights > 0)
     blocks = _Blocks.of(entries, log.indptr(), log.shape[1])
-    em = _VariationalEM(counts, _directions(item_vectors), _signal(data, scale), run, start)
+    em = _VariationalEM(counts, _directions(item_vectors, len(counts)), strength, run, start)
     for sweep in range(_SWEEPS if start is None else 1):
         em.sweep(blocks, learn_variances=start is not None or sweep >= _SWEEPS_WITH_FIRST_PRIORS)
     if any(data.features):
@@ -103,22 +105,19 @@ def fit_relevance(
     return replace(em.part(blocks, scale), interaction_weight=trust)
 
 
-def _signal(data: GradedLog, scale: GradeScale) -> float:
-    """Return how much of a grade's signal is to be expected in a row.
+def _strength(click_rate: float, shown_share: float) -> float:
+    """Return how strong the effects in a log with shown rows are likely to be, where grades' are 1.
 
     Whether one showing is clicked is mostly chance. At a click rate p, effects of a given size on
     the log odds explain a share of the variance that is in proportion to p·(1 − p).
     """
-    if not scale.n_shown:
-        return 1.0
-    rate, share = n_shown_clicks(data.log) / scale.n_shown, scale.share_of_shown(data)
-    return max(share * rate * (1 - rate) + 1 - share, _LEAST_VARIANCE)
+    return max(shown_share * click_rate * (1 - click_rate) + 1 - shown_share, _LEAST_VARIANCE)
 
 
-def _directions(vectors: np.ndarray | None) -> np.ndarray | None:
-    """Return the items' unit vectors less their mean. One of zeros stays so."""
+def _directions(vectors: np.ndarray | None, n_items: int) -> np.ndarray:
+    """Return the items' unit vectors less their mean, or no columns. One of zeros stays so."""
     if vectors is None:
-        return None
+        return np.empty((n_items, 0))
     directions, known = normalize(vectors), np.linalg.norm(vectors, axis=1) > 0
     return (directions - directions.sum(axis=0) / max(known.sum(), 1)) * known[:, None]
 
@@ -157,14 +156,14 @@ class _VariationalEM:
     def __init__(
         self,
         item_counts: np.ndarray,
-        directions: np.ndarray | None,
-        signal: float,
+        directions: np.ndarray,
+        strength: float,
         run: Run,
         start: Relevance | None,
     ) -> None:
         self.item_counts, self.workers = item_counts, run.workers
-        self.directions = np.empty((len(item_counts), 0)) if directions is None else directions
-        self.along_directions, self.signal = np.zeros(self.directions.shape[1]), signal
+        self.directions, self.along_directions = directions, np.zeros(directions.shape[1])
+        self.strength = strength
         self.feature_priors: list[Prior | None] = [None, None]
         mean_log_count = float(np.log(item_counts[item_counts > 0]).mean())
         if start is not None:
@@ -173,9 +172,11 @@ class _VariationalEM:
             self.item_moments = padded(whole(start.item_moments))
             return
         # The variance of pᵤ·qᵢ is RANK times the square of one factor's.
-        variance = (signal * _FIRST_INTERACTION_VARIANCE / RANK) ** 0.5
-        self.prior_covariances = [np.diag([signal * _FIRST_BIAS_VARIANCE] + [variance] * RANK)] * 2
-        self.noise = 1 - signal * (1 - _FIRST_NOISE)
+        variance = (strength * _FIRST_INTERACTION_VARIANCE / RANK) ** 0.5
+        self.prior_covariances = [
+            np.diag([strength * _FIRST_BIAS_VARIANCE] + [variance] * RANK)
+        ] * 2
+        self.noise = 1 - strength * (1 - _FIRST_NOISE)
         self.item_bias_prior = ItemBiasPrior(0, 0, mean_log_count)
         means = np.zeros((len(item_counts), WIDTH), dtype=np.float32)
         means[:, FACTORS] = np.random.default_rng(run.seed).normal(
@@ -314,7 +315,7 @@ class _VariationalEM:
         popularity = line.log_popularity(self.item_counts[rated])
         design = np.vstack([np.ones(len(residuals)), popularity, self.directions[rated].T])
         reliability = np.clip(1 - bias_variances(self.item_moments)[rated] / prior_variance, 0, 1)
-        ridge = np.full(len(design), prior_variance / (self.signal * _DIRECTION_VARIANCE))
+        ridge = np.full(len(design), prior_variance / (self.strength * _DIRECTION_VARIANCE))
         ridge[:2] = prior_variance / np.array(
             [_INTERCEPT_VARIANCE, line.slope**2 + _SLOPE_VARIANCE]
         )

@@ -85,17 +85,17 @@ class GradeScale:
         targets = targets.astype(np.float32, copy=False)
         return Entries(log.users, log.items, times_confidence(weights, log), targets)
 
-    def share_of_shown(self, data: GradedLog) -> float:
-        """Return the share of a log's weight that its shown rows have."""
-        weights = self.entries(data.log, data.grades).weights
-        return float(np.average(data.log.extras[SHOWN] > 0, weights=weights))
-
     def _of_others(self, grades: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the other rows' weight and targets. A grade is less noisy than a single click."""
         if (own := self.of_others) is None:
             return 0.0, np.zeros(len(grades))
         unit = max(own.deviation, self.deviation)
         return (unit / own.deviation) ** 2, (grades - own.mean) / unit
+
+
+def share_of_shown(log: Log, entries: Entries) -> float:
+    """Return the share of a log's weight that its shown rows have."""
+    return float(np.average(log.extras[SHOWN] > 0, weights=entries.weights))
 
 
 def _bands(log: Log) -> np.ndarray:
