@@ -22,6 +22,7 @@ from peers import ItemMean
 from protocols import PAIR
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import root_mean_squared_error as rmse
 
 from skdebias import BlendedRecommender, GradedIPSEASE, GradedIPSMF, SequentialRecommender
 from skdebias.baselines import ItemPop
@@ -57,10 +58,14 @@ def liking(load, seed):
     """Judge by true relevance, at the default aim and the highest, beside the mean grade."""
     figures = []
     for task in load(2 * seed), load(2 * seed + 1):
-        row = {"baseline": task.ndcg(ItemMean(task.shape).fit(task.X, task.y))}
+        truth, means = task.gains.tocoo(), ItemMean(task.shape).fit(task.X, task.y)
+        pairs = pd.DataFrame({"user": truth.row, "item": truth.col})
+        row = {"baseline": task.ndcg(means)}
+        row["baseline, 1 - RMSE"] = 1 - rmse(truth.data, means.item_factors_[truth.col, 0])
         for suffix, aim in ("", "auto"), (", relevance", "relevance"):
             for name, model in models(UNTIMED, seed, aim=aim).items():
                 row[name + suffix] = task.ndcg(model.fit(task.X, task.y))
+                row[f"{name}{suffix}, 1 - RMSE"] = 1 - rmse(truth.data, model.predict(pairs))
         figures.append(row)
     return pd.DataFrame(figures).mean().to_dict()
 
@@ -117,15 +122,16 @@ def counting(train, test):
 
 
 def next_item(load, seed):
-    """Each user's last item. A fifth of the users are visitors, whom the fit has not seen."""
+    """Each user's last item. A fifth of the users, by the seed, are visitors to the fitted model."""
     log = load()
     is_last = log.groupby("user").cumcount(ascending=False) == 0
-    train, test = log[~is_last], log[is_last]
-    visits, known = train[train["user"] % 5 == 0], train[train["user"] % 5 > 0]
-    row = {"baseline": counting(known, test[test["user"] % 5 > 0])}
+    is_visit = log["user"] % 5 == seed % 5
+    known, visits = (log[own & ~is_last] for own in (~is_visit, is_visit))
+    test, visit_test = (log[own & is_last] for own in (~is_visit, is_visit))
+    row = {"baseline": counting(known, test)}
     for name, model in models(["blend", "sequence"], seed, time_col="time").items():
-        row[name] = ndcg(model.fit(known), test[test["user"] % 5 > 0])
-        row[f"{name}, visits"] = ndcg(model, test[test["user"] % 5 == 0], history=(visits, None))
+        row[name] = ndcg(model.fit(known), test)
+        row[f"{name}, visits"] = ndcg(model, visit_test, history=(visits, None))
     return row
 
 
