@@ -91,6 +91,8 @@ class Workers:
         self, function: Callable[[slice], Result], length: int, size: int = 1 << 18
     ) -> list[Result]:
         """Run a function on consecutive slices of ``range(length)``."""
+        if 0 < length <= size:
+            return [function(slice(0, length))]
         return self.map(function, (slice(a, min(a + size, length)) for a in range(0, length, size)))
 
     def fill(self, out: np.ndarray, values: Callable[[slice], Any]) -> np.ndarray:

@@ -125,7 +125,7 @@ def places_in_runs(sorted_keys: np.ndarray) -> np.ndarray:
 def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
     """Return the int64 boundaries of consecutive runs with these lengths."""
     result = np.zeros(len(counts) + 1, dtype=np.int64)
-    np.cumsum(counts, out=result[1:])
+    np.add.accumulate(counts, dtype=np.int64, out=result[1:])
     return result
 
 

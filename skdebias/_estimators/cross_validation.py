@@ -56,7 +56,7 @@ class DebiasedSearch:
         exposure = estimated_exposure(recipe.propensity, data, run.seed)
         values, tried, _ = pipeline.measure(data, exposure, recipe, run)
         self.data, self.default = data, default.but(**values[recipe.members[0].name])
-        self.automatic_aim, self.run = CLICKS if tried is None else tried.dial.automatic, run
+        self.automatic_aim, self.run = CLICKS if tried is None else tried.automatic_aim, run
         self.is_graded = grades_vary(data.grades, zero_weight)
         self.debias = "dr" if grades_vary(data.grades, zero_weight=0) else "ips"
         self.folds = [

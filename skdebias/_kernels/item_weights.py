@@ -278,7 +278,7 @@ def regress_on_neighbors(
 @helper
 def _row(weights: tuple, item: int) -> tuple:
     """Return the range of an item's row, and the columns and values in which that lies."""
-    places, base, patch = weights
+    places, base, patch = weights[0], weights[1:4], weights[4:]
     place, n_base = places[item] if places.size else item, base[0].size - 1
     (starts, columns, values), row = (base, place) if place < n_base else (patch, place - n_base)
     return starts[row], starts[row + 1], columns, values
@@ -286,18 +286,20 @@ def _row(weights: tuple, item: int) -> tuple:
 
 @kernel
 def add_rows(
-    ranges: np.ndarray,
-    inputs: tuple[np.ndarray, np.ndarray],
+    rows: np.ndarray,
+    indptr: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
     weights: tuple,
     out: np.ndarray,
 ) -> None:
-    """Add x·B to each row of `out`, where x is that row's range of (items, values).
+    """Add x·B to each row of `out`, where x is one of these `rows` of a CSR matrix.
 
-    B comes as the places, base and patch of a `Patched` table. With no places, it is the base.
+    B comes as a `Patched` table's places, then its base's arrays and its patch's. With no places,
+    it is the base.
     """
-    items, values = inputs
     for row in range(out.shape[0]):
-        for n in range(ranges[row, 0], ranges[row, 1]):
+        for n in range(indptr[rows[row]], indptr[rows[row] + 1]):
             value = values[n]
             start, stop, columns, entries = _row(weights, items[n])
             for m in range(np.uint64(start), np.uint64(stop)):
@@ -306,17 +308,18 @@ def add_rows(
 
 @kernel
 def pair_sums(
-    ranges: np.ndarray,
-    inputs: tuple[np.ndarray, np.ndarray],
+    rows: np.ndarray,
+    indptr: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
     targets: np.ndarray,
     weights: tuple,
     out: np.ndarray,
 ) -> None:
     """Write (x·B)[target] for each pair, in double precision; B's rows must be sorted."""
-    items, values = inputs
     for pair in range(out.size):
         total = 0.0
-        for n in range(ranges[pair, 0], ranges[pair, 1]):
+        for n in range(indptr[rows[pair]], indptr[rows[pair] + 1]):
             low, stop, columns, entries = _row(weights, items[n])
             span = stop - low
             while span > 1:

@@ -46,10 +46,11 @@ def _beats(score: float, candidate: int, other: float, rival: int, seed: int) ->
 
 
 @helper
-def _sink(score: float, candidate: int, q: int, size: int, seed: int, heaps: tuple) -> None:
-    """Replace the root among the first `size` places of query q's heap."""
+def _sink(
+    score: float, candidate: int, q: int, node: int, size: int, seed: int, heaps: tuple
+) -> None:
+    """Replace a node among the first `size` places of query q's heap."""
     best, found = heaps
-    node = 0
     while 2 * node + 1 < size:
         left, right = 2 * node + 1, smaller(2 * node + 2, size - 1)
         child = left + _beats(best[q, left], found[q, left], best[q, right], found[q, right], seed)
@@ -99,16 +100,18 @@ def select(
                     if affine.size:
                         score = score * affine[SCALE, j] + affine[OFFSET, j]
                 if _beats(score, candidate, best[q, 0], found[q, 0], seeds[q]):
-                    _sink(score, candidate, q, best.shape[1], seeds[q], heaps)
+                    _sink(score, candidate, q, 0, best.shape[1], seeds[q], heaps)
                     bar = best[q, 0] - _SLACK * abs(best[q, 0])
 
 
 @kernel
 def sort_heaps(seeds: np.ndarray, heaps: tuple[np.ndarray, np.ndarray]) -> None:
-    """Sort each query's heap, best first."""
+    """Sort each query's list, best first. Its scores may have changed since it was a heap."""
     best, found = heaps
     for q in range(best.shape[0]):
+        for node in range(best.shape[1] // 2 - 1, -1, -1):
+            _sink(best[q, node], found[q, node], q, node, best.shape[1], seeds[q], heaps)
         for size in range(best.shape[1] - 1, 0, -1):
             score, candidate = best[q, size], found[q, size]
             best[q, size], found[q, size] = best[q, 0], found[q, 0]
-            _sink(score, candidate, q, size, seeds[q], heaps)
+            _sink(score, candidate, q, 0, size, seeds[q], heaps)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import topk
 from .._threads import SERIAL, Workers, serial_blas
-from .protocol import UNKNOWN, Ranked, Ranker, Rules, tie_keys
+from .protocol import UNKNOWN, Ranked, Ranker, Rules
 from .topk import NO_AFFINE, column_names, empty_lists
 
 _BLOCK_SCORES = 1 << 20
@@ -44,14 +44,10 @@ def top_of_blocks(
         fill(queries[part], block := np.zeros((len(own), n_items), dtype=np.float32))
         filters = ranges[part], skipped, seeds[part]
         topk.select(block, candidates, _NOT_PRODUCTS, filters, (values, own))
-        if rules.rough:
-            topk.sort_heaps(seeds[part], (values, own))
-            return
-        listed = own != UNKNOWN
-        values[listed] = exact(queries[part].repeat(listed.sum(axis=1)), own[listed], SERIAL)
-        ties = tie_keys(seeds[part].repeat(own.shape[1]), own.ravel()).reshape(own.shape)
-        order = np.lexsort((ties, -values))
-        own[:], values[:] = (np.take_along_axis(array, order, axis=1) for array in (own, values))
+        if not rules.rough:
+            places = (own != UNKNOWN).nonzero()
+            values[places] = exact(queries[part][places[0]], own[places], SERIAL)
+        topk.sort_heaps(seeds[part], (values, own))
 
     with serial_blas(len(queries) > 1):
         workers.slices(rank, len(queries), _BLOCK_SCORES // n_items + 1)

@@ -83,16 +83,16 @@ class DotProducts(NamedTuple):
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each user's mean score, without their level, and their deviation."""
-        assert self.spread is not None
         users = self.users.astype(np.float64)
-        variances = np.einsum("ij,ij->i", users @ self.spread.covariance, users)
-        return users @ self.spread.mean, np.sqrt(abs(variances))
+        spread = self.spread or Spread.of(whole(self.items.vectors))
+        variances = (users.dot(spread.covariance) * users).sum(axis=1)
+        return users.dot(spread.mean), np.sqrt(abs(variances))
 
     def weighted(self, weights: Weights) -> "DotProducts":
         """Scale the users' vectors, and remember what scales each item's products."""
-        users = self.users if weights.own is None else self.users * weights.own[:, None]
+        users = self.users * np.asarray(weights.own, dtype=np.float32)[..., None]
         if weights.average is not None:
-            users = users + weights.average[:, None] * self.average_user
+            users += weights.average.astype(np.float32)[:, None] * self.average_user
         return DotProducts(users, self.items, multipliers=weights.by_item)
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The ranker whose scores add up weights from each of a user's items."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .._data.ragged import SparseMatrix
 from .._kernels import item_weights as kernels
 from .._threads import Workers
 from .dense import top_of_ranker
-from .protocol import UNKNOWN, Ranked, Rules, Skip, Weights
+from .protocol import Ranked, Rules, Weights
 
 SKETCH_WIDTH = 33
 _PAIRS_PER_TASK = 1 << 12
@@ -49,21 +49,21 @@ class WeightSums(NamedTuple):
 
     def weighted(self, weights: Weights) -> "WeightSums":
         """Scale the users' inputs, and remember what scales each item's sums."""
-        (own, average, by_item), inputs, pulls = weights, self.inputs, self.pulls
-        if own is not None:
-            values = inputs.values * own.repeat(inputs.indptr[1:] - inputs.indptr[:-1])
-            inputs, pulls = SparseMatrix(inputs.indptr, inputs.columns, values), pulls * own
-        pulls = pulls if average is None else pulls + average
+        (own, average, by_item), (indptr, columns, values) = weights, self.inputs.arrays()
+        own = np.asarray(own, dtype=np.float32)
+        values = values * (own.repeat(np.diff(indptr)) if own.ndim else own)
+        inputs, pulls = SparseMatrix(indptr, columns, values), self.pulls * own
+        if average is not None:
+            pulls += average
         return WeightSums(inputs, pulls, self.weights, self.popularity, multipliers=by_item)
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the score of each pair."""
-        rows = np.where(items == UNKNOWN, UNKNOWN, users)
-        ranges, entries, weights = _operands(self.inputs, rows, self.weights)
-        targets, sums = np.array(items, dtype=np.int32), np.empty(len(users))
+        inputs, weights, sums = self.inputs.arrays(), _arrays(self.weights), np.empty(len(users))
+        rows, targets = users.astype(np.int64), items.astype(np.int32)
 
         def add_up(part: slice) -> None:
-            kernels.pair_sums(ranges[part], entries, targets[part], weights, sums[part])
+            kernels.pair_sums(rows[part], *inputs, targets[part], weights, sums[part])
 
         workers.slices(add_up, len(sums), _PAIRS_PER_TASK)
         sums += self.pulls[users].astype(float) * self.popularity[items]
@@ -105,16 +105,11 @@ def add_products(
     inputs: SparseMatrix, rows: np.ndarray, weights: SparseTable, out: np.ndarray
 ) -> None:
     """Add some rows of inputs·weights to a dense array."""
-    kernels.add_rows(*_operands(inputs, rows, weights), out)
+    kernels.add_rows(rows.astype(np.int64), *inputs.arrays(), _arrays(weights), out)
 
 
-def _operands(
-    inputs: SparseMatrix, rows: np.ndarray, table: SparseTable
-) -> tuple[np.ndarray, Any, Any]:
-    """Return where some rows lie among the entries of x, those entries, and B."""
+def _arrays(table: SparseTable) -> tuple[np.ndarray, ...]:
+    """Return B in the form that kernels take."""
     if isinstance(table, Patched):
-        weights = table.places, table.base.arrays(), table.patch.arrays()
-    else:
-        weights = _NO_PLACES, table.arrays(), table.arrays()
-    ranges = Skip.of_rows(inputs.indptr, inputs.columns, rows).ranges
-    return ranges, (inputs.columns, inputs.values), weights
+        return table.places, *table.base.arrays(), *table.patch.arrays()
+    return _NO_PLACES, *table.arrays() * 2

@@ -148,11 +148,11 @@ class Ranker(Protocol):
 
 
 class Weights(NamedTuple):
-    """Makes a score into  by_item·(own·score + average·the average user's score).  None is 1."""
+    """Makes a score into  by_item·(own·score + average·the average user's score)."""
 
-    own: np.ndarray | None = None  # (n_users,)
+    own: np.ndarray | float = 1.0  # (n_users,), or the same for all
     average: np.ndarray | None = None  # (n_users,); None is 0
-    by_item: np.ndarray | None = None  # (n_items + 1,): the last is for an unknown item
+    by_item: np.ndarray | None = None  # (n_items + 1,): the last is for an unknown item; None is 1
 
 
 class PartRanker(Ranker, Protocol):

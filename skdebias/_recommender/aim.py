@@ -1,6 +1,5 @@
-"""The `aim` parameter: a number from `CLICKS` to `RELEVANCE`, and relevance's share at it."""
+"""The `aim` parameter: a number from `CLICKS` to `RELEVANCE`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,6 @@ from .._data.checks import check_number, warn
 
 CLICKS, RELEVANCE = 0.0, 1.0
 _NAMED = {"clicks": CLICKS, "relevance": RELEVANCE}
-
-
-@dataclass(frozen=True)
-class Dial:
-    """Turns an aim into relevance's share of the score, by how far the grades can be trusted."""
-
-    odds: float = 0.0  # above 1 for typical grades, and near 0 for noise
-    automatic: float = CLICKS  # the value of ``aim="auto"``
-
-    def share(self, aim: float) -> float:
-        """Return the share whose odds are the aim's, times `odds`."""
-        return aim if aim == RELEVANCE else aim * self.odds / (aim * self.odds + 1 - aim)
 
 
 def read_aim(aim: Any) -> float | None:

@@ -17,28 +17,25 @@ from .._methods.protocol import Users
 from .._methods.relevance.part import GradeTerms, Relevance
 from .._methods.relevance.posterior import FACTORS
 from .._methods.relevance.scale import grades_vary
-from .._rankers.protocol import Weights
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.shown import shown_grades
 from .._weights.weighting import inverse_propensity
-from .aim import Dial
+from .aim import CLICKS, RELEVANCE
 from .link import Link
 from .model import Model
-from .term import LEAST_FLOOR, ONLY_FALLING, RELEVANCE_TERM, Term
+from .term import ONLY_FALLING, RELEVANCE_TERM, Term
 
-_MOST_CLICKS, _SHARES = 10_000, (0.0, 0.5, 1.0)
+_MOST_CLICKS, _AIMS = 10_000, (CLICKS, 0.5, RELEVANCE)
 # The prior mean and deviation of each term's weight. A variational fit overstates the interaction.
 # A click's odds are in proportion to relevance, so a personal click score should count for it.
 _ITEM_BIAS_PRIOR, _INTERACTION_PRIOR, _TASTE_PRIOR = (1.0, 0.5), (0.8, 0.25), (0.2, 0.05)
 _LEAST_ERROR = 1e-3
+_USUAL_DEVIATION = 0.25  # of a user's predicted grades, as a share of the grades' own
+_USUAL_AIM = 1 / 3  # for reliable grades, until it is measured
 # The reliability is a half if this share of the grades' variance is explained. Noise gets less
 # than half as far.
-_HALF_RELIABLE = 0.015
-# Where the interaction explains more than this, as with nearly exact grades, relevance's odds grow
-# by this much per unit of the excess. In people's ratings it explains a few percent.
-_STRONG_INTERACTION, _ODDS_PER_EXCESS = 0.15, 20
-_USUAL_ODDS, _USUAL_AIM = 1.4, 1 / 3  # for reliable grades; the aim until it is measured
+_HALF_RELIABLE, _LEAST_RELIABILITY = 0.015, 1e-9
 _LOW_GRADE, _N_BETAS = 0.02, 11
 _CAP = 50  # times the median weight
 # A grade far below its prediction is more likely noise than a click against the odds. And at the
@@ -71,57 +68,40 @@ class Outcomes(NamedTuple):
 def with_relevance(
     model: Model, part: Relevance, rows: Outcomes, estimated: bool, workers: Workers
 ) -> Model:
-    """Add the relevance term, set the dial, and fit the link. θ may have been `estimated`.
+    """Add the relevance term, and fit the link. θ may have been `estimated`.
 
     The grades are regressed on the part's terms, and on the members' personal scores.
     """
     log, grades = rows.data.log, rows.data.grades.astype(float)
-    terms = part.terms(log.users, log.items)
-    inputs = np.stack([terms.item_bias, terms.interaction, _personal(model, rows, workers)])
+    part, terms = replace(part, interaction_weight=1.0), part.terms(log.users, log.items)
+    term = Term(RELEVANCE_TERM, part, deviation=_USUAL_DEVIATION, trend_range=ONLY_FALLING)
+    plain = Model((*model.members, term), taste_weight=1.0)
+    by_clicks, by_both = (_as_grades(plain, rows, aim, workers) for aim in (CLICKS, RELEVANCE))
+    inputs = np.stack([terms.item_bias, terms.interaction, by_both - terms.predicted()])
     weights, deviations = np.array([_ITEM_BIAS_PRIOR, _INTERACTION_PRIOR, _TASTE_PRIOR]).T
     if rows.are_fair:
         outputs = part.scale.targets(grades) - terms.user_bias
         weights = _regressed(inputs, outputs, weights, deviations)
     bias_weight, interaction_weight, taste_weight = weights.tolist()
-    by_interaction = float(np.var(interaction_weight * terms.interaction))
-    explained = min(bias_weight, 1) * float(terms.item_bias.var()) + by_interaction
-    reliability = explained**2 / (explained**2 + _HALF_RELIABLE**2)
-    excess = max(by_interaction - _STRONG_INTERACTION, 0) if rows.are_fair else 0
-    dial = Dial(
-        reliability * (_USUAL_ODDS + _ODDS_PER_EXCESS * excess), round(_USUAL_AIM * reliability, 2)
+    explained = min(bias_weight, 1) * inputs[0].var() + np.var(interaction_weight * inputs[1])
+    reliability = max(float(explained**2 / (explained**2 + _HALF_RELIABLE**2)), _LEAST_RELIABILITY)
+    part, aim = replace(part, interaction_weight=interaction_weight), _USUAL_AIM * reliability
+    term = replace(term, part=part, weight=reliability, visit_weight=reliability)
+    model = replace(
+        model, terms=(*model.terms, term), automatic_aim=round(aim, 2), taste_weight=taste_weight
     )
-
-    part = replace(part, interaction_weight=interaction_weight)
-    floor = max(taste_weight, LEAST_FLOOR)
-    term = Term(RELEVANCE_TERM, part, 0.0, 0.0, floor, ONLY_FALLING)
-    model = replace(model, terms=(*model.terms, term), dial=dial, taste_weight=taste_weight)
     if np.ptp(grades) == 0:  # only zeros make them vary
         return replace(model, link=Link().on_scale(part.scale.mean, part.scale.deviation))
     weights = _weights_for_all_pairs(part, terms, rows.data, estimated)
-    return replace(model, link=Link.fit(_as_grades(model, rows, workers), grades, weights))
+    by_relevance = terms.user_bias + [1, interaction_weight, taste_weight] @ inputs
+    scores = np.array([(1 - aim) * by_clicks + aim * by_relevance for aim in _AIMS])
+    return replace(model, link=Link.fit(scores, grades, weights))
 
 
-def _personal(model: Model, rows: Outcomes, workers: Workers) -> np.ndarray:
-    """Return the members' standardised score for each row, less the average user's."""
-    model = Model(tuple(model.members))
-    rankers, _, deviations, scales = model.standards(rows.users, workers)
-    total = np.zeros(len(rows.owners))
-    for term, ranker, deviation, scale in zip(
-        model.terms, rankers, deviations, scales, strict=True
-    ):
-        own, average = np.array([scale, -scale * deviation * term.mainstream], dtype=np.float32)
-        scores = ranker.weighted(Weights(own, average)).scores
-        total += term.weight * scores(rows.owners, rows.data.log.items, workers)
-    return total
-
-
-def _as_grades(model: Model, rows: Outcomes, workers: Workers) -> np.ndarray:
-    """Return what the link would take for each row, at each of the `_SHARES`."""
-    plain = replace(model, trend=None, dial=Dial(odds=1.0))
-    ends = [plain.mix(rows.users, share, workers) for share in (0.0, 1.0)]
-    pairs = rows.owners, rows.data.log.items
-    low, high = (mix.as_grades(rows.owners, mix.ranker.scores(*pairs, workers)) for mix in ends)
-    return np.array([(1 - share) * low + share * high for share in _SHARES])
+def _as_grades(model: Model, rows: Outcomes, aim: float, workers: Workers) -> np.ndarray:
+    """Return what the link would take for each row."""
+    mix = model.mix(rows.users, aim, workers)
+    return mix.as_grades(rows.owners, mix.ranker.scores(rows.owners, rows.data.log.items, workers))
 
 
 def _regressed(

@@ -18,8 +18,8 @@ _RIDGE = 0.01
 class Link:
     """A logistic of a rising broken line in ``asinh((score − center) / scale)``.
 
-    asinh keeps far scores from saturating. There is a line for each of some shares of relevance,
-    evenly spaced from 0 to 1, and any other share has one between them. The defaults are the fixed
+    asinh keeps far scores from saturating. There is a line for each of some aims,
+    evenly spaced from 0 to 1, and any other aim has one between them. The defaults are the fixed
     link, close to the identity between 0.2 and 0.8.
     """
 
@@ -28,8 +28,8 @@ class Link:
     knots: np.ndarray = field(default_factory=lambda: np.array([-_FAR, _FAR]))
     logits: np.ndarray = field(default_factory=lambda: np.array([[-2 * _FAR, 2 * _FAR]]))
 
-    def __call__(self, scores: np.ndarray, share: float = 0.0) -> np.ndarray:
-        lower, beyond = divmod(share * (len(self.logits) - 1), 1)
+    def __call__(self, scores: np.ndarray, aim: float = 0.0) -> np.ndarray:
+        lower, beyond = divmod(aim * (len(self.logits) - 1), 1)
         logits = self.logits[int(lower)]
         if beyond:
             logits = logits + beyond * (self.logits[int(lower) + 1] - logits)
@@ -41,7 +41,7 @@ class Link:
 
     @classmethod
     def fit(cls, scores: np.ndarray, grades: np.ndarray, weights: np.ndarray) -> Self:
-        """Minimise the grades' weighted cross-entropy; `scores` has a row for each share."""
+        """Minimise the grades' weighted cross-entropy; `scores` has a row for each aim."""
         weights = weights / weights.sum()
         center = float(np.mean(scores @ weights))
         deviation = np.sqrt(np.mean((scores - center) ** 2 @ weights))

@@ -1,19 +1,22 @@
 """How a score is made: the model is a weighted sum of parts, and it alone mixes them.
 
-    score(u, i) = Σ over the terms k of  trendₖ(i) · weightₖ · scaleₖ(u) · partₖ(u, i)
+    score(u, i) = (1 − aim)·clicks(u, i) + aim·size(u)·relevance(u, i)
 
-**Scale.** Each part is standardised within the user: scaleₖ(u) is 1 over the deviation of its
-scores over the items. A soft floor keeps that from blowing up scores that rest on next to nothing.
+Each term of those counts as  weight·part(u, i) / deviation,  where the deviation is that of a typical
+user's scores over the items.
 
-**Weight.** The *members* predict clicks, and their weights add up to 1. The chance of a repeat may
-add to them. An aim gives the relevance part a share s of the weight, and leaves these 1 − s. People
-also like what they, more than others, would click. So relevance includes a little of each member's
-scores less the average user's: its `taste_weight`.
+**Clicks.** The *members* predict them, and their weights add up to 1. The chance of a repeat may add
+to them. A user's *size* is the deviation of their own click scores, by which an aim means the same for
+light and heavy users.
+
+**Relevance** is a predicted grade, whose usual deviation is fixed, so that it counts for more where
+grades are easier to predict. Its weight is 1, or less if they may be noise. People also like what they, more than others, would click. So it includes a little
+of the members' scores less the average user's: the `taste_weight`.
 
 **Trend.** It multiplies each item's scores, within each term's `trend_range`.
 
-The sum orders the lists. It is divided by the members' total of weight·scale, which keeps it in the
-units of their own scores. The `link` maps it into (0, 1).
+The sum orders the lists. It is scaled back to the units of the members' own scores. The `link` maps
+it into (0, 1).
 """
 
 from collections.abc import Callable, Sequence
@@ -29,26 +32,19 @@ from .._rankers.protocol import PartRanker, Ranker, Weights
 from .._rankers.sum import Sum
 from .._threads import Workers
 from .._weights.trend import Trend
-from .aim import CLICKS, Dial
+from .aim import CLICKS
 from .link import Link
 from .projection import Projection, joint_items, joint_users
 from .term import RELEVANCE_TERM, UNTRENDED, Term, click_weights
 
-
-class Standards(NamedTuple):
-    """Each term's ranker of some users. The arrays are (n_terms, n_users)."""
-
-    rankers: list[PartRanker]
-    means: np.ndarray
-    deviations: np.ndarray
-    scales: np.ndarray
+FAINT = 0.25  # of a typical deviation: a soft floor, for scores that rest on next to nothing
 
 
 class Units(NamedTuple):
-    """Each user's  offset + slope·score  is on the relevance part's scale of grades."""
+    """Each user's  offset + score / unit  is on the relevance part's scale of grades."""
 
     offsets: np.ndarray
-    slopes: np.ndarray
+    units: np.ndarray
 
 
 class Mix(NamedTuple):
@@ -56,18 +52,18 @@ class Mix(NamedTuple):
 
     ranker: Ranker
     link: Link
-    share: float = 0.0
+    aim: float = CLICKS
     units: Units | None = None
 
     def as_grades(self, users: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Return what the link takes, given some of these users' scores."""
         if self.units is None:
             return scores
-        return self.units.offsets[users] + self.units.slopes[users] * scores
+        return self.units.offsets[users] + scores / self.units.units[users]
 
     def linked(self, users: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Map some of these users' scores into (0, 1)."""
-        return self.link(self.as_grades(users, scores), self.share)
+        return self.link(self.as_grades(users, scores), self.aim)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +76,7 @@ class Model:
     terms: tuple[Term, ...]
     trend: Trend | None = None
     aim: float = CLICKS
-    dial: Dial = field(default_factory=Dial)
+    automatic_aim: float = CLICKS
     taste_weight: float = 0.0
     link: Link = field(default_factory=Link)
     projection: Projection | None = None
@@ -102,56 +98,47 @@ class Model:
 
     def mix(self, users: Users, aim: float, workers: Workers) -> Mix:
         """Score some users at an aim."""
-        if len(self.terms) == 1:  # whose scale would change no list
-            ranker = self.terms[0].part.ranker(users, workers)
-            return Mix(ranker.weighted(Weights(by_item=self.trends()[0])), self.link)
-        standards, share = self.standards(users, workers), self.dial.share(aim)
-        weights, units = self.weights(standards, users, share)
-        return Mix(self.total(standards.rankers, weights, share), self.link, share, units)
+        rankers = self.rankers(users, workers)
+        weights, units = self.weights(rankers, users, aim)
+        return Mix(self.total(rankers, weights, aim), self.link, aim, units)
 
-    def standards(self, users: Users, workers: Workers) -> Standards:
-        """Score some users by each part, and measure those scores."""
-        rankers = [term.part.ranker(users, workers) for term in self.terms]
-        # Rounded, the moments do not depend on how BLAS adds up a batch of this size.
-        moments = np.array([ranker.moments() for ranker in rankers], dtype=np.float32)
-        means, deviations = moments.astype(np.float64).swapaxes(0, 1)
-        floors = [[term.floor] for term in self.terms]
-        return Standards(rankers, means, deviations, 1 / np.hypot(deviations, floors))
+    def rankers(self, users: Users, workers: Workers) -> list[PartRanker]:
+        """Score some users by each part."""
+        return [term.part.ranker(users, workers) for term in self.terms]
 
     def weights(
-        self, standards: Standards, users: Users, share: float
+        self, rankers: list[PartRanker], users: Users, aim: float
     ) -> tuple[list[Weights], Units | None]:
-        """Return trend·weight·scale for each term, at relevance's `share`."""
-        rankers, means, deviations, scales = standards
-        by_user, abstaining = click_weights(self.terms, users, self.cold_factor)
-        members, relevance = slice(len(self.members)), -1  # their places among the terms
-        for_clicks = by_user * scales
-        divisor = for_clicks[members].sum(axis=0)
-        factors, units = (1 - share) * for_clicks / divisor, None
-        on_average: list[np.ndarray | None] = [None] * len(factors)
-        if self.has_relevance:
-            factors[relevance] = share * scales[relevance] / divisor
-            slopes = divisor / scales[relevance]
-            level = cast(DotProducts, rankers[relevance]).levels + means[relevance]
-            units = Units(level - slopes * (factors * means).sum(axis=0), slopes)
-        if share and self.taste_weight:
-            taste = self.taste_weight * factors[relevance] * for_clicks[members]
-            mainstream = [[term.mainstream] for term in self.members]
-            factors[members] += taste
-            on_average[members] = (-taste * deviations[members] * mainstream).astype(np.float32)
-        by_item = self.trends()
-        if abstaining is not None:
-            by_item = [a if t is None else a * t for a, t in zip(abstaining, by_item, strict=True)]
-        return list(map(Weights, factors.astype(np.float32), on_average, by_item)), units
+        """Return all that multiplies each term's scores."""
+        by_user, by_item = click_weights(self.terms, users, self.trends(), self.cold_factor)
+        scaled = [weight / term.deviation for weight, term in zip(by_user, self.terms, strict=True)]
+        members = range(len(self.members))
+        unit = 1 / sum(scaled[n] for n in members)
+        own: list[Any] = [unit * weight for weight in scaled]
+        on_average: list[Any] = [None] * len(own)
+        if not self.has_relevance:
+            return list(map(Weights, own, on_average, by_item)), None
 
-    def total(self, rankers: Sequence[PartRanker], weights: list[Weights], share: float) -> Ranker:
+        moments: Any = sum(scaled[n] * np.array(rankers[n].moments()) for n in members)
+        # Rounded, they do not depend on how BLAS adds up a batch of this size.
+        means, sizes = moments.astype(np.float32).astype(np.float64)
+        on_taste, on_grades = aim * own[-1] * self.taste_weight, own[-1] * np.hypot(sizes, FAINT)
+        own = [(1 - aim) * weight for weight in own[:-1]] + [aim * on_grades]
+        for n in members if aim else ():
+            own[n] += on_taste * scaled[n]
+            on_average[n] = -on_taste * scaled[n] * self.terms[n].mainstream * sizes
+        units = (aim + (1 - aim) / by_user[-1]) * on_grades
+        offsets = cast(DotProducts, rankers[-1]).levels - (1 - aim) * unit * means / units
+        return list(map(Weights, own, on_average, by_item)), Units(offsets, units)
+
+    def total(self, rankers: Sequence[PartRanker], weights: list[Weights], aim: float) -> Ranker:
         """Add up the terms' rankers, under their weights."""
-        if self.projection is not None and share:
-            user_map, item_map = self.projection.maps(share)
-            queries = joint_users(rankers, weights) @ user_map @ item_map.T
+        if self.projection is not None and aim:
+            user_map, item_map = self.projection.maps(aim)
+            queries = joint_users(rankers, weights).dot(user_map).dot(item_map.T)
             return DotProducts(queries.astype(np.float32), self.joint_items())
         pairs = list(zip(rankers, weights, strict=True))
-        counted = [pair for pair in pairs if np.any(pair[1].own)] or pairs[:1]
+        counted = [pair for pair in pairs if np.count_nonzero(pair[1].own)] or pairs[:1]
         terms: list[Ranker] = [ranker.weighted(own) for ranker, own in counted]
         return terms[0] if len(terms) == 1 else Sum(terms)
 

@@ -147,7 +147,7 @@ def measure(data: GradedLog, exposure: Exposure | None, recipe: Recipe, run: Run
         if part := relevance(term.part for term in terms):
             model = calibrated(model, part, held, recipe.has_vectors, run)
             aim = measured_aim(model, data, recipe.aim, held.usual, workers, trials)
-            model = replace(model, dial=replace(model.dial, automatic=aim))
+            model = replace(model, automatic_aim=aim)
     return Measured(values, model, trials)
 
 
@@ -182,7 +182,7 @@ def assembled(
     if not model.has_relevance:
         rows = Outcomes.of(stored.data(), relevance, history, were_held_out=False)
         model = with_relevance(model, relevance, rows, stored.exposure is not None, workers)
-    model = replace(model, aim=model.dial.automatic if recipe.aim is None else recipe.aim)
+    model = replace(model, aim=model.automatic_aim if recipe.aim is None else recipe.aim)
     return projected(model, users, workers) if recipe.has_vectors else model
 
 

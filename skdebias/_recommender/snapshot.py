@@ -148,7 +148,7 @@ class Snapshot(StoredLog):
                 )
             warn_if_aimless(number)
             return CLICKS
-        return self.model.dial.automatic if number is None else number
+        return self.model.automatic_aim if number is None else number
 
     def users(self, rows: np.ndarray) -> Users:
         """Return fitted users. One with neither a click nor features is served as unknown."""
@@ -222,7 +222,7 @@ class Snapshot(StoredLog):
         return Directions.of(user_vectors(self.model, everyone, SERIAL))
 
     def _uses_features(self, side: int) -> bool:
-        return any(term.weight and term.part.uses_features(side) for term in self.model.terms)
+        return any(term.weight and term.part.uses_features(side) for term in self.model.members)
 
     def _with(self, stored: StoredLog, model: Model) -> Self:
         grading, history, exposure = stored.grading, stored.history, stored.exposure

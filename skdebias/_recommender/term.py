@@ -1,7 +1,7 @@
 """One term of the model's sum: a part, and how much it counts."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._threads import Workers
 
 RELEVANCE_TERM, REPEATS_TERM = "relevance", "repeats"
 AMPLE_CLICKS = 5  # what they say of an item that has fewer is trusted that much less
-_FLOOR_SHARE, LEAST_FLOOR = 0.25, 1e-9  # of a typical user's deviation
+_LEAST_DEVIATION = 1e-9
 TRENDED, UNTRENDED = (0.0, np.inf), (1.0, 1.0)
 # A new hit has a small click score and a large trend, so its mean grade would else decide alone.
 ONLY_FALLING = 0.0, 1.0
@@ -21,15 +21,15 @@ ONLY_FALLING = 0.0, 1.0
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """The weights are toward clicks. Rows that come with a request are of a visit."""
+    """Rows that come with a request are of a visit."""
 
     name: str
     part: Part
     weight: float = 1.0
     visit_weight: float = 1.0
-    floor: float = 1.0  # on a user's deviation
+    deviation: float = 1.0  # of a typical user's scores over the items
     trend_range: tuple[float, float] = TRENDED
-    mainstream: float = 0.0  # how much of the average user's scores is in a deviation of anyone's
+    mainstream: float = 0.0  # how much of the average user's scores is in a typical user's
 
     @property
     def is_member(self) -> bool:
@@ -37,37 +37,44 @@ class Term:
         return self.name not in (RELEVANCE_TERM, REPEATS_TERM)
 
     def scaled(self, users: Users, workers: Workers) -> Self:
-        """Set a member's `floor` and `mainstream` by some typical users."""
+        """Set a member's `deviation` and `mainstream` by some typical users."""
         mean, deviation = np.mean(self.part.ranker(users, workers).moments(), axis=1, dtype=float)
         average = self.part.ranker(Users(np.array([UNKNOWN]), users.history), workers).moments()[0]
-        floor = max(_FLOOR_SHARE * deviation, LEAST_FLOOR)
         share = np.clip(mean / average[0], 0, 1) if average[0] > 0 else 0.0
-        return replace(self, floor=float(floor), mainstream=float(share * _FLOOR_SHARE / floor))
+        return replace(
+            self, deviation=float(max(deviation, _LEAST_DEVIATION)), mainstream=float(share)
+        )
 
 
 def click_weights(
-    terms: tuple[Term, ...], users: Users, cold_factor: float
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the terms' weights by user, and any factors on them by item, (n_terms, n_items + 1).
+    terms: tuple[Term, ...], users: Users, trends: list[np.ndarray | None], cold_factor: float
+) -> tuple[list[Any], list[np.ndarray | None]]:
+    """Return each term's weight, which may be by user, and any factors on it by item.
 
     Where some members use features, the others abstain on ids that they do not know: on a user who
     has no click, and in part on an item that has few. Those that remain take over their weight, and
     an item that has no click gets the `cold_factor` times that.
     """
-    weights = np.array([[term.visit_weight if users.visit else term.weight] for term in terms])
-    by_user, by_item = weights, None
-    if (informed := _informed(terms, USERS) * weights).any():
+    weights = [term.visit_weight if users.visit else term.weight for term in terms]
+    by_user, by_item, members = weights, list(trends), [term for term in terms if term.is_member]
+    if len(members) == 1:
+        return by_user, by_item
+    if any(informed := _informed(members, weights, USERS)):
         rows, log, grades = users.own
         is_cold = (sums_by(log.users, grades, len(rows)) == 0) & (rows >= 0)
-        by_user = np.where(is_cold, informed / informed.sum(), weights)
-    members = np.array([term.is_member for term in terms])
-    if members.sum() > 1 and (informed := _informed(terms, ITEMS) * weights).any():
+        shares = np.c_[informed] / sum(informed)
+        by_user = [
+            *np.where(is_cold, shares, np.c_[weights[: len(members)]]),
+            *weights[len(members) :],
+        ]
+    if any(informed := _informed(members, weights, ITEMS)):
         known = np.append(np.minimum(users.history.totals.clicks / AMPLE_CLICKS, 1), 1)
-        by_item = np.where(members[:, None] & (informed == 0), known, 1).astype(np.float32)
-        by_item[members] /= weights[members, 0] @ by_item[members]
-        by_item[members] *= known + (1 - known) * cold_factor
+        says = np.where(np.c_[informed] > 0, 1, known)
+        says *= (known + (1 - known) * cold_factor) / (weights[: len(members)] @ says)
+        for n, (own, trend) in enumerate(zip(says.astype(np.float32), trends, strict=False)):
+            by_item[n] = own if trend is None else own * trend
     return by_user, by_item
 
 
-def _informed(terms: tuple[Term, ...], side: int) -> np.ndarray:
-    return np.array([[term.part.uses_features(side)] for term in terms])
+def _informed(terms: list[Term], weights: list[float], side: int) -> list[float]:
+    return [weights[n] * term.part.uses_features(side) for n, term in enumerate(terms)]

@@ -12,17 +12,18 @@ from .._methods.protocol import Users
 from .._methods.vectors import VectorPart
 from .._rankers.factors import DotProducts, Spread
 from .._threads import Workers, serial_blas
+from .aim import CLICKS, RELEVANCE
 from .model import Model, Units
 from .projection import Projection, joint_users
 
 
 def projected(model: Model, users: Users, workers: Workers) -> Model:
     """Measure the `Projection` of a model that has a relevance part, on some typical users."""
-    standards, ends = model.standards(users, workers), []
-    for share in 0, 1:
-        weights, units = model.weights(standards, users, share)
-        slopes = cast(Units, units).slopes  # by which all users count alike
-        ends.append(joint_users(standards.rankers, weights) * (slopes / slopes.mean())[:, None])
+    rankers, ends = model.rankers(users, workers), []
+    for aim in CLICKS, RELEVANCE:
+        weights, units = model.weights(rankers, users, aim)
+        sizes = cast(Units, units).units  # by which to divide, so that all users count alike
+        ends.append(joint_users(rankers, weights) * (sizes.mean() / sizes)[:, None])
     items = whole(replace(model, trend=None).joint_items().vectors)
     known = whole(_member(model).items.vectors).any(axis=1)
     covariance = Spread.of(items[known] if known.any() else items).covariance
@@ -53,5 +54,4 @@ def _member(model: Model) -> VectorPart:
 
 
 def _maps(model: Model) -> tuple[np.ndarray, np.ndarray] | None:
-    share = model.dial.share(model.aim)
-    return model.projection.maps(share) if model.projection and share else None
+    return model.projection.maps(model.aim) if model.projection and model.aim else None

@@ -14,22 +14,21 @@ from .._methods.repeats.part import Repeats
 from .._rankers.dense import rough_scores
 from .._rankers.factors import DotProducts, Embedding
 from .._rankers.gains import discounted
-from .._rankers.protocol import UNKNOWN, Ranker, Rules, Skip, Weights
+from .._rankers.protocol import UNKNOWN, PartRanker, Ranker, Rules, Skip, Weights
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.shown import n_shown_clicks
 from .aim import CLICKS, RELEVANCE
 from .climb import Trials, climb, standard_error
 from .held_out import HeldOut, Judge
-from .model import Model, Standards
+from .model import Model
 from .term import REPEATS_TERM, UNTRENDED, Term
 
 _SHORTLISTED, _LISTED = 40, 10  # from each ranker's list, and in a usual one
 _WEIGHT_STEP, _WEIGHT_DEVIATION = 2.5, 2.0
 _REPEATS_PRIOR, _REPEATS_STEP, _REPEATS_DEVIATION = 50.0, 3.0, 3.0
 _MOST_LOST_CLICKS = 0.015  # to the automatic aim: a share, beyond one standard error
-_BACK_OFF, _LEAST_AIM = 0.75, 0.03
-_FAR_TOO_COSTLY, _HALVED = 4, 0.5  # the cost grows no faster than the square of the aim
+_BACK_OFF = 0.7
 # Clicks show no taste of their own if exposure times grade finds this share of what the members do,
 # although the median user has enough clicks to show one.
 _EXPLAINED_SHARE, _CLICKS_TO_SHOW_TASTE = 0.9, 5
@@ -83,8 +82,8 @@ def _weights(
     model: Model, judge: Judge, label: str, workers: Workers, trials: Trials
 ) -> np.ndarray:
     """Search for each member's weight in turn. Of two, one decides the other."""
-    standards = model.standards(judge.users, workers)
-    scaled = [_sum(model, standards, alone) for alone in np.eye(len(model.terms))]
+    rankers = model.rankers(judge.users, workers)
+    scaled = [_sum(model, rankers, alone) for alone in np.eye(len(model.terms))]
     shortlists, steps, choices = Shortlists.of(judge, scaled, workers), np.zeros(len(scaled)), {}
 
     def weights_at(member: int, step: float) -> np.ndarray:
@@ -111,7 +110,7 @@ def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) 
     ):
         return model
     weights = np.array([term.weight for term in model.terms])
-    members = _sum(model, model.standards(judge.users, workers), weights)
+    members = _sum(model, model.rankers(judge.users, workers), weights)
     shortlists = Shortlists.of(judge, [members, part.ranker(judge.users, workers)], workers)
 
     def weight_at(step: float) -> float:
@@ -136,22 +135,21 @@ def with_cold_factor(model: Model, users: Users, workers: Workers) -> Model:
     informed = weights * [term.part.uses_features(ITEMS) for term in members.terms]
     if not 0 < informed.sum() < weights.sum():
         return model
-    standards, places = members.standards(users, workers), np.arange(len(users.rows))
+    rankers, places = members.rankers(users, workers), np.arange(len(users.rows))
     rules = Rules(skip=Skip.of_rows(*users.history.pattern(users.rows)))
 
     def last_listed(weights: np.ndarray) -> float:
-        ranker = _sum(members, standards, weights / weights.sum())
+        ranker = _sum(members, rankers, weights / weights.sum())
         return float(np.median(ranker.top_k(places, _LISTED, rules, workers).scores[:, -1]))
 
     by_all, by_informed = last_listed(weights), last_listed(informed)
     return replace(model, cold_factor=by_all / by_informed if 0 < by_all < by_informed else 1.0)
 
 
-def _sum(model: Model, standards: Standards, weights: np.ndarray) -> Ranker:
-    """Add up a model's standardised and trended terms, under other weights."""
-    factors = (standards.scales * weights[:, None]).astype(np.float32)
-    by_term = map(Weights, factors, [None] * len(weights), model.trends())
-    return model.total(standards.rankers, list(by_term), 0)
+def _sum(model: Model, rankers: list[PartRanker], weights: np.ndarray) -> Ranker:
+    """Add up a model's scaled and trended terms, under other weights."""
+    by_term = zip(weights, model.terms, model.trends(), strict=True)
+    return model.total(rankers, [Weights(w / t.deviation, None, own) for w, t, own in by_term], 0)
 
 
 def measured_aim(
@@ -162,7 +160,7 @@ def measured_aim(
     workers: Workers,
     trials: Trials,
 ) -> float:
-    """Back off from the dial's automatic aim, until it costs few of the held-out clicks.
+    """Back off from the model's automatic aim, until it costs few of the held-out clicks.
 
     Where clicks show no taste beyond the grades, an aim gives up only clicks that exposure has
     caused. Those are what it is meant to give up, so it then grows instead. It also
@@ -175,16 +173,15 @@ def measured_aim(
             dcgs[aim] = judge.dcg(model.mix(judge.users, aim, workers).ranker, workers)
         return dcgs[aim]
 
-    aim, by_clicks = model.dial.automatic, dcg_at(CLICKS)
+    aim, by_clicks = model.automatic_aim, dcg_at(CLICKS)
     if _only_exposure(part := cast(Relevance, model.terms[-1].part), by_clicks, judge, workers):
         aim = round(_BOLDER * aim, 2)
     else:
-        while aim >= _LEAST_AIM:
-            lost, allowed = by_clicks - dcg_at(aim), _MOST_LOST_CLICKS * by_clicks.mean()
-            if (cost := lost.mean() - standard_error(lost)) <= allowed:
+        while aim > CLICKS:
+            lost = by_clicks - dcg_at(aim)
+            if lost.mean() - standard_error(lost) <= _MOST_LOST_CLICKS * by_clicks.mean():
                 break
-            aim = round(aim * (_HALVED if cost > _FAR_TOO_COSTLY * allowed else _BACK_OFF), 2)
-    aim = aim if aim >= _LEAST_AIM else CLICKS
+            aim = int(100 * _BACK_OFF * aim) / 100
     if part.scale.n_shown:
         enough = min(n_shown_clicks(data.log) / _AMPLE_SHOWN_CLICKS, 1) ** 2
         trust = enough * share_of_shown(data.log, part.scale.entries(data.log, data.grades))

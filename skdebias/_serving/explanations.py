@@ -10,8 +10,8 @@ from .._data.events import Log
 from .._data.history import UserRows
 from .._data.ids import IdMap, known_rows, read_ids
 from .._methods.protocol import Users
-from .._rankers.protocol import UNKNOWN, Weights
-from .._recommender.model import Model
+from .._rankers.protocol import UNKNOWN
+from .._recommender.model import FAINT, Model
 from .._recommender.snapshot import Snapshot
 from .._recommender.term import REPEATS_TERM
 from .._threads import SERIAL, Workers, serial_blas
@@ -55,20 +55,20 @@ def explanation(
 
 def contributions(model: Model, user: Users, rows: UserRows, item: int, aim: float) -> np.ndarray:
     """Split a user's score over their rows, which share equally what none of them accounts for."""
-    n, share = len(rows.log), model.dial.share(aim)
+    n = len(rows.log)
     with serial_blas():
-        standards = model.standards(user, SERIAL)
-        weights = model.weights(standards, user, share)[0]
-        total = model.total(standards.rankers, weights, share)
+        rankers = model.rankers(user, SERIAL)
+        weights = model.weights(rankers, user, aim)[0]
+        total = model.total(rankers, weights, aim)
         rest, shares = total.scores(np.array([0]), np.array([item]), SERIAL), np.zeros(n)
         splits = [term.part.split(rows) for term in model.terms]
         counted = [
-            (split, Weights(np.full(n, own.own), None, own.by_item))
+            (split, own._replace(own=np.full(n, own.own), average=None))
             for split, own in zip(splits, weights, strict=True)
             if split is not None
         ]
         if counted and n:
-            by_row = model.total([pair[0] for pair in counted], [p[1] for p in counted], share)
+            by_row = model.total([pair[0] for pair in counted], [p[1] for p in counted], aim)
             shares = by_row.scores(np.arange(n), np.full(n, item), SERIAL)
     return shares + (rest - shares.sum()) / max(n, 1)
 
@@ -82,25 +82,25 @@ def score_parts(
 ) -> pd.DataFrame:
     """Return each term's standardised score for some (place among the `users`, item) pairs."""
     model, (owners, items), clock = snapshot.model, pairs, snapshot.grading.clock
+    columns, center, unit = {}, np.zeros(len(users.rows)), np.zeros(len(users.rows))
     with serial_blas():
-        rankers, means, _, scales = standards = model.standards(users, workers)
-        weights = model.weights(standards, users, share := model.dial.share(aim))[0]
-        total = model.total(rankers, weights, share).scores(owners, items, workers)
-    columns = {
-        term.name: (ranker.scores(owners, items, workers) - mean[owners]) * scale[owners]
-        for term, ranker, mean, scale in zip(model.terms, rankers, means, scales, strict=True)
-    }
+        rankers = model.rankers(users, workers)
+        weights = model.weights(rankers, users, aim)[0]
+        total = model.total(rankers, weights, aim).scores(owners, items, workers)
+        for term, ranker, weight in zip(model.terms, rankers, weights, strict=True):
+            columns[term.name] = scores = ranker.scores(owners, items, workers)
+            if term.name != REPEATS_TERM:
+                # Rounded, they do not depend on how BLAS adds up a batch of this size.
+                means, deviations = np.array(ranker.moments(), dtype=np.float32).astype(float)
+                deviations = np.hypot(deviations, FAINT * term.deviation)
+                columns[term.name] = (scores - means[owners]) / deviations[owners]
+                center, unit = center + weight.own * means, unit + weight.own * deviations
     if clock and snapshot.estimators:  # so that the columns do not depend on what a fit finds
         columns[REPEATS_TERM] = columns.pop(REPEATS_TERM, np.zeros(len(items)))
     if clock:
         trend = model.trend and np.append(model.trend.values, 1)[items]
         columns["trend"] = np.ones(len(items)) if trend is None else trend
-    # The total is centred, and divided by the sum of the standardised columns' weights.
-    own = np.array([weight.own for weight in weights])
-    unit = (own / scales)[[term.name != REPEATS_TERM for term in model.terms]].sum(axis=0)
-    return pd.DataFrame(
-        columns | {"total": (total - (own * means).sum(axis=0)[owners]) / unit[owners]}
-    )
+    return pd.DataFrame(columns | {"total": (total - center[owners]) / unit[owners]})
 
 
 def _rows_of(log: Log | None, ids: np.ndarray) -> Log | None:

@@ -1,7 +1,7 @@
 """Flatten version 3's models into one sum of parts, whose lists are nearly the same.
 
 Each of its methods had an aim of its own, and a blend divided each one's scores by a fixed scale.
-The new weights and share are those that give a typical user the same sum.
+The new weights are those that give a typical user the same sum.
 """
 
 from collections import Counter
@@ -27,7 +27,7 @@ _NAMES = {
     **{"SequentialRecommender": "sequence", "BlendedRecommender": "blend"},
     **{"ItemPop": "popularity", "NaiveMF": "naive_mf", "RelMF": "rel_mf", "ExpoMF": "expo_mf"},
 }
-_MOST_USERS, _FLOOR_SHARE, _TINY, _FAR = 2000, 0.25, 1e-9, 50.0
+_MOST_USERS, _FAINT, _TINY, _FAR = 2000, 0.25, 1e-9, 50.0
 _HALF_RELIABLE, _STRONG_INTERACTION, _ODDS_PER_EXCESS = 0.015, 0.15, 20
 
 
@@ -79,12 +79,11 @@ def _model(snapshot: State, leaves: list[_Leaf], users: np.ndarray) -> State:
     graded = [leaf.heads for leaf in leaves if leaf.heads]
     parts = [click_part(leaf.clicks, leaf.snapshot, _sketch(leaf), users) for leaf in leaves]
     typical = np.array([max(part.deviations.mean(), _TINY) for part in parts])
-    floors = _FLOOR_SHARE * typical
     model: State = {"aim": aim, "trend": None}
     factors, shares, tastes = map(
         np.array, zip(*((x.factors, x.share, x.taste_weight) for x in leaves), strict=True)
     )
-    is_mixed, spans = np.array([leaf.aim > 0 for leaf in leaves]), np.hypot(typical, floors)
+    is_mixed, spans = np.array([leaf.aim > 0 for leaf in leaves]), typical * np.hypot(1, _FAINT)
     if graded:
         heads = graded[0]
         relevance = relevance_part(
@@ -94,34 +93,33 @@ def _model(snapshot: State, leaves: list[_Leaf], users: np.ndarray) -> State:
     # The old sum's coefficients on each standardised member, and on the predicted grade.
     on_members, on_grade = factors.T * (1 - shares + _TINY) * spans, factors[:, 0] @ shares
     weights, shift, stretch = on_members / on_members.sum(axis=1)[:, None], 0.0, factors[:, 0].sum()
-    if len(leaves) == 1 and _sketch(leaves[0]) is not None:
-        floors[0] = graded[0]["mix"]["standardizer"]["faint"]
     terms = [
         _term(
             leaf.name,
             part.part,
             *own,
-            floor,
+            deviation,
             (0.0, np.inf) if leaf.clicks.fields.get("takes_trend", True) else (1.0, 1.0),
         )
-        for leaf, part, own, floor in zip(leaves, parts, weights.T, floors, strict=True)
+        for leaf, part, own, deviation in zip(leaves, parts, weights.T, typical, strict=True)
     ]
-    for term, deviation in zip(terms, typical, strict=True):
-        term["mainstream"] = 1 / deviation
     if repeats := core.fields.get("repeats"):
-        own = repeats["weight"] * (1 - aim**4) / on_members.sum(axis=1)
+        own = repeats["weight"] * (1 - aim**4) * np.hypot(1, _FAINT) / on_members.sum(axis=1)
         terms.append(_term("repeats", repeats_part(repeats), *own, 1.0, (1.0, 1.0)))
     if graded:
         taste = factors[:, 0] * shares @ tastes / on_grade if on_grade else tastes.max()
-        terms.append(_term("relevance", relevance.part, 0.0, 0.0, max(taste, _TINY), (0.0, 1.0)))
-        on_clicks = on_members[0].sum() / max(np.hypot(relevance.deviations.mean(), taste), _TINY)
+        span = max(np.hypot(relevance.deviations.mean(), taste), _TINY)
+        on_clicks = on_members[0].sum() / span
         odds = on_grade / on_clicks * (1 - aim) / aim if 0 < aim < 1 else _odds(heads["evidence"])
+        odds = max(odds, _TINY)
+        terms.append(_term("relevance", relevance.part, odds, odds, span, (0.0, 1.0)))
         automatic = max(_automatic_aim(own["evidence"]) for own in graded)
-        model |= {"dial": {"odds": odds, "automatic": automatic}, "taste_weight": taste}
-        shift = factors[:, 0] * ~is_mixed @ [part.means.mean() for part in parts]
+        model |= {"automatic_aim": automatic, "taste_weight": taste}
+        shift = is_mixed @ on_members[0] * relevance.means.mean() / span
+        shift += factors[:, 0] * ~is_mixed @ [part.means.mean() for part in parts]
         stretch = on_grade + on_clicks
         if core.kind == "TwoHeads":
-            model["projection"] = _projection(parts[0], relevance, floors[0], taste, users)
+            model["projection"] = _projection(parts[0], relevance, odds / span, taste, users)
     if (outer := snapshot["model"]).kind == "Trended":
         n_new = len(snapshot["history"]["item_map"]["ids"]) - len(trend := outer.fields["trend"])
         model["trend"] = {"values": np.pad(trend, (0, n_new), constant_values=1) ** (1 - aim**4)}
@@ -169,9 +167,9 @@ def _named(core: Record) -> tuple[tuple[str, Record], ...]:
 
 
 def _term(name: str, part: State, *values: Any) -> State:
-    fields = "weight", "visit_weight", "floor", "trend_range"
+    fields = "weight", "visit_weight", "deviation", "trend_range"
     plain = (value if isinstance(value, tuple) else float(value) for value in values)
-    return {"name": name, "part": part} | dict(zip(fields, plain, strict=True))
+    return {"name": name, "part": part, "mainstream": 1.0} | dict(zip(fields, plain, strict=True))
 
 
 def _sketch(leaf: _Leaf) -> np.ndarray | None:
@@ -193,16 +191,15 @@ def _automatic_aim(evidence: State) -> float:
 
 
 def _projection(
-    factors: Measured, relevance: Measured, floor: float, taste: float, users: np.ndarray
+    factors: Measured, relevance: Measured, on_grades: float, taste: float, users: np.ndarray
 ) -> State:
-    """Measure the users' joint vectors at shares of 0 and 1, and the items'."""
+    """Measure the users' joint vectors at aims of 0 and 1, and the items'."""
     own, items = factors.part["users"], factors.part["items"]["vectors"]
-    scales = 1 / np.hypot(factors.deviations, floor)
-    grades = relevance_vectors(relevance.part, users)
-    scaled = own["vectors"][users] * scales[:, None]
-    personal = scaled - np.outer(scales * factors.deviations * _FLOOR_SHARE / floor, own["average"])
-    clicks = scaled * np.hypot(relevance.deviations, taste)[:, None]
-    ends = np.hstack([clicks, 0 * grades, taste * personal, grades])
+    typical = max(factors.deviations.mean(), _TINY)
+    sizes, grades = factors.deviations[:, None] / typical, relevance_vectors(relevance.part, users)
+    scales, vectors = 1 / (typical * np.hypot(sizes, _FAINT)), own["vectors"][users]
+    personal = taste * scales * (vectors - sizes * own["average"])
+    ends = np.hstack([scales * vectors, 0 * grades, on_grades * personal, on_grades * grades])
     joint = np.hstack([items, relevance.part["item_moments"][:, 1 : 1 + grades.shape[1]]])
     known, j = items.any(axis=1), joint.shape[1]
     root = matrix_power(spread_of(joint[known] if known.any() else joint)["covariance"], 0.5)

@@ -56,10 +56,9 @@ def relevance_part(head: State, evidence: State, history: State, users: np.ndarr
         "prior_covariances": head["spreads"],
         "item_bias_prior": {"mean_log_count": line["typical"]} | _only(line, "intercept", "slope"),
         "feature_priors": head["priors"],
-        "spread": spread_of(means),
         "interaction_weight": evidence["taste_weight"],
     }
-    return Measured(part, *_moments(relevance_vectors(part, users), part["spread"]))
+    return Measured(part, *_moments(relevance_vectors(part, users), spread_of(means)))
 
 
 def relevance_vectors(part: State, users: np.ndarray) -> np.ndarray:

@@ -153,7 +153,7 @@ def _relevance(
     for _ in range(_RELEVANCE_SWEEPS):
         sums = cluster.total(_passes.relevance_sums, shards, cluster.share(part))[0]
         part = replace(part, item_moments=part.solve_items(np.arange(len(sums)), sums, counts))
-    return replace(part, spread=Spread.of(whole(part.items().vectors)))
+    return part
 
 
 def _assembled(

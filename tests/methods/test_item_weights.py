@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from skdebias import BlendedRecommender, GradedIPSEASE
+from skdebias._data.ragged import SparseMatrix
 from skdebias._kernels import item_weights as kernels
 from skdebias._kernels import topk
 from skdebias._methods.item_weights import ease as solver
@@ -88,16 +89,14 @@ def test_the_scoring_kernels_are_a_sparse_product(patched):
     B.sort_indices()
     places = np.random.default_rng(0).permutation(50).astype("i4") if patched else np.empty(0, "i4")
     parts = (B[:30], B[30:]) if patched else (B, B)
-    weights = places, *((M.indptr.astype("i8"), M.indices.astype("i4"), M.data) for M in parts)
+    weights = places, *(array for M in parts for array in SparseMatrix.of(M).arrays())
     expected = (x @ (B[places] if patched else B)).toarray()
-    inputs = x.indices.astype("i4"), x.data
-    skip = Skip.of_rows(x.indptr, inputs[0], np.arange(8))
-    kernels.add_rows(skip.ranges, inputs, weights, block := np.ones((8, 50), "f4"))
+    inputs, rows = SparseMatrix.of(x).arrays(), np.arange(8)
+    skip = Skip.of_rows(*inputs[:2], rows)
+    kernels.add_rows(rows, *inputs, weights, block := np.ones((8, 50), "f4"))
     np.testing.assert_allclose(block, 1 + expected, atol=1e-5)
     targets = np.tile(np.arange(50, dtype="i4"), 8)
-    kernels.pair_sums(
-        skip.ranges.repeat(50, axis=0), inputs, targets, weights, sums := np.empty(400)
-    )
+    kernels.pair_sums(rows.repeat(50), *inputs, targets, weights, sums := np.empty(400))
     np.testing.assert_allclose(sums, expected.ravel(), atol=1e-5)
     heaps = (np.full((8, 5), -np.inf), np.full((8, 5), -1, "i4"))
     no_vectors = np.empty((2, 0), "f4")

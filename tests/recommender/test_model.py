@@ -7,6 +7,7 @@ import pytest
 from registry import RECOMMENDERS, fitted
 
 from skdebias._methods.protocol import Part
+from skdebias._recommender.model import FAINT
 from skdebias._state import snapshot_of
 from skdebias._threads import SERIAL
 from skdebias._weights.trend import Trend
@@ -46,12 +47,11 @@ def test_a_members_moments_are_about_those_of_its_scores(name):
 def test_the_score_is_the_weighted_sum_of_standardised_parts(aim):
     snapshot = snapshot_of(fitted("blend"))
     model, users = replace(snapshot.model, taste_weight=0), snapshot.users(np.arange(20))
-    share, expected = model.dial.share(aim), 0
-    for term in model.terms:
-        ranker = term.part.ranker(users, SERIAL)
-        weight = (1 - share) * term.weight if term.is_member else share
-        scales = 1 / np.hypot(ranker.moments()[1], term.floor)
-        expected += weight * scales[:, None] * all_scores(ranker, 20)
+    rankers = model.rankers(users, SERIAL)
+    scales = [term.weight / term.deviation for term in model.terms]
+    *clicks, relevance = (s * all_scores(own, 20) for s, own in zip(scales, rankers))
+    sizes = sum(scale * own.moments()[1] for scale, own in zip(scales[:-1], rankers))
+    expected = (1 - aim) * sum(clicks) + aim * np.hypot(sizes, FAINT)[:, None] * relevance
     found = all_scores(model.mix(users, aim, SERIAL).ranker, 20)
     directions = [own / np.linalg.norm(own, axis=1)[:, None] for own in (found, expected)]
     np.testing.assert_allclose(*directions, atol=1e-5)

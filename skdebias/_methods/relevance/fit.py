@@ -39,7 +39,7 @@ from ..._data.patched import whole
 from ..._fitting import Run
 from ..._kernels.moments import SUMS, add_moments
 from ..._kernels.simd import padded, padded_zeros
-from ..._rankers.factors import Embedding, Spread
+from ..._rankers.factors import Embedding
 from ..._weights.grading import GradedLog
 from ..._weights.shown import n_shown_clicks
 from ..feature_prior import FittedPrior, Prior
@@ -236,7 +236,6 @@ class _VariationalEM:
             (self.prior_covariances[USERS], self.prior_covariances[ITEMS]),
             self.item_bias_prior,
             (users, items),
-            Spread.of(means_of(self.item_moments)[self.item_counts > 0]),
         )
 
     def _solve_users(

@@ -13,7 +13,7 @@ from ..._data.features import ITEMS, USERS
 from ..._data.history import UserRows
 from ..._data.ids import NOBODY
 from ..._data.patched import Vectors, gathered, whole, with_vectors
-from ..._rankers.factors import DotProducts, Embedding, Spread
+from ..._rankers.factors import DotProducts, Embedding
 from ..._threads import Workers
 from ..._weights.kept_log import KeptLog
 from ..._weights.log_update import LogUpdate
@@ -72,7 +72,6 @@ class Relevance(Part):
     prior_covariances: tuple[np.ndarray, np.ndarray]  # (WIDTH, WIDTH) for each side
     item_bias_prior: ItemBiasPrior
     feature_priors: FittedPriors
-    spread: Spread
     interaction_weight: float = 1.0  # how far pᵤ·qᵢ is trusted
 
     @derived
@@ -92,7 +91,7 @@ class Relevance(Part):
         )
         vectors = self.interaction_weight * means
         vectors[:, BIAS] = 1
-        return DotProducts(vectors, self.items(), self.spread, levels=means[:, BIAS])
+        return DotProducts(vectors, self.items(), levels=means[:, BIAS])
 
     def split(self, rows: UserRows) -> DotProducts:
         entries = self.scale.entries(rows.log, rows.grades)

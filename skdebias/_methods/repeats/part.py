@@ -109,11 +109,10 @@ class Repeats(Part):
         return WeightSums(inputs, no_pulls, *self._identity())
 
     @derived
-    def _identity(self) -> tuple[SparseMatrix, np.ndarray, SparseMatrix]:
-        """Return the weights from each item to itself, with no popularity and no deviation."""
+    def _identity(self) -> tuple[SparseMatrix, np.ndarray]:
+        """Return the weights from each item to itself, with no popularity."""
         ones = np.ones(len(self.trend), dtype=np.float32)
-        no_popularity = np.zeros(len(ones) + 1, dtype=np.float32)
-        return SparseMatrix.diagonal(ones), no_popularity, SparseMatrix.empty(len(ones) + 1)
+        return SparseMatrix.diagonal(ones), np.zeros(len(ones) + 1, dtype=np.float32)
 
 
 def _present(log: Log, scale: float) -> float:
