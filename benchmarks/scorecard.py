@@ -122,7 +122,7 @@ def counting(train, test):
 
 
 def next_item(load, seed):
-    """Each user's last item. A fifth of the users, by the seed, are visitors to the fitted model."""
+    """Each user's last item. The seed picks a fifth as visitors, whom the fit has not seen."""
     log = load()
     is_last = log.groupby("user").cumcount(ascending=False) == 0
     is_visit = log["user"] % 5 == seed % 5

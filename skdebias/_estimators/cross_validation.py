@@ -13,7 +13,7 @@ from .._methods.relevance.fit import fit_relevance
 from .._methods.relevance.scale import grades_vary
 from .._recommender import pipeline
 from .._recommender.aim import CLICKS, RELEVANCE
-from .._recommender.climb import standard_error
+from .._recommender.climb import sure_lead
 from .._recommender.held_out import HeldOut
 from .._recommender.model import Model
 from .._recommender.term import Term
@@ -140,6 +140,6 @@ def _cautious_means(dcgs: dict[Candidate, np.ndarray]) -> dict[Candidate, float]
     """
     first = next(iter(dcgs.values()), np.zeros(0))
     return {
-        candidate: float(dcg.mean()) - _STANDARD_ERRORS * standard_error(dcg - first)
+        candidate: float(first.mean()) + sure_lead(dcg, first, _STANDARD_ERRORS)
         for candidate, dcg in dcgs.items()
     }

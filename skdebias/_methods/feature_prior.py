@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from .._algebra import CHUNK, gramian
 from .._data.encoding import Encoding
@@ -15,7 +16,6 @@ from .._weights.kept_log import KeptLog
 
 _DIRECT_LIMIT = 1500
 _CG_STEPS = 15
-_SIGNIFICANCE_MARGIN = 1.3  # widens both tests of significance, as the vectors' tails are heavy
 _UNSHRINK = 3.0  # shrunken vectors understate how much the features explain
 
 
@@ -24,10 +24,9 @@ class Prior:
 
     The side's penalty becomes ``Σ mass·‖v − x·coef − offset‖² + Σ_j ‖coef_j‖² / variance_j``. With
     `intercept` the offset includes the mean vector; without, the centres average to zero.
-    None means an intercept only if some feature proves informative.
     """
 
-    def __init__(self, features: Features | None, mass: np.ndarray, intercept: bool | None) -> None:
+    def __init__(self, features: Features | None, mass: np.ndarray, intercept: bool) -> None:
         design = np.empty((len(mass), 0), np.float32) if features is None else features.design
         self.design, self.mass, self.intercept = design, mass, intercept
         self.encoding = None if features is None else features.encoding
@@ -59,15 +58,9 @@ class Prior:
             chance = np.sqrt(2 * np.sum(covariance**2)) / variance
             squares = self.squares[usable]
             excess = np.sum(moments[usable] ** 2, axis=1) / (squares * variance) - 1
-            together = max(
-                excess.mean() - _SIGNIFICANCE_MARGIN * 2 * chance / np.sqrt(len(excess)), 0
-            )
-            alone = np.maximum(
-                excess - _SIGNIFICANCE_MARGIN * chance * np.sqrt(2 * np.log(len(excess)) + 4), 0
-            )
+            together = max(excess.mean() - 2 * chance / np.sqrt(len(excess)), 0)
+            alone = np.maximum(excess - chance * np.sqrt(2 * np.log(len(excess)) + 4), 0)
             self.variances[usable] = _UNSHRINK * (together / squares.mean() + alone / squares)
-        if self.intercept is None:
-            self.intercept = bool(self.variances.any())
         if self._gram is not None:
             root = np.sqrt(self.variances)
             inner = np.linalg.inv(root[:, None] * self._gram * root + np.eye(len(root)))
@@ -79,7 +72,7 @@ class Prior:
         self.coef = self._iterate(moments) if self._gram is None else self._solver @ moments
         self.cold = mean - self.means @ self.coef
         self.offset = self.cold if self.intercept else self.cold - mean
-        return float(np.sum(self.coef * moments) + bool(self.intercept) * self.total * mean @ mean)
+        return float(np.sum(self.coef * moments) + self.intercept * self.total * mean @ mean)
 
     def centers(self, workers: Workers, out: np.ndarray | None = None) -> np.ndarray:
         """Return each row's ``x·coef + offset``, padded like the vectors."""
@@ -107,18 +100,18 @@ class Prior:
     def _iterate(self, moments: np.ndarray) -> np.ndarray:
         """Solve the regression by conjugate gradients, for too many features to invert."""
         root = np.sqrt(self.variances)[:, None]
-        diagonal = 1 + root**2 * self.squares[:, None]
-        solution, residual = np.zeros_like(moments), root * moments
-        direction, previous = np.zeros_like(moments), 1.0
-        for _ in range(_CG_STEPS):
-            if (size := np.sum(residual**2 / diagonal)) < 1e-30:
-                break
-            direction, previous = residual / diagonal + size / previous * direction, size
-            fitted = self.design @ (root * direction) - self.means @ (root * direction)
-            product = direction + root * (self.design.T @ (self.mass[:, None] * fitted))
-            step = size / np.sum(direction * product)
-            solution, residual = solution + step * direction, residual - step * product
-        return root * solution
+
+        def product(coef: np.ndarray) -> np.ndarray:
+            scaled = root * coef.reshape(moments.shape)
+            fitted = self.mass[:, None] * (self.design @ scaled - self.means @ scaled)
+            return coef + (root * (self.design.T @ fitted)).ravel()
+
+        system = LinearOperator((moments.size,) * 2, product, dtype=float)
+        jacobi = sparse.diags_array(
+            1 / (1 + self.variances * self.squares).repeat(moments.shape[1])
+        )
+        solution = cg(system, (root * moments).ravel(), maxiter=_CG_STEPS, M=jacobi)[0]
+        return root * solution.reshape(moments.shape)
 
 
 Priors = tuple[Prior | None, Prior | None]

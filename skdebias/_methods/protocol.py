@@ -17,6 +17,8 @@ from .._weights.grading import GradedLog
 from .._weights.kept_log import KeptLog
 from .._weights.log_update import LogUpdate
 
+STEPS = range(-4, 5)
+
 
 @dataclass(frozen=True, eq=False)
 class Users:
@@ -101,9 +103,8 @@ class Setting(NamedTuple):
 
     prior: float
     step: float
-    deviation: float = 1.5  # how many steps off the prior is likely to be
+    steps: range = STEPS  # the powers that it may try
     carries: Mapping[str, float] = {}  # the factors by which a step moves other settings
-    is_either: bool = False  # whether the only other value is that of one step
     for_repeats: bool = False  # whether it is judged by lists that may hold a user's own items
 
 
@@ -134,7 +135,7 @@ class Method(ABC):
 
     @abstractmethod
     def fit(self, data: GradedLog, values: dict[str, float], best: Any) -> Part:
-        """Fit the whole log. `best` is the trial nearest to the `values`. It has the same items.
+        """Fit the whole log. `best` is the trial with these `values`. It has the same items.
 
         It is None if nothing was held out.
         """

@@ -92,6 +92,7 @@ class DotProducts(NamedTuple):
         """Scale the users' vectors, and remember what scales each item's products."""
         users = self.users * np.asarray(weights.own, dtype=np.float32)[..., None]
         if weights.average is not None:
+            assert self.average_user is not None
             users += weights.average.astype(np.float32)[:, None] * self.average_user
         return DotProducts(users, self.items, multipliers=weights.by_item)
 

@@ -1,5 +1,6 @@
 """The ranker whose scores add up weights from each of a user's items."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,9 @@ def sketch_of(weights: SparseMatrix, popularity: np.ndarray) -> SparseMatrix:
 
     The first is the row's mean over the items that have clicks. The others are a count sketch
     of the rest, whose length is about the deviation. Both are linear, and so hold for any x·B too.
+    B's diagonal is left out: it scores a user's own items, and may dwarf the rest.
     """
+    weights = replace(weights, values=weights.values * (weights.columns != weights.entry_rows()))
     rng, clicked = np.random.default_rng(0), popularity[:-1] > 0
     n_items, n_clicked = len(clicked), max(int(clicked.sum()), 1)
     columns, values = np.zeros((n_items, 2), np.int32), np.empty((n_items, 2), np.float32)

@@ -24,18 +24,17 @@ from .._weights.weighting import inverse_propensity
 from .aim import CLICKS, RELEVANCE
 from .link import Link
 from .model import Model
-from .term import ONLY_FALLING, RELEVANCE_TERM, Term
+from .term import RELEVANCE_TERM, Term
 
-_MOST_CLICKS, _AIMS = 10_000, (CLICKS, 0.5, RELEVANCE)
+_MOST_CLICKS, _SHARES = 10_000, np.linspace(0, 1, 3)
 # The prior mean and deviation of each term's weight. A variational fit overstates the interaction.
 # A click's odds are in proportion to relevance, so a personal click score should count for it.
 _ITEM_BIAS_PRIOR, _INTERACTION_PRIOR, _TASTE_PRIOR = (1.0, 0.5), (0.8, 0.25), (0.2, 0.05)
 _LEAST_ERROR = 1e-3
-_USUAL_DEVIATION = 0.25  # of a user's predicted grades, as a share of the grades' own
-_USUAL_AIM = 1 / 3  # for reliable grades, until it is measured
+_USUAL_WEIGHT, _USUAL_AIM = 1.4, 1 / 3  # for reliable grades; the aim until it is measured
 # The reliability is a half if this share of the grades' variance is explained. Noise gets less
 # than half as far.
-_HALF_RELIABLE, _LEAST_RELIABILITY = 0.015, 1e-9
+_HALF_RELIABLE, _TINY = 0.015, 1e-9
 _LOW_GRADE, _N_BETAS = 0.02, 11
 _CAP = 50  # times the median weight
 # A grade far below its prediction is more likely noise than a click against the odds. And at the
@@ -74,7 +73,7 @@ def with_relevance(
     """
     log, grades = rows.data.log, rows.data.grades.astype(float)
     part, terms = replace(part, interaction_weight=1.0), part.terms(log.users, log.items)
-    term = Term(RELEVANCE_TERM, part, deviation=_USUAL_DEVIATION, trend_range=ONLY_FALLING)
+    term = Term(RELEVANCE_TERM, part, takes_trend=False)
     plain = Model((*model.members, term), taste_weight=1.0)
     by_clicks, by_both = (_as_grades(plain, rows, aim, workers) for aim in (CLICKS, RELEVANCE))
     inputs = np.stack([terms.item_bias, terms.interaction, by_both - terms.predicted()])
@@ -84,17 +83,18 @@ def with_relevance(
         weights = _regressed(inputs, outputs, weights, deviations)
     bias_weight, interaction_weight, taste_weight = weights.tolist()
     explained = min(bias_weight, 1) * inputs[0].var() + np.var(interaction_weight * inputs[1])
-    reliability = max(float(explained**2 / (explained**2 + _HALF_RELIABLE**2)), _LEAST_RELIABILITY)
-    part, aim = replace(part, interaction_weight=interaction_weight), _USUAL_AIM * reliability
-    term = replace(term, part=part, weight=reliability, visit_weight=reliability)
-    model = replace(
-        model, terms=(*model.terms, term), automatic_aim=round(aim, 2), taste_weight=taste_weight
-    )
+    reliability = float(explained**2 / (explained**2 + _HALF_RELIABLE**2))
+    part, weight = replace(part, interaction_weight=interaction_weight), _USUAL_WEIGHT * reliability
+    deviation = np.hypot(part.ranker(rows.users, workers).moments()[1].mean(), taste_weight)
+    weight, deviation = max(weight, _TINY), max(float(deviation), _TINY)
+    term = Term(RELEVANCE_TERM, part, weight, weight, deviation, takes_trend=False)
+    aim = round(_USUAL_AIM * reliability, 2)
+    model = replace(model, terms=(*model.terms, term), automatic_aim=aim, taste_weight=taste_weight)
     if np.ptp(grades) == 0:  # only zeros make them vary
         return replace(model, link=Link().on_scale(part.scale.mean, part.scale.deviation))
     weights = _weights_for_all_pairs(part, terms, rows.data, estimated)
-    by_relevance = terms.user_bias + [1, interaction_weight, taste_weight] @ inputs
-    scores = np.array([(1 - aim) * by_clicks + aim * by_relevance for aim in _AIMS])
+    ends = deviation * (by_clicks - terms.user_bias), [1, interaction_weight, taste_weight] @ inputs
+    scores = terms.user_bias + np.c_[1 - _SHARES, _SHARES] @ ends
     return replace(model, link=Link.fit(scores, grades, weights))
 
 

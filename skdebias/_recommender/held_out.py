@@ -65,10 +65,6 @@ class Judge:
             Users(users, history), test.log, gains, np.zeros(len(users)), _DEPTH, allows_repeats
         )
 
-    def at_present(self, trend: Trend) -> Self:
-        """Let a click count less, as far as its item has died away since."""
-        return replace(self, gains=self.gains * trend.values[self.test.items].clip(max=1))
-
     def dcg(self, ranker: Ranker, workers: Workers) -> np.ndarray:
         """Return each user's DCG under a ranker of them."""
         return discounted(self.gains_of(self.lists(ranker, self.depth, workers)))

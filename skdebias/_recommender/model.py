@@ -2,18 +2,18 @@
 
     score(u, i) = (1 − aim)·clicks(u, i) + aim·size(u)·relevance(u, i)
 
-Each term of those counts as  weight·part(u, i) / deviation,  where the deviation is that of a typical
-user's scores over the items.
+Each term in those counts as  weight·part(u, i) / deviation,  where the deviation is that of a
+typical user's scores over the items.
 
-**Clicks.** The *members* predict them, and their weights add up to 1. The chance of a repeat may add
-to them. A user's *size* is the deviation of their own click scores, by which an aim means the same for
-light and heavy users.
+**Clicks.** The *members* predict them, and their weights add up to 1. The chance of a repeat may
+add to them. A user's *size* is the deviation of their own click scores, by which an aim means the
+same for light and heavy users.
 
-**Relevance** is a predicted grade, whose usual deviation is fixed, so that it counts for more where
-grades are easier to predict. Its weight is 1, or less if they may be noise. People also like what they, more than others, would click. So it includes a little
-of the members' scores less the average user's: the `taste_weight`.
+**Relevance** is a predicted grade. Its weight is over 1, or less if the grades may be noise.
+People also like what they, more than others, would click. So it includes a little of the members'
+scores less the average user's: the `taste_weight`.
 
-**Trend.** It multiplies each item's scores, within each term's `trend_range`.
+**Trend.** It multiplies each item's scores, in each term that `takes_trend`.
 
 The sum orders the lists. It is scaled back to the units of the members' own scores. The `link` maps
 it into (0, 1).
@@ -35,7 +35,7 @@ from .._weights.trend import Trend
 from .aim import CLICKS
 from .link import Link
 from .projection import Projection, joint_items, joint_users
-from .term import RELEVANCE_TERM, UNTRENDED, Term, click_weights
+from .term import RELEVANCE_TERM, Term, click_weights
 
 FAINT = 0.25  # of a typical deviation: a soft floor, for scores that rest on next to nothing
 
@@ -52,7 +52,7 @@ class Mix(NamedTuple):
 
     ranker: Ranker
     link: Link
-    aim: float = CLICKS
+    share: float = 0.0  # relevance's, of the weight
     units: Units | None = None
 
     def as_grades(self, users: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ class Mix(NamedTuple):
 
     def linked(self, users: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Map some of these users' scores into (0, 1)."""
-        return self.link(self.as_grades(users, scores), self.aim)
+        return self.link(self.as_grades(users, scores), self.share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,9 @@ class Model:
         """Score some users at an aim."""
         rankers = self.rankers(users, workers)
         weights, units = self.weights(rankers, users, aim)
-        return Mix(self.total(rankers, weights, aim), self.link, aim, units)
+        weight = aim * self.terms[-1].weight if units else 0.0
+        share = weight / (weight + (1 - aim)) if weight else 0.0
+        return Mix(self.total(rankers, weights, aim), self.link, share, units)
 
     def rankers(self, users: Users, workers: Workers) -> list[PartRanker]:
         """Score some users by each part."""
@@ -148,8 +150,7 @@ class Model:
         if self.trend is None:
             return [None] * len(self.terms)
         values = np.append(self.trend.values, np.float32(1))
-        ranges = (term.trend_range for term in self.terms)
-        return [None if ends == UNTRENDED else values.clip(*ends) for ends in ranges]
+        return [values if term.takes_trend else None for term in self.terms]
 
     @derived
     def joint_items(self) -> Embedding:

@@ -11,7 +11,7 @@ from .._methods.protocol import Method, Part, Setting
 from .._threads import Workers
 from .._weights.trend import Trend
 from .aim import CLICKS
-from .climb import Trials, climb, either
+from .climb import Trials, climb
 from .held_out import HeldOut, Judge
 from .model import Model
 from .term import Term
@@ -21,7 +21,7 @@ Values = dict[str, float]
 
 
 class Found(NamedTuple):
-    """Each setting's value, the nearest trial, whether it takes the trend, and the record."""
+    """Each setting's value, the best trial, whether it takes the trend, and the record."""
 
     values: Values
     best: Part
@@ -33,13 +33,13 @@ def search(method: Method, settings: Settings, held: HeldOut, run: Run) -> Found
     """Climb along each setting from the best trial so far."""
     usual = [held.visits] if method.reads_order else [held.usual, *filter(None, [held.repeats])]
     trend = held.trend
-    best_steps: Values = {}
+    steps: dict[str, int] = {}
     best, choices = method.trial(held.split, values_at(settings, {})), {}
     dcg = cache(partial(_dcg, workers=run.workers))
 
     def dcg_at(name: str, parts: dict[int, Part], step: int) -> np.ndarray:
         if step not in parts:
-            parts[step] = method.trial(held.split, values_at(settings, best_steps | {name: step}))
+            parts[step] = method.trial(held.split, values_at(settings, steps | {name: step}))
         judges = [held.repeats] if settings[name].for_repeats else usual
         own_trend = trend if method.takes_trend else None
         return np.hstack([dcg(judge, parts[step], own_trend) for judge in judges])
@@ -47,22 +47,19 @@ def search(method: Method, settings: Settings, held: HeldOut, run: Run) -> Found
     for name, setting in settings.items():
         with run.step(f"searching {name}"):
             if setting.prior and (held.repeats or not setting.for_repeats):
-                at = partial(dcg_at, name, parts := {0: best})
-                choices[name] = either(at) if setting.is_either else climb(at, setting.deviation)
-                best_steps[name], best = choices[name].nearest, parts[choices[name].nearest]
+                choices[name] = climb(partial(dcg_at, name, parts := {0: best}), setting.steps)
+                steps[name], best = choices[name].step, parts[choices[name].step]
 
-    steps, trials = {name: choice.step for name, choice in choices.items()}, Trials()
+    trials = Trials()
     for name, choice in choices.items():
-        value_at = partial(_value_at, settings, steps, name)
-        trials.add_choice(name, choice, value_at, value_at(choice.step))
+        trials.add_choice(name, choice, partial(_value_at, settings, steps, name))
     takes_trend = method.takes_trend
     if takes_trend is None and trend is not None:
-        judge = usual[0].at_present(trend)
-        takes_trend = dcg(judge, best, trend).mean() > dcg(judge, best, None).mean()
+        takes_trend = dcg(usual[0], best, trend).mean() > dcg(usual[0], best, None).mean()
     return Found(values_at(settings, steps), best, bool(takes_trend), trials)
 
 
-def values_at(settings: Settings, steps: Values) -> Values:
+def values_at(settings: Settings, steps: dict[str, int]) -> Values:
     """Return the settings' values, at these steps from their priors."""
     return {
         name: setting.prior
@@ -72,7 +69,7 @@ def values_at(settings: Settings, steps: Values) -> Values:
     }
 
 
-def _value_at(settings: Settings, steps: Values, name: str, step: float) -> float:
+def _value_at(settings: Settings, steps: dict[str, int], name: str, step: int) -> float:
     return values_at(settings, steps | {name: step})[name]
 
 

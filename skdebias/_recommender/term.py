@@ -14,9 +14,6 @@ from .._threads import Workers
 RELEVANCE_TERM, REPEATS_TERM = "relevance", "repeats"
 AMPLE_CLICKS = 5  # what they say of an item that has fewer is trusted that much less
 _LEAST_DEVIATION = 1e-9
-TRENDED, UNTRENDED = (0.0, np.inf), (1.0, 1.0)
-# A new hit has a small click score and a large trend, so its mean grade would else decide alone.
-ONLY_FALLING = 0.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +25,7 @@ class Term:
     weight: float = 1.0
     visit_weight: float = 1.0
     deviation: float = 1.0  # of a typical user's scores over the items
-    trend_range: tuple[float, float] = TRENDED
+    takes_trend: bool = True
     mainstream: float = 0.0  # how much of the average user's scores is in a typical user's
 
     @property

@@ -19,20 +19,20 @@ from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.shown import n_shown_clicks
 from .aim import CLICKS, RELEVANCE
-from .climb import Trials, climb, standard_error
+from .climb import Trials, climb, sure_lead
 from .held_out import HeldOut, Judge
 from .model import Model
-from .term import REPEATS_TERM, UNTRENDED, Term
+from .term import REPEATS_TERM, Term
 
 _SHORTLISTED, _LISTED = 40, 10  # from each ranker's list, and in a usual one
-_WEIGHT_STEP, _WEIGHT_DEVIATION = 2.5, 2.0
-_REPEATS_PRIOR, _REPEATS_STEP, _REPEATS_DEVIATION = 50.0, 3.0, 3.0
-_MOST_LOST_CLICKS = 0.015  # to the automatic aim: a share, beyond one standard error
+_WEIGHT_STEP = 2.5
+_REPEATS_PRIOR, _REPEATS_STEP = 50.0, 3.0
+_MOST_LOST_CLICKS = 0.01  # to the automatic aim: a share, beyond chance
 _BACK_OFF = 0.7
 # Clicks show no taste of their own if exposure times grade finds this share of what the members do,
 # although the median user has enough clicks to show one.
 _EXPLAINED_SHARE, _CLICKS_TO_SHOW_TASTE = 0.9, 5
-_BOLDER = 2.0
+_BOLDER = 2.5
 _AMPLE_SHOWN_CLICKS = 600
 
 
@@ -86,20 +86,19 @@ def _weights(
     scaled = [_sum(model, rankers, alone) for alone in np.eye(len(model.terms))]
     shortlists, steps, choices = Shortlists.of(judge, scaled, workers), np.zeros(len(scaled)), {}
 
-    def weights_at(member: int, step: float) -> np.ndarray:
+    def weights_at(member: int, step: int) -> np.ndarray:
         weights = _WEIGHT_STEP ** np.where(np.arange(len(steps)) == member, step, steps)
         weights *= [term.weight for term in model.terms]
         return weights / weights.sum()
 
     # The last members go first: transitions may well outweigh all the others.
     for n in range(len(steps))[::-1] if len(steps) > 2 else [1]:
-        choices[n] = climb(lambda step: shortlists.dcg(weights_at(n, step)), _WEIGHT_DEVIATION)  # noqa: B023
+        choices[n] = climb(lambda step: shortlists.dcg(weights_at(n, step)))  # noqa: B023
         steps[n] = choices[n].step
-    chosen = weights_at(0, steps[0])
     for n in sorted(choices):
         name = f"{model.terms[n].name}__{label}"
-        trials.add_choice(name, choices[n], lambda step: weights_at(n, step)[n], chosen[n])  # noqa: B023
-    return chosen
+        trials.add_choice(name, choices[n], lambda step: weights_at(n, step)[n])  # noqa: B023
+    return weights_at(0, int(steps[0]))
 
 
 def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) -> Model:
@@ -113,14 +112,13 @@ def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) 
     members = _sum(model, model.rankers(judge.users, workers), weights)
     shortlists = Shortlists.of(judge, [members, part.ranker(judge.users, workers)], workers)
 
-    def weight_at(step: float) -> float:
+    def weight_at(step: int) -> float:
         return _REPEATS_PRIOR * _REPEATS_STEP**step
 
-    choice = climb(lambda step: shortlists.dcg(np.array([1, weight_at(step)])), _REPEATS_DEVIATION)
-    trials.add_choice(
-        f"{REPEATS_TERM}__weight", choice, weight_at, weight := weight_at(choice.step)
-    )
-    term = Term(REPEATS_TERM, part, weight, weight, trend_range=UNTRENDED)
+    choice = climb(lambda step: shortlists.dcg(np.array([1, weight_at(step)])))
+    trials.add_choice(f"{REPEATS_TERM}__weight", choice, weight_at)
+    weight = weight_at(choice.step)
+    term = Term(REPEATS_TERM, part, weight, weight, takes_trend=False)
     return replace(model, terms=(*model.terms, term))
 
 
@@ -177,10 +175,7 @@ def measured_aim(
     if _only_exposure(part := cast(Relevance, model.terms[-1].part), by_clicks, judge, workers):
         aim = round(_BOLDER * aim, 2)
     else:
-        while aim > CLICKS:
-            lost = by_clicks - dcg_at(aim)
-            if lost.mean() - standard_error(lost) <= _MOST_LOST_CLICKS * by_clicks.mean():
-                break
+        while aim and sure_lead(by_clicks, dcg_at(aim)) > _MOST_LOST_CLICKS * by_clicks.mean():
             aim = int(100 * _BACK_OFF * aim) / 100
     if part.scale.n_shown:
         enough = min(n_shown_clicks(data.log) / _AMPLE_SHOWN_CLICKS, 1) ** 2
@@ -202,5 +197,4 @@ def _only_exposure(part: Relevance, by_clicks: np.ndarray, judge: Judge, workers
     items = np.pad(whole(ranker.items.vectors), ((0, 0), (0, 1)), constant_values=1)
     items *= judge.users.history.totals.inverse_grades[:, None]
     chances = DotProducts(np.c_[ranker.users, levels], Embedding(items, items[0]))
-    lead = judge.dcg(chances, workers) - _EXPLAINED_SHARE * by_clicks
-    return bool(lead.mean() > standard_error(lead))
+    return sure_lead(judge.dcg(chances, workers), _EXPLAINED_SHARE * by_clicks) > 0

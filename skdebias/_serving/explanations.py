@@ -98,8 +98,8 @@ def score_parts(
     if clock and snapshot.estimators:  # so that the columns do not depend on what a fit finds
         columns[REPEATS_TERM] = columns.pop(REPEATS_TERM, np.zeros(len(items)))
     if clock:
-        trend = model.trend and np.append(model.trend.values, 1)[items]
-        columns["trend"] = np.ones(len(items)) if trend is None else trend
+        trend = np.append(model.trend.values, 1)[items] if model.trend else np.ones(len(items))
+        columns["trend"] = trend
     return pd.DataFrame(columns | {"total": (total - center[owners]) / unit[owners]})
 
 

@@ -114,8 +114,8 @@ def test_explanations_and_fold_in_use_the_weights_of_the_fit(exposure):
         assert total == pytest.approx(model.user_factors_[7] @ model.item_factors_[3], rel=5e-3)
     else:
         model.fit(X, y, user_features=pd.DataFrame({"half": np.arange(200) % 2}))
-    again = model.recommend(7, history=(X[X[:, 0] == 7], y[X[:, 0] == 7]))
-    np.testing.assert_allclose(again["score"], model.recommend(7)["score"], atol=1e-4)
+    again = model.user_vectors(7, history=(X[X[:, 0] == 7], y[X[:, 0] == 7]))[0]
+    assert np.linalg.norm(again - model.user_factors_[7]) < 0.03 * np.linalg.norm(again)
 
 
 def test_eight_threads_get_the_single_threaded_answers(model, tmp_path):

@@ -109,7 +109,7 @@ def test_tied_times_leave_no_say_to_the_order_of_rows(kind):
 def test_without_times_the_rows_are_in_order_and_later_calls_follow():
     log = walks(100)
     early, late = log[log["time"] % 8 < 6], log[log["time"] % 8 >= 6]
-    options = GIVEN | {"random_state": 0}
+    options = GIVEN | {"aim": "clicks", "random_state": 0}  # "auto" is judged on other rows
     by_row = SequentialRecommender(**options).fit(early[PAIR]).partial_fit(late[PAIR])
     by_time = SequentialRecommender("time", half_life=None, **options)
     by_time.fit(early).partial_fit(late)

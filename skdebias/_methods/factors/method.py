@@ -31,7 +31,7 @@ REPORTED = "ips_power", "unobserved_weight", "unobserved_power", "alpha", "grade
 # The priors. An unclicked pair says more, the more rows the user and the item both have. At this
 # product of the two it counts like a click, but the sparser the log, the lower the limit.
 _ROWS_FOR_FULL_WEIGHT, _LIMIT_PER_ROOT_DENSITY = 2200, 8
-_LEAST_UNOBSERVED, _MOST_UNOBSERVED = 0.005, 2.0
+_LEAST_UNOBSERVED, _MOST_UNOBSERVED = 0.03, 2.0
 _RIDGE_IN_NOISE_LEVELS = 0.5
 _TRIAL_EPOCHS, _TRIAL_TOL, _LEAST_TRIAL_WIDTH = 8, 0.03, 2 * LANES
 
@@ -84,7 +84,7 @@ class FactorMethod(Method):
         limit = min(_LIMIT_PER_ROOT_DENSITY * size.density**0.5, _MOST_UNOBSERVED)
         weight = max(min(weight, limit), _LEAST_UNOBSERVED)
         settings = {
-            "alpha": Setting(size.ridge(_RIDGE_IN_NOISE_LEVELS), step=1.4, deviation=3),
+            "alpha": Setting(size.ridge(_RIDGE_IN_NOISE_LEVELS), step=1.4),
             "unobserved_weight": Setting(weight, step=1 / 3, carries={"alpha": 0.82}),
         }
         return {name: own for name, own in settings.items() if vars(self.parameters)[name] is None}

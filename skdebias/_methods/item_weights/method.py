@@ -73,7 +73,7 @@ class EASEMethod(Method):
         self.parameters.check_memory(data.log, n_items, self.run.workers.count)
         if self.parameters.n_neighbors == "auto" and USUAL_NEIGHBORS < n_items <= MOST_EXACT_ITEMS:
             step = USUAL_NEIGHBORS / n_items
-            settings["n_neighbors"] = Setting(n_items, step, is_either=True)
+            settings["n_neighbors"] = Setting(n_items, step, steps=range(2))
         if self.parameters.alpha is None:
             prior = _LEAST_PRIOR + len(data.log) / int(data.has_rows().sum())
             settings["alpha"] = Setting(prior, step=3)
