@@ -314,18 +314,30 @@ def pair_sums(
     values: np.ndarray,
     targets: np.ndarray,
     weights: tuple,
+    lows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write (x·B)[target] for each pair, in double precision; B's rows must be sorted."""
-    for pair in range(out.size):
-        total = 0.0
-        for n in range(indptr[rows[pair]], indptr[rows[pair] + 1]):
-            low, stop, columns, entries = _row(weights, items[n])
-            span = stop - low
+    """Add (x·B)[target] for each pair, in double precision; B's rows must be sorted.
+
+    A run of pairs with the same x searches each row of B in step, so that no search waits for its
+    own last load. `lows` is scratch space for where each has got to.
+    """
+    first = 0
+    for last in range(out.size):
+        if last + 1 < out.size and rows[last + 1] == rows[last]:
+            continue
+        run = np.uint64(first), np.uint64(last + 1)
+        for n in range(indptr[rows[last]], indptr[rows[last] + 1]):
+            start, stop, columns, entries = _row(weights, items[n])
+            span = stop - start
+            for pair in range(*run):
+                lows[pair] = start
             while span > 1:
                 half = span >> 1
-                low += half * (columns[np.uint64(low + half)] <= targets[pair])
+                for pair in range(*run):
+                    lows[pair] += half * (columns[np.uint64(lows[pair] + half)] <= targets[pair])
                 span -= half
-            if span and columns[low] == targets[pair]:
-                total += np.float64(values[n]) * entries[low]
-        out[pair] = total
+            for pair in range(*run):
+                if span and columns[np.uint64(lows[pair])] == targets[pair]:
+                    out[pair] += np.float64(values[n]) * entries[np.uint64(lows[pair])]
+        first = last + 1

@@ -16,7 +16,7 @@ from .._weights.kept_log import KeptLog
 
 _DIRECT_LIMIT = 1500
 _CG_STEPS = 15
-_UNSHRINK = 3.0  # shrunken vectors understate how much the features explain
+_UNSHRINK = 3.0  # shrunken vectors understate how much the features explain together
 
 
 class Prior:
@@ -24,9 +24,10 @@ class Prior:
 
     The side's penalty becomes ``Σ mass·‖v − x·coef − offset‖² + Σ_j ‖coef_j‖² / variance_j``. With
     `intercept` the offset includes the mean vector; without, the centres average to zero.
+    None means an intercept only if some feature proves informative.
     """
 
-    def __init__(self, features: Features | None, mass: np.ndarray, intercept: bool) -> None:
+    def __init__(self, features: Features | None, mass: np.ndarray, intercept: bool | None) -> None:
         design = np.empty((len(mass), 0), np.float32) if features is None else features.design
         self.design, self.mass, self.intercept = design, mass, intercept
         self.encoding = None if features is None else features.encoding
@@ -60,7 +61,9 @@ class Prior:
             excess = np.sum(moments[usable] ** 2, axis=1) / (squares * variance) - 1
             together = max(excess.mean() - 2 * chance / np.sqrt(len(excess)), 0)
             alone = np.maximum(excess - chance * np.sqrt(2 * np.log(len(excess)) + 4), 0)
-            self.variances[usable] = _UNSHRINK * (together / squares.mean() + alone / squares)
+            self.variances[usable] = _UNSHRINK * together / squares.mean() + alone / squares
+        if self.intercept is None:
+            self.intercept = bool(self.variances.any())
         if self._gram is not None:
             root = np.sqrt(self.variances)
             inner = np.linalg.inv(root[:, None] * self._gram * root + np.eye(len(root)))
@@ -72,7 +75,7 @@ class Prior:
         self.coef = self._iterate(moments) if self._gram is None else self._solver @ moments
         self.cold = mean - self.means @ self.coef
         self.offset = self.cold if self.intercept else self.cold - mean
-        return float(np.sum(self.coef * moments) + self.intercept * self.total * mean @ mean)
+        return float(np.sum(self.coef * moments) + bool(self.intercept) * self.total * mean @ mean)
 
     def centers(self, workers: Workers, out: np.ndarray | None = None) -> np.ndarray:
         """Return each row's ``x·coef + offset``, padded like the vectors."""

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.encoding import Encoding
 from .._data.history import History, UserRows
 from .._fitting import Run
-from .._rankers.protocol import PartRanker, Search
+from .._rankers.protocol import PartRanker, Search, Skip
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.kept_log import KeptLog
@@ -36,6 +36,10 @@ class Users:
     def own(self) -> UserRows:
         """Their rows, in a log that numbers them from 0."""
         return self.visit or self.history.of_rows(self.rows)
+
+    def seen(self) -> Skip:
+        """Return the items of their fitted rows."""
+        return Skip.of_rows(*self.history.pattern(self.rows))
 
 
 class Part(ABC):

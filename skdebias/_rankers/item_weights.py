@@ -60,11 +60,15 @@ class WeightSums(NamedTuple):
 
     def scores(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Return the score of each pair."""
-        inputs, weights, sums = self.inputs.arrays(), _arrays(self.weights), np.empty(len(users))
-        rows, targets = users.astype(np.int64), items.astype(np.int32)
+        inputs, weights = self.inputs.arrays(), _arrays(self.weights)
+        order, sums = users.argsort(kind="stable"), np.empty(len(users))
 
         def add_up(part: slice) -> None:
-            kernels.pair_sums(rows[part], *inputs, targets[part], weights, sums[part])
+            pairs = order[part]
+            rows, targets = users[pairs].astype(np.int64), items[pairs].astype(np.int32)
+            own = np.zeros(len(rows))
+            kernels.pair_sums(rows, *inputs, targets, weights, np.empty_like(rows), own)
+            sums[pairs] = own
 
         workers.slices(add_up, len(sums), _PAIRS_PER_TASK)
         sums += self.pulls[users].astype(float) * self.popularity[items]

@@ -24,7 +24,7 @@ from .._weights.weighting import inverse_propensity
 from .aim import CLICKS, RELEVANCE
 from .link import Link
 from .model import Model
-from .term import RELEVANCE_TERM, Term
+from .term import ONLY_FALLING, RELEVANCE_TERM, Term
 
 _MOST_CLICKS, _SHARES = 10_000, np.linspace(0, 1, 3)
 # The prior mean and deviation of each term's weight. A variational fit overstates the interaction.
@@ -73,7 +73,7 @@ def with_relevance(
     """
     log, grades = rows.data.log, rows.data.grades.astype(float)
     part, terms = replace(part, interaction_weight=1.0), part.terms(log.users, log.items)
-    term = Term(RELEVANCE_TERM, part, takes_trend=False)
+    term = Term(RELEVANCE_TERM, part)
     plain = Model((*model.members, term), taste_weight=1.0)
     by_clicks, by_both = (_as_grades(plain, rows, aim, workers) for aim in (CLICKS, RELEVANCE))
     inputs = np.stack([terms.item_bias, terms.interaction, by_both - terms.predicted()])
@@ -87,7 +87,7 @@ def with_relevance(
     part, weight = replace(part, interaction_weight=interaction_weight), _USUAL_WEIGHT * reliability
     deviation = np.hypot(part.ranker(rows.users, workers).moments()[1].mean(), taste_weight)
     weight, deviation = max(weight, _TINY), max(float(deviation), _TINY)
-    term = Term(RELEVANCE_TERM, part, weight, weight, deviation, takes_trend=False)
+    term = Term(RELEVANCE_TERM, part, weight, weight, deviation, ONLY_FALLING)
     aim = round(_USUAL_AIM * reliability, 2)
     model = replace(model, terms=(*model.terms, term), automatic_aim=aim, taste_weight=taste_weight)
     if np.ptp(grades) == 0:  # only zeros make them vary

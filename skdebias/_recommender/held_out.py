@@ -16,7 +16,7 @@ from .._rankers.gains import (
     held_out_weights,
     others_mean_grades,
 )
-from .._rankers.protocol import UNKNOWN, Ranker, Rules, Skip
+from .._rankers.protocol import UNKNOWN, Ranker, Rules
 from .._threads import Workers
 from .._weights.exposure import Exposure
 from .._weights.grading import GradedLog
@@ -65,6 +65,10 @@ class Judge:
             Users(users, history), test.log, gains, np.zeros(len(users)), _DEPTH, allows_repeats
         )
 
+    def at_present(self, trend: Trend) -> Self:
+        """Let a click count less, as far as its item has died away since."""
+        return replace(self, gains=self.gains * trend.values[self.test.items].clip(max=1))
+
     def dcg(self, ranker: Ranker, workers: Workers) -> np.ndarray:
         """Return each user's DCG under a ranker of them."""
         return discounted(self.gains_of(self.lists(ranker, self.depth, workers)))
@@ -72,11 +76,7 @@ class Judge:
     def lists(self, ranker: Ranker, depth: int, workers: Workers) -> np.ndarray:
         """Return each user's best items, padded with -1, with ties in a random order."""
         places = np.arange(len(self.users.rows))
-        seen = (
-            None
-            if self.allows_repeats
-            else Skip.of_rows(*self.users.history.pattern(self.users.rows))
-        )
+        seen = None if self.allows_repeats else self.users.seen()
         return ranker.top_k(places, depth, Rules(None, seen, places + 1, True), workers).found
 
     def gains_of(self, items: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ same for light and heavy users.
 People also like what they, more than others, would click. So it includes a little of the members'
 scores less the average user's: the `taste_weight`.
 
-**Trend.** It multiplies each item's scores, in each term that `takes_trend`.
+**Trend.** It multiplies each item's scores, within each term's `trend_range`.
 
 The sum orders the lists. It is scaled back to the units of the members' own scores. The `link` maps
 it into (0, 1).
@@ -35,7 +35,7 @@ from .._weights.trend import Trend
 from .aim import CLICKS
 from .link import Link
 from .projection import Projection, joint_items, joint_users
-from .term import RELEVANCE_TERM, Term, click_weights
+from .term import RELEVANCE_TERM, UNTRENDED, Term, click_weights
 
 FAINT = 0.25  # of a typical deviation: a soft floor, for scores that rest on next to nothing
 
@@ -150,7 +150,8 @@ class Model:
         if self.trend is None:
             return [None] * len(self.terms)
         values = np.append(self.trend.values, np.float32(1))
-        return [values if term.takes_trend else None for term in self.terms]
+        ranges = (term.trend_range for term in self.terms)
+        return [None if ends == UNTRENDED else values.clip(*ends) for ends in ranges]
 
     @derived
     def joint_items(self) -> Embedding:

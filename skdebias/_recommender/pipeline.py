@@ -32,7 +32,7 @@ from .held_out import HeldOut
 from .model import Model
 from .search import Values, search, values_at
 from .snapshot import Snapshot
-from .term import RELEVANCE_TERM, REPEATS_TERM, Term
+from .term import RELEVANCE_TERM, REPEATS_TERM, TRENDED, UNTRENDED, Term
 from .vectors import projected
 from .weighing import measured_aim, with_cold_factor, with_measured_weights, with_repeats
 
@@ -187,7 +187,8 @@ def assembled(
 
 
 def _term(member: Member, part: Part, takes_trend: bool | None) -> Term:
-    return Term(member.name, part, member.weight, member.weight, takes_trend=bool(takes_trend))
+    trend_range = TRENDED if takes_trend else UNTRENDED
+    return Term(member.name, part, member.weight, member.weight, trend_range=trend_range)
 
 
 def _relevance(

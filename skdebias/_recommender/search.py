@@ -55,7 +55,8 @@ def search(method: Method, settings: Settings, held: HeldOut, run: Run) -> Found
         trials.add_choice(name, choice, partial(_value_at, settings, steps, name))
     takes_trend = method.takes_trend
     if takes_trend is None and trend is not None:
-        takes_trend = dcg(usual[0], best, trend).mean() > dcg(usual[0], best, None).mean()
+        judge = usual[0].at_present(trend)
+        takes_trend = dcg(judge, best, trend).mean() > dcg(judge, best, None).mean()
     return Found(values_at(settings, steps), best, bool(takes_trend), trials)
 
 

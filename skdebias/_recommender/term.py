@@ -14,6 +14,9 @@ from .._threads import Workers
 RELEVANCE_TERM, REPEATS_TERM = "relevance", "repeats"
 AMPLE_CLICKS = 5  # what they say of an item that has fewer is trusted that much less
 _LEAST_DEVIATION = 1e-9
+TRENDED, UNTRENDED = (0.0, np.inf), (1.0, 1.0)
+# For relevance: a dead item must not come back by its grades, nor a new hit rise by them alone.
+ONLY_FALLING = 0.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class Term:
     weight: float = 1.0
     visit_weight: float = 1.0
     deviation: float = 1.0  # of a typical user's scores over the items
-    takes_trend: bool = True
+    trend_range: tuple[float, float] = TRENDED
     mainstream: float = 0.0  # how much of the average user's scores is in a typical user's
 
     @property

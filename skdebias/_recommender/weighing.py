@@ -14,7 +14,7 @@ from .._methods.repeats.part import Repeats
 from .._rankers.dense import rough_scores
 from .._rankers.factors import DotProducts, Embedding
 from .._rankers.gains import discounted
-from .._rankers.protocol import UNKNOWN, PartRanker, Ranker, Rules, Skip, Weights
+from .._rankers.protocol import UNKNOWN, PartRanker, Ranker, Rules, Weights
 from .._threads import Workers
 from .._weights.grading import GradedLog
 from .._weights.shown import n_shown_clicks
@@ -22,11 +22,11 @@ from .aim import CLICKS, RELEVANCE
 from .climb import Trials, climb, sure_lead
 from .held_out import HeldOut, Judge
 from .model import Model
-from .term import REPEATS_TERM, Term
+from .term import REPEATS_TERM, UNTRENDED, Term
 
 _SHORTLISTED, _LISTED = 40, 10  # from each ranker's list, and in a usual one
 _WEIGHT_STEP = 2.5
-_REPEATS_PRIOR, _REPEATS_STEP = 50.0, 3.0
+_REPEATS_PRIOR, _REPEATS_STEP = 450.0, 3.0
 _MOST_LOST_CLICKS = 0.01  # to the automatic aim: a share, beyond chance
 _BACK_OFF = 0.7
 # Clicks show no taste of their own if exposure times grade finds this share of what the members do,
@@ -118,7 +118,7 @@ def with_repeats(model: Model, held: HeldOut, workers: Workers, trials: Trials) 
     choice = climb(lambda step: shortlists.dcg(np.array([1, weight_at(step)])))
     trials.add_choice(f"{REPEATS_TERM}__weight", choice, weight_at)
     weight = weight_at(choice.step)
-    term = Term(REPEATS_TERM, part, weight, weight, takes_trend=False)
+    term = Term(REPEATS_TERM, part, weight, weight, trend_range=UNTRENDED)
     return replace(model, terms=(*model.terms, term))
 
 
@@ -134,11 +134,14 @@ def with_cold_factor(model: Model, users: Users, workers: Workers) -> Model:
     if not 0 < informed.sum() < weights.sum():
         return model
     rankers, places = members.rankers(users, workers), np.arange(len(users.rows))
-    rules = Rules(skip=Skip.of_rows(*users.history.pattern(users.rows)))
 
     def last_listed(weights: np.ndarray) -> float:
         ranker = _sum(members, rankers, weights / weights.sum())
-        return float(np.median(ranker.top_k(places, _LISTED, rules, workers).scores[:, -1]))
+        return float(
+            np.median(
+                ranker.top_k(places, _LISTED, Rules(skip=users.seen()), workers).scores[:, -1]
+            )
+        )
 
     by_all, by_informed = last_listed(weights), last_listed(informed)
     return replace(model, cold_factor=by_all / by_informed if 0 < by_all < by_informed else 1.0)

@@ -99,20 +99,20 @@ def _model(snapshot: State, leaves: list[_Leaf], users: np.ndarray) -> State:
             part.part,
             *own,
             deviation,
-            leaf.clicks.fields.get("takes_trend", True),
+            (0.0, np.inf) if leaf.clicks.fields.get("takes_trend", True) else (1.0, 1.0),
         )
         for leaf, part, own, deviation in zip(leaves, parts, weights.T, typical, strict=True)
     ]
     if repeats := core.fields.get("repeats"):
         own = repeats["weight"] * (1 - aim**4) * np.hypot(1, _FAINT) / on_members.sum(axis=1)
-        terms.append(_term("repeats", repeats_part(repeats), *own, 1.0, False))
+        terms.append(_term("repeats", repeats_part(repeats), *own, 1.0, (1.0, 1.0)))
     if graded:
         taste = factors[:, 0] * shares @ tastes / on_grade if on_grade else tastes.max()
         span = max(np.hypot(relevance.deviations.mean(), taste), _TINY)
         on_clicks = on_members[0].sum() / span
         odds = on_grade / on_clicks * (1 - aim) / aim if 0 < aim < 1 else _odds(heads["evidence"])
         odds = max(odds, _TINY)
-        terms.append(_term("relevance", relevance.part, odds, odds, span, True))
+        terms.append(_term("relevance", relevance.part, odds, odds, span, (0.0, 1.0)))
         automatic = max(_automatic_aim(own["evidence"]) for own in graded)
         model |= {"automatic_aim": automatic, "taste_weight": taste}
         shift = is_mixed @ on_members[0] * relevance.means.mean() / span
@@ -167,8 +167,8 @@ def _named(core: Record) -> tuple[tuple[str, Record], ...]:
 
 
 def _term(name: str, part: State, *values: Any) -> State:
-    fields = "weight", "visit_weight", "deviation", "takes_trend"
-    plain = (value if isinstance(value, bool) else float(value) for value in values)
+    fields = "weight", "visit_weight", "deviation", "trend_range"
+    plain = (value if isinstance(value, tuple) else float(value) for value in values)
     return {"name": name, "part": part, "mainstream": 1.0} | dict(zip(fields, plain, strict=True))
 
 

@@ -96,7 +96,9 @@ def test_the_scoring_kernels_are_a_sparse_product(patched):
     kernels.add_rows(rows, *inputs, weights, block := np.ones((8, 50), "f4"))
     np.testing.assert_allclose(block, 1 + expected, atol=1e-5)
     targets = np.tile(np.arange(50, dtype="i4"), 8)
-    kernels.pair_sums(rows.repeat(50), *inputs, targets, weights, sums := np.empty(400))
+    kernels.pair_sums(
+        rows.repeat(50), *inputs, targets, weights, np.empty(400, "i8"), sums := np.zeros(400)
+    )
     np.testing.assert_allclose(sums, expected.ravel(), atol=1e-5)
     heaps = (np.full((8, 5), -np.inf), np.full((8, 5), -1, "i4"))
     no_vectors = np.empty((2, 0), "f4")

@@ -24,7 +24,7 @@ def test_a_falling_trend_changes_any_models_scores_for_its_item_alone(name, aim)
     snapshot = snapshot_of(fitted(name))
     falling = np.where(np.arange(len(snapshot.history.item_map)) == 3, 0.5, 1).astype("f4")
     users, model = snapshot.users(np.arange(20)), snapshot.model
-    model = replace(model, terms=tuple(replace(t, takes_trend=True) for t in model.terms))
+    model = replace(model, terms=tuple(replace(t, trend_range=(0, 9)) for t in model.terms))
     level, fallen = (
         all_scores(replace(model, trend=trend).mix(users, aim, SERIAL).ranker, 20)
         for trend in (None, Trend(falling))

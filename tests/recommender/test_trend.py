@@ -286,9 +286,19 @@ def test_debiasing_warns_of_a_split_by_time_alone(news, known):
         cross_val_score(model, X, cv=TimeSplit(2, time_col="day"), scoring=scorer)
 
 
-def test_a_model_of_order_does_not_bring_back_items_that_have_died():
-    rng, days = np.random.default_rng(1), np.arange(80).repeat(70)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_of_order_does_not_bring_back_items_that_have_died(seed):
+    rng, days = np.random.default_rng(seed), np.arange(80).repeat(70)
     items = days + rng.integers(8, size=len(days))
     log = pd.DataFrame({"user": rng.integers(2500, size=len(days)), "item": items, "day": days})
     model = BlendedRecommender(time_col="day", random_state=0).fit(log)
     assert model.recommend([-1, *log["user"][:50]], 5)["item"].min() >= 70
+
+
+def test_an_item_that_has_died_does_not_come_back_by_its_grades():
+    rng, days = np.random.default_rng(2), np.arange(60).repeat(150)
+    items = days + rng.integers(10, size=len(days))
+    log = pd.DataFrame({"user": rng.integers(900, size=len(days)), "item": items, "day": days})
+    grades = rng.uniform(0.1, 0.5, len(log)) + 0.4 * (items % 4 == 0)
+    model = GradedIPSMF(8, time_col="day", aim="relevance", random_state=0).fit(log, grades)
+    assert model.recommend(range(100), 2)["item"].median() >= 50

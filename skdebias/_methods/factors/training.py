@@ -13,6 +13,7 @@ from .epochs import ALS, SGD
 from .objective import Objective
 
 _FEWEST_LAST_EPOCHS = 6
+_ROWS_FOR_MEAN_USER = 5
 
 
 class Schedule(NamedTuple):
@@ -86,10 +87,14 @@ def has_stalled(losses: list[float], tol: float | None, at_zero: float = np.inf)
 
 def priors_of(objective: Objective, features: Sides, fit_intercept: bool) -> Priors:
     """Return the users' and the items' prior; a side that shrinks to zero needs none."""
+    # Through the mean user, item features can predict how well an item is liked overall.
+    # With very few rows per user, though, that mean would flatten the items' popularity.
+    ample = len(objective) >= _ROWS_FOR_MEAN_USER * objective.active_shape[0]
+    intercepts = (True, True) if fit_intercept else (None if ample else False, False)
     masses = objective.user_mass, objective.item_mass
     users, items = (
-        Prior(side, mass, fit_intercept) if side is not None or fit_intercept else None
-        for side, mass in zip(features, masses, strict=True)
+        Prior(side, mass, intercept) if side is not None or fit_intercept else None
+        for side, mass, intercept in zip(features, masses, intercepts, strict=True)
     )
     return users, items
 
