@@ -56,8 +56,8 @@ class Recommender(ServingMixin, BaseEstimator, metaclass=ABCMeta):
     def trials_(self) -> pd.DataFrame:
         """What was tried for each "auto": ``setting``, ``value``, ``score``, ``standard_error``.
 
-        The score is NDCG@20 on the rows that it held out. A ``chosen`` value may lie between those
-        tried: among near equals, it stays close to where the search began.
+        The score is NDCG@20 on the rows that it held out. Among near equals, the ``chosen``
+        value is the one nearest to where the search began.
         """
         return pd.DataFrame(snapshot_of(self).trials or Trials().columns())
 

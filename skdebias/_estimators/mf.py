@@ -39,7 +39,7 @@ class GradedIPSMF(TimeMixin, FactorsMixin, ExplainMixin, FeatureRecommender):
     aim : float in [0, 1], "clicks", "relevance" or "auto", default="auto"
         What to rank by: from what people will click (0), to what they would like if they were
         shown it (1). "auto" is up to a third, as far as that costs few held-out clicks, and
-        twice that if the clicks show nothing but exposure. Rows that were shown at random raise
+        about 0.8 if the clicks show nothing but exposure. Rows that were shown at random raise
         it further, up to 1. `recommend` takes another value with no refit.
     ips_power : float in [0, 1], default=0.25
         How far to correct for exposure: 0 is not at all, and 1 is unbiased but noisy.
