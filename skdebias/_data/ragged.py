@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels.grouping import copy_ranges
-from .pairs import offsets
+from .pairs import expand_ranges, offsets
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Ragged:
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         """Copy some rows; a row of -1 is empty."""
-        starts, lengths = self.indptr[rows], self.lengths(rows)
-        indptr = offsets(lengths)
-        entries = np.arange(indptr[-1]) + (starts - indptr[:-1]).repeat(lengths)
-        return type(self)(indptr, {name: values[entries] for name, values in self.columns.items()})
+        lengths = self.lengths(rows)
+        entries = expand_ranges(self.indptr[rows], lengths)
+        columns = {name: values[entries] for name, values in self.columns.items()}
+        return type(self)(offsets(lengths), columns)
 
     @property
     def size(self) -> int:

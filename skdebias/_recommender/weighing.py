@@ -134,14 +134,11 @@ def with_cold_factor(model: Model, users: Users, workers: Workers) -> Model:
     if not 0 < informed.sum() < weights.sum():
         return model
     rankers, places = members.rankers(users, workers), np.arange(len(users.rows))
+    rules = Rules(skip=users.seen())
 
     def last_listed(weights: np.ndarray) -> float:
         ranker = _sum(members, rankers, weights / weights.sum())
-        return float(
-            np.median(
-                ranker.top_k(places, _LISTED, Rules(skip=users.seen()), workers).scores[:, -1]
-            )
-        )
+        return float(np.median(ranker.top_k(places, _LISTED, rules, workers).scores[:, -1]))
 
     by_all, by_informed = last_listed(weights), last_listed(informed)
     return replace(model, cold_factor=by_all / by_informed if 0 < by_all < by_informed else 1.0)
