@@ -24,7 +24,7 @@ def test_a_clear_peak_is_found_and_nothing_is_tried_twice(peak):
 
 
 def test_noise_shrinks_the_choice_toward_the_prior():
-    assert -0.5 < np.mean([search(3, noise=3, seed=seed)[0].step for seed in range(20)]) < 1.5
+    assert 0 < np.mean([search(3, noise=3, seed=seed)[0].step for seed in range(20)]) < 1.5
 
 
 def test_among_equals_the_prior_stays():
